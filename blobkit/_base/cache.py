@@ -1,0 +1,68 @@
+"""A content-keyed cache that is safe to share between processes and safe to delete."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from blobkit._base.errors import InputError
+from blobkit._base.files import write_atomic
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def cache_root() -> Path:
+    if chosen := os.environ.get("BLOBKIT_CACHE_DIR"):
+        return Path(chosen).absolute()
+    import platformdirs
+
+    return platformdirs.user_cache_path("blobkit", appauthor=False)
+
+
+def cache_folder(kind: str) -> Path:
+    """The folder for one kind of entry, made on demand."""
+    folder = cache_root() / kind
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot make the cache folder: {error.strerror}",
+            "Set BLOBKIT_CACHE_DIR to a writable folder.",
+            file=folder,
+        ) from None
+    return folder
+
+
+def digest(parts: Iterable[bytes | str]) -> str:
+    """A hash that tells ("ab", "c") from ("a", "bc")."""
+    state = hashlib.sha256()
+    for part in parts:
+        raw = part.encode(errors="surrogatepass") if isinstance(part, str) else part
+        state.update(len(raw).to_bytes(8, "little"))
+        state.update(raw)
+    return state.hexdigest()
+
+
+@cache
+def source_digest(*folders: Path) -> str:
+    """A hash of the source files under `folders`, so that entries do not outlive the code that made them."""
+    files = (path for folder in folders for path in sorted(folder.rglob("*")))
+    return digest(path.read_bytes() for path in files if path.suffix in (".py", ".c", ".h", ".tsv"))
+
+
+def cached(kind: str, key: Iterable[bytes | str], make: Callable[[], bytes]) -> bytes:
+    """The bytes stored under `key`, or else the result of `make`, stored for next time."""
+    name = digest(key)
+    with suppress(OSError):
+        stored = (cache_root() / kind / name).read_bytes()
+        checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if hashlib.sha256(content).digest() == checksum:
+            return content
+    content = make()
+    with suppress(InputError):  # a full or read-only cache costs only time
+        write_atomic(cache_folder(kind) / name, hashlib.sha256(content).digest(), content)
+    return content

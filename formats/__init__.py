@@ -1,0 +1,1 @@
+"""What bytes mean: blob and kernel layouts, relocation, and the SHAVE encoding."""

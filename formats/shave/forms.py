@@ -1,0 +1,133 @@
+"""Instruction forms: how one unit's operation and operands sit in a slot's bits.
+
+The tables beside this file list only forms that Intel's own kernels use. Field positions and
+mnemonics are facts established by qwen.rs (see NOTICE).
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class Unit(IntEnum):
+    """The eight units, in the order of their payloads in a packet."""
+
+    VAU = 0
+    CMU = 1
+    LSU0 = 2
+    LSU1 = 3
+    SAU = 4
+    IAU = 5
+    BRU = 6
+    PEU = 7
+
+
+class Reg(NamedTuple):
+    """A register of file "i" (32 bits) or "v" (128 bits), or one element of it."""
+
+    file: str
+    number: int
+    element: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}{self.number}" + ("" if self.element is None else f".{self.element}")
+
+
+Operand = Reg | int
+
+_FIELD = re.compile(r"([iv#s])(\d+):(\d+)(?:\.(\d+):(\d+))?")
+
+
+class Field(NamedTuple):
+    """Where an operand sits. Kinds: "i" and "v" registers, "#" unsigned, "s" signed."""
+
+    kind: str
+    position: int
+    width: int
+    element_position: int
+    element_width: int
+
+    @classmethod
+    def parse(cls, text: str) -> Field:
+        match = _FIELD.fullmatch(text)
+        assert match, text
+        return cls(match[1], *(int(number or 0) for number in match.groups()[1:]))
+
+    def read(self, payload: int) -> Operand:
+        value = payload >> self.position & (1 << self.width) - 1
+        if self.kind == "#":
+            return value
+        if self.kind == "s":
+            return value - (value >> self.width - 1 << self.width)
+        element = payload >> self.element_position & (1 << self.element_width) - 1
+        return Reg(self.kind, value, element if self.element_width else None)
+
+    def place(self, operand: Operand) -> int | None:
+        """The operand's bits in the payload, or None if this field cannot hold it."""
+        limit = 1 << self.width
+        if isinstance(operand, int):
+            lowest = -limit // 2 if self.kind == "s" else 0
+            fits = self.kind in "#s" and lowest <= operand < lowest + limit
+            return operand % limit << self.position if fits else None
+        if operand.file != self.kind or (operand.element is None) != (self.element_width == 0):
+            return None
+        element = operand.element or 0
+        if not (0 <= operand.number < limit and 0 <= element < 1 << self.element_width):
+            return None
+        return operand.number << self.position | element << self.element_position
+
+    def __str__(self) -> str:
+        if self.kind == "#":
+            return f"0..{(1 << self.width) - 1}"
+        if self.kind == "s":
+            return f"{-(1 << self.width - 1)}..{(1 << self.width - 1) - 1}"
+        return f"{self.kind}N" + (f".0..{(1 << self.element_width) - 1}" if self.element_width else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """A payload of this unit and size class is this form when `payload & mask == value`."""
+
+    unit: Unit
+    size_class: int
+    mask: int
+    value: int
+    name: str
+    fields: tuple[Field, ...]
+
+    def encode(self, operands: Sequence[Operand]) -> int | None:
+        if len(operands) != len(self.fields):
+            return None
+        payload = self.value
+        for field, operand in zip(self.fields, operands, strict=True):
+            placed = field.place(operand)
+            if placed is None:
+                return None
+            payload |= placed
+        return payload
+
+    def __str__(self) -> str:
+        return " ".join([f"{self.unit.name}.{self.name}", *map(str, self.fields)])
+
+
+class Slot(NamedTuple):
+    """One unit's operation in a packet. `form` is None where the table does not know the payload."""
+
+    unit: Unit
+    size_class: int
+    payload: int
+    form: Form | None = None
+    operands: tuple[Operand, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.form.name if self.form else f"RAW{self.size_class}"
+
+    def __str__(self) -> str:
+        operands = self.operands if self.form else (self.payload,)
+        words = (hex(x) if isinstance(x, int) and abs(x) > 255 else str(x) for x in operands)
+        return " ".join([f"{self.unit.name}.{self.name}", *words])

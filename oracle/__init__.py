@@ -1,0 +1,1 @@
+"""The right answer, on the host: the emulator, the host build and comparison."""

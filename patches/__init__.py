@@ -1,0 +1,1 @@
+"""Making new bytes: toolchains, splicing and structural checks."""

@@ -1,0 +1,1 @@
+"""Experiments: Hypothesis strategies, validation and ABI discovery."""
