@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import struct
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -54,6 +56,41 @@ class _BitFields(c.Adapter):  # type: ignore[misc]
         return word
 
 
+class Row:
+    """One record in place. Fields, bit fields included, are read on access: much quicker than parsing."""
+
+    __slots__ = ("_offset", "_raw", "_readers")
+
+    def __init__(self, readers: dict[str, Callable[[Buffer, int], Any]], raw: Buffer, offset: int) -> None:
+        self._readers, self._raw, self._offset = readers, raw, offset
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._readers:
+            raise AttributeError(name)
+        return self._readers[name](self._raw, self._offset)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._readers[name](self._raw, self._offset)
+
+
+def _field_reader(start: int, field: Any) -> Callable[[Buffer, int], Any]:
+    end = start + field.sizeof()
+    if isinstance(field, c.FormatField):
+        unpack = struct.Struct(field.fmtstr).unpack_from
+        return lambda raw, at: unpack(raw, at + start)[0]
+    if isinstance(field, c.Array) and isinstance(field.subcon, c.FormatField):
+        unpack = struct.Struct(f"<{field.count}{field.subcon.fmtstr[1]}").unpack_from
+        return lambda raw, at: unpack(raw, at + start)
+    if isinstance(field, c.Bytes):
+        return lambda raw, at: bytes(raw[at + start : at + end])
+    return lambda raw, at: field.parse(raw[at + start : at + end])
+
+
+def _bit_reader(start: int, size: int, shift: int, width: int) -> Callable[[Buffer, int], int]:
+    mask = (1 << width) - 1
+    return lambda raw, at: int.from_bytes(raw[at + start : at + start + size], "little") >> shift & mask
+
+
 class Record:
     """One declaration that parses, builds, locates fields and gives bulk NumPy views."""
 
@@ -67,8 +104,8 @@ class Record:
     def _fields(self) -> dict[str, tuple[int, Any]]:
         found: dict[str, tuple[int, Any]] = {}
 
-        def walk(struct: Any, prefix: str, offset: int) -> None:
-            for field in struct.subcons:
+        def walk(parent: Any, prefix: str, offset: int) -> None:
+            for field in parent.subcons:
                 found[prefix + field.name] = offset, field.subcon
                 if isinstance(field.subcon, c.Struct):
                     walk(field.subcon, f"{prefix}{field.name}.", offset)
@@ -77,16 +114,39 @@ class Record:
         walk(self.struct, "", 0)
         return found
 
+    @cached_property
+    def _bits(self) -> dict[str, tuple[int, int, int, int]]:
+        """Each bit field's word (offset and size), and its shift and width there."""
+        found = {}
+        for start, field in self._fields.values():
+            shift = 0
+            for name, width in field.widths.items() if isinstance(field, _BitFields) else ():
+                found[name] = start, field.sizeof(), shift, width
+                shift += width
+        return found
+
+    @cached_property
+    def _readers(self) -> dict[str, Callable[[Buffer, int], Any]]:
+        return {
+            **{name: _bit_reader(*place) for name, place in self._bits.items()},
+            **{name: _field_reader(*place) for name, place in self._fields.items()},
+        }
+
+    def at(self, raw: Buffer, offset: int = 0) -> Row:
+        span(raw, offset, self.size, f"a {self.name}")
+        return Row(self._readers, raw, offset)
+
+    def rows(self, raw: Buffer, count: int | None = None, offset: int = 0) -> list[Row]:
+        count = len(raw) // self.size if count is None else count
+        span(raw, offset, count * self.size, f"the table of {count:,} {self.name} records")
+        return [Row(self._readers, raw, offset + index * self.size) for index in range(count)]
+
     def offset(self, field: str) -> int:
         """Where a field starts. Nested fields are named with dots."""
         return self._fields[field][0]
 
     def parse(self, raw: Buffer, offset: int = 0) -> Any:
         return self.struct.parse(span(raw, offset, self.size, self.name))
-
-    def parse_table(self, raw: Buffer, count: int, offset: int = 0) -> list[Any]:
-        table = span(raw, offset, count * self.size, f"the table of {count:,} {self.name} records")
-        return [self.parse(table, index * self.size) for index in range(count)]
 
     def build(self, fields: Any) -> bytes:
         built: bytes = self.struct.build(fields)
@@ -102,8 +162,17 @@ class Record:
         """Change fields of the record at `offset` in place, leaving its other bytes alone."""
         record = span(raw, offset, self.size, self.name)
         for name, value in values.items():
-            start, field = self._fields[name]
-            record[start : start + field.sizeof()] = field.build(value)
+            if name in self._fields:
+                start, field = self._fields[name]
+                built = (
+                    struct.pack(field.fmtstr, value) if type(field) is c.FormatField else field.build(value)
+                )
+            else:
+                start, size, shift, width = self._bits[name]
+                assert 0 <= value < 1 << width, f"{name} cannot hold {value}"
+                word = int.from_bytes(record[start : start + size], "little")
+                built = (word & ~((1 << width) - 1 << shift) | value << shift).to_bytes(size, "little")
+            record[start : start + len(built)] = built
 
     @cached_property
     def dtype(self) -> Any:

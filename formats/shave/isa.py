@@ -29,6 +29,7 @@ _FOURS = [_units(name) for name in _FOUR_NAMES.split()]
 _PAIR_NIBBLES = {units: nibble for nibble, units in _PAIRS.items()} | {
     (unit,): nibble for unit, nibble in zip(Unit, (0x3, 0x1, 0x2, 0x9, 0xC, 0x6, 0x7, 0x5), strict=True)
 }
+_PAIR_NIBBLES[()] = 0x7  # Intel's second spelling of one idle cycle
 MAX_NOP_CYCLES = 16
 MAX_PADDING = 15
 
