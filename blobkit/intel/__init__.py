@@ -1,0 +1,1 @@
+"""Intel's graph compiler: installing it, its build flags, and running it with no NPU."""

@@ -1,0 +1,90 @@
+"""Turning what Intel's compiler logs into one error that names the node at fault."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from blobkit._base.errors import CompileError
+from blobkit._base.text import printable
+
+_MAX_LINES, _MAX_LINE_LENGTH, _MAX_NODES = 8, 500, 5
+_PREFIX = re.compile(r"^(?:\[NPU_VCL\]|\[ERROR\] [\d:.]+ \[[^\]]*\])\s*(?:Got Diagnostic at )?")
+_LOCATION = re.compile(r"loc\(.*?\)\s*:\s+(?:error: )?")
+_SOURCE_LINE = re.compile(r"Exception from \S+:\d+:")
+_NOISE = re.compile(
+    r"Compiler returned msg:|Check '.*' failed at |Failed to (?:parse model info|parse and update|prepare io)"
+)
+_QUOTED_NAME = re.compile(r"""name = "([^"]*)"|(?:node|friendly_name) '([^']*)'""")
+_OP_TYPE = re.compile(r"'(?:IE|VPU)\.(\w+)' op|node 'opset\d+::(\w+) |with type:? '?(\w+)")
+_MLIR_TENSOR = re.compile(r"tensor<((?:\d+x)*)(\w+)")
+
+
+class _Layer(NamedTuple):
+    name: str
+    type: str
+    tensors: set[tuple[str, str]]  # as MLIR spells them: ("1x256x", "si32")
+    producers: list[str]
+
+
+def compile_error(log: str, printed: str, xml: bytes) -> CompileError:
+    """`log` is what the compiler's API returned, and `printed` what it wrote to the console."""
+    lines = [line for line in printed.splitlines() if line.startswith("[ERROR]")]
+    lines += log.replace("\0", "").splitlines()
+    suspects = _suspects("\n".join(lines), _layers(xml))
+    named = [f"'{printable(layer.name)}' ({printable(layer.type)})" for layer in suspects[:_MAX_NODES]]
+    if len(suspects) > _MAX_NODES:
+        named.append(f"{len(suspects) - _MAX_NODES} more")
+    subject = "node " + " or ".join(named) if named else "the graph"
+    reasons = list(dict.fromkeys(filter(None, map(_tidy, lines))))[:_MAX_LINES] or ["It gave no reason."]
+    return CompileError(
+        "\n  ".join([f"Intel's compiler refused {subject}:", *reasons]),
+        "Check that operation's data types, shapes and attributes."
+        if named
+        else "Check the model and the compiler options.",
+    )
+
+
+def _tidy(line: str) -> str:
+    line = _SOURCE_LINE.sub("", _LOCATION.sub("", _PREFIX.sub("", line))).strip()
+    return "" if _NOISE.match(line) else printable(line[:_MAX_LINE_LENGTH])
+
+
+def _suspects(text: str, layers: list[_Layer]) -> list[_Layer]:
+    """The layers that the text names, or else those that fit the operation and the operands it describes."""
+    quoted = {_unescape(mlir) or plain for mlir, plain in _QUOTED_NAME.findall(text) if mlir != "main"}
+    if named := [layer for layer in layers if layer.name in quoted]:
+        return named
+    types = {name.lower() for match in _OP_TYPE.findall(text) for name in match if name}
+    suspects = [layer for layer in layers if layer.type.lower() in types]
+    tensors = set(_MLIR_TENSOR.findall(text))
+    by_tensor = [layer for layer in suspects if layer.tensors & tensors]
+    by_producer = [layer for layer in suspects if all(f" {name}[" in text for name in layer.producers)]
+    return by_tensor or by_producer or suspects
+
+
+def _unescape(name: str) -> str:
+    r"""MLIR writes a backslash as \\, and quotes and non-ASCII bytes as \XX."""
+    escape = re.compile(rb"\\([0-9A-F]{2}|\\)")
+    raw = escape.sub(lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]), name.encode())
+    return raw.decode(errors="replace")
+
+
+def _layers(xml: bytes) -> list[_Layer]:
+    layers: dict[str | None, _Layer] = {}
+    with suppress(ElementTree.ParseError, LookupError, ValueError):
+        net = ElementTree.fromstring(xml)
+        for layer in net.iterfind("layers/layer"):
+            tensors = {_mlir_tensor(port) for port in layer.iter("port")}
+            layers[layer.get("id")] = _Layer(layer.get("name", ""), layer.get("type", ""), tensors, [])
+        for edge in net.iterfind("edges/edge"):
+            layers[edge.get("to-layer")].producers.append(layers[edge.get("from-layer")].name)
+    return list(layers.values())
+
+
+def _mlir_tensor(port: ElementTree.Element) -> tuple[str, str]:
+    precision = port.get("precision", "").lower()
+    element = {"f": "f" + precision[2:], "i": "s" + precision, "u": "ui" + precision[1:]}.get(precision[:1])
+    return "".join(f"{dim.text}x" for dim in port.iterfind("dim")), element or precision

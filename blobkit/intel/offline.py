@@ -1,0 +1,103 @@
+"""The `offline` compiler: Intel's own, run with no NPU, in one long-lived worker for each version used."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+
+from blobkit._base import wine
+from blobkit._base.cache import cached
+from blobkit._base.errors import InputError, MissingToolError, UnsupportedError
+from blobkit.intel.diagnostics import compile_error
+from blobkit.intel.flags import format_build_flags
+from blobkit.intel.install import Installation, find_installation
+from blobkit.intel.worker import Outcome, Worker
+
+DEFAULT_TIMEOUT = 600.0
+# The PCI device id and the tile count by which the compiler knows each chip.
+CHIPS = {"3720": (0x7D1D, 2), "4000": (0x643E, 6), "5010": (0xB03E, 3), "5020": (0xFD3E, 1)}
+
+_workers: dict[Path, Worker] = {}
+_turn = threading.Lock()
+
+
+def is_available(version: str | None = None) -> bool:
+    """Whether the compiler is installed and this machine can run it. Starts nothing."""
+    return find_installation(version) is not None and wine.can_run_windows_programs()
+
+
+def require_installation(version: str | None = None) -> Installation:
+    if installation := find_installation(version):
+        return installation
+    if version is None:
+        raise MissingToolError("Intel's compiler is not installed", "Run `blobkit setup`.")
+    raise MissingToolError(
+        f"Intel's compiler from OpenVINO {version} is not installed", "Install it with `blobkit setup`."
+    )
+
+
+def compile_ir(
+    xml: bytes,
+    weights: bytes,
+    *,
+    chip: str = "3720",
+    config: Mapping[str, str] = MappingProxyType({}),
+    version: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> bytes:
+    """Compile an OpenVINO IR model to a bare blob, whose inputs and outputs are exactly the model's.
+
+    Raises CompileError if the compiler refuses the model, and ToolError if it crashes or takes more than
+    `timeout` seconds.
+    """
+    if chip not in CHIPS:
+        raise UnsupportedError(f"unknown chip {chip!r}", f"Choose one of {', '.join(CHIPS)}.")
+    if not timeout > 0:
+        raise InputError(f"the timeout is {timeout!r}", "Give a positive number of seconds.")
+    flags = format_build_flags(config)
+    installation = require_installation(version)
+
+    def run_compiler() -> bytes:
+        with _turn:
+            worker = _worker_for(installation)
+            reply = worker.compile(*CHIPS[chip], flags, xml, weights, timeout)
+            if reply.outcome == Outcome.REFUSED:
+                raise compile_error(reply.body.decode(errors="replace"), worker.printed(), xml)
+            return reply.body
+
+    return cached("blobs", (installation.version, chip, flags, xml, weights), run_compiler)
+
+
+@atexit.register
+def stop_workers() -> None:
+    """End the workers and free their memory. The next compile starts one again."""
+    while _workers:
+        _workers.popitem()[1].stop()
+
+
+def _worker_for(installation: Installation) -> Worker:
+    worker = _workers.get(installation.folder)
+    if worker is None or not worker.alive:
+        if worker is not None:
+            worker.stop()
+        worker = _workers[installation.folder] = Worker(installation.folder)
+    return worker
+
+
+def _disown_workers() -> None:
+    """A forked child must neither talk to its parent's workers nor keep them alive through their pipes."""
+    global _turn
+    _turn = threading.Lock()
+    while _workers:
+        worker = _workers.popitem()[1]
+        worker.close_files()
+        worker.process.poll()  # not our child, so this marks it as finished
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_disown_workers)
