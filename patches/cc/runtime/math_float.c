@@ -1,0 +1,3 @@
+/* <math.h> for float. */
+#define REAL_IS_FLOAT 1
+#include "math/all.h"
