@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +20,15 @@ class Call:
     stack: range
 
 
+class PacketCount(NamedTuple):
+    runs: int
+    cycles: int
+    operations: tuple[int, ...]  # by Unit; a slot that its predicate switched off does not count
+
+
 @dataclass(frozen=True)
 class Outcome:
     cycles: int | None  # None from the host build
     written: tuple[NDArray[np.bool_], ...]  # for each output, which of its bytes were stored
     warnings: tuple[str, ...] = ()
+    profile: Mapping[int, PacketCount] | None = None  # by offset in the kernel's text, if asked for

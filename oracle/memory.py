@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from bisect import bisect_right, insort
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,11 @@ from numpy.typing import NDArray
 from blobkit._base.errors import KernelFault
 
 Bytes = NDArray[np.uint8]
+
+
+def host_address(array: NDArray[Any]) -> int:
+    """Where native code finds an array's first element."""
+    return array.ctypes.data
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +29,12 @@ class Region:
     @property
     def end(self) -> int:
         return self.address + len(self.data)
+
+    @cached_property
+    def host_address(self) -> int:
+        if self.data.shape != (self.data.nbytes,) or not self.data.flags.c_contiguous:
+            raise ValueError(f"the data of region {self.name} is not a flat, contiguous array of bytes")
+        return host_address(self.data)
 
 
 class Memory:

@@ -1,0 +1,213 @@
+"""What the LSUs do: constants, checked loads and stores, and swizzles for other units.
+
+Each access remembers the window (see `state`) that it used last and tries that one first.
+"""
+
+from __future__ import annotations
+
+from blobkit.formats.shave.forms import Slot, Unit
+from blobkit.oracle.shave import state
+from blobkit.oracle.shave.codegen import STATE, Function, Operand
+from blobkit.oracle.shave.ir import F32, U8, U32, U64, Type, Value
+from blobkit.oracle.shave.operations import Operation, Pick, bit_fields, converted, copy, means
+from blobkit.oracle.shave.state import Place, Stop
+from blobkit.oracle.shave.steps import Constant, Kind, Live, Result, Step, step
+
+WINDOW_FINDER = "find_window"
+
+
+@means(r"LSU.\.LDIL")
+def _load_low(op: Operation) -> list[Step]:
+    return [step(copy, 4, op.result(), op.source(1))]
+
+
+@means(r"LSU.\.LDIH")
+def _load_high(op: Operation) -> list[Step]:
+    return [step(copy, 2, op.result_at(op.place(0).element(1, 2)), op.source(1))]
+
+
+def _inside(f: Function, window: Value, address: Value, size: Value | int) -> Value:
+    pointer = f.pointer(window)
+    # In 32 bits, an address below the window wraps round to beyond its end.
+    distance = (address - f.load(U32, pointer, state.WINDOW_START)).to(U64)
+    return distance + size <= f.load(U64, pointer, state.WINDOW_SIZE)
+
+
+def window_finder(converts_halves: bool) -> tuple[Function, str]:
+    """The slow path of every access. It returns the window that holds it, or 0."""
+    f = Function(converts_halves)
+    address, size, site, first = (
+        Value(f, U32, "%address"),
+        *(Value(f, U64, name) for name in ("%size", "%site", "%first")),
+    )
+    base = f.address(STATE)
+
+    def is_last(window: Value) -> Value:
+        return f.load(U64, f.pointer(window), state.WINDOW_SIZE).equals(0)
+
+    with f.repeat(base + first) as cursor:
+        with f.when(_inside(f, cursor[0], address, size)):
+            f.store(cursor[0] - base, "%hint")
+            f.give(cursor[0])
+        with f.when(is_last(cursor[0])):
+            with f.when(first.equals(state.WRITE_WINDOWS.offset)):
+                f.give(f.constant(U64, 0))
+            with f.repeat(f.at(state.REGIONS).get(U64)) as region:
+                with f.when(is_last(region[0])):
+                    f.give(f.constant(U64, 0))
+                with f.when(_inside(f, region[0], address, size)):
+                    with f.when(f.at(state.STRAY_READ.element(2, 8)).get(U64).equals(0)):
+                        f.at(state.STRAY_READ).set(f.vector([site, address.to(U64), size]))
+                    f.give(region[0])
+                region[0] += state.WINDOW.size
+        cursor[0] += state.WINDOW.size
+    return f, f.text(WINDOW_FINDER, "i64", f"ptr {STATE}, ptr %hint, {address}, {size}, {site}, {first}")
+
+
+def _locate(
+    f: Function, reason: Stop, address: Value, size: int, site: Value, hint: Operand
+) -> tuple[str, Value]:
+    """The window that holds an access, and how far into it the access starts."""
+    usual, usual_label = f.address(f.offset(STATE, hint.get(U64))), f.label
+    with f.when(~_inside(f, usual, address, size), rarely=True):
+        windows = state.WRITE_WINDOWS if reason == Stop.WRITE else state.READ_WINDOWS
+        finder = f.pointer(f.load(U64, STATE, state.WINDOW_FINDER.offset))
+        arguments = f"ptr {STATE}, ptr {hint.pointer(8)}, {address}, i64 {size}, {site}, i64 {windows.offset}"
+        found = f.emit(U64, f"call i64 {finder}({arguments})")
+        with f.when(found.equals(0), rarely=True):
+            f.stop(reason, site, address, f.constant(U64, size))
+        found_label = f.label
+    window = f.pointer(f.merge((usual, usual_label), (found, found_label)))
+    return window, address - f.load(U32, window, state.WINDOW_START)
+
+
+def _fetch(f: Function, type: Type, site: Operand, hint: Operand, base: Operand, offset: Operand) -> Value:
+    address = base.get(U32) + offset.get(U32)
+    window, distance = _locate(f, Stop.READ, address, type.size, site.get(U64), hint)
+    return f.load(type, f.pointer(f.load(U64, window, state.WINDOW_HOST)), distance)
+
+
+def _put(f: Function, value: Value, address: Value, site: Value, hint: Operand) -> None:
+    size = value.type.size
+    window, distance = _locate(f, Stop.WRITE, address, size, site, hint)
+    written, host = (f.load(U64, window, field) for field in (state.WINDOW_WRITTEN, state.WINDOW_HOST))
+    # Only outputs have a map of written bytes. Other windows point it at the data, which comes second.
+    f.store(f.constant(Type.raw(size), 0x0101010101010101), f.pointer(written), distance)
+    f.store(value, f.pointer(host), distance)
+
+
+def load(f: Function, size: int, target: Operand, *access: Operand) -> None:
+    target.set(_fetch(f, Type.raw(size), *access))
+
+
+def load_halves(f: Function, low: Operand, high: Operand, *access: Operand) -> None:
+    value = _fetch(f, Type.raw(16), *access)
+    low.set(value[0])
+    high.set(value[1])
+
+
+def load_splat(f: Function, type: Type, target: Operand, *access: Operand) -> None:
+    target.set(_fetch(f, type.times(1), *access).splat(type.lanes))
+
+
+def load_converted(f: Function, stored: str, type: Type, target: Operand, *access: Operand) -> None:
+    if stored in ("I4", "U4"):
+        packed = _fetch(f, type.times(type.lanes // 2), *access)
+        pairs = [lane // 2 + lane % 2 * packed.type.lanes for lane in range(type.lanes)]
+        target.set((packed << 4).shuffled(pairs, packed) >> 4)
+        return
+    value = _fetch(f, Type.named(stored).times(type.lanes), *access)
+    target.set((value.to(U32) << 16).view(F32.times(type.lanes)) if stored == "B16" else value.to(type))
+
+
+def store(f: Function, type: Type, stored: Type, saturate: bool, source: Operand, *access: Operand) -> None:
+    site, hint, base, offset, *mask = access
+    value = source.get(type)
+    value = value if stored == type else converted(value, stored, saturate)
+    address, where = base.get(U32) + offset.get(U32), site.get(U64)
+    if not mask:
+        _put(f, value, address, where, hint)
+        return
+    # A lane that is switched off may lie outside every window, so each byte is checked alone.
+    raw, enabled = value.view(U8.times(stored.size)), mask[0].get(U8.times(type.size))
+    for byte in range(stored.size):
+        with f.when(enabled[byte * type.size // stored.size].differs(0)):
+            _put(f, raw[byte], address + byte, where, hint)
+
+
+def advance(f: Function, target: Operand, base: Operand, distance: Operand) -> None:
+    target.set(base.get(U32) + distance.get(U32))
+
+
+def _offset(op: Operation) -> Place | Constant:
+    """O adds a number to the address and X a register. I adds to the base register as well."""
+    return op.source(2) if len(op.operands) > 2 and op.verb[-1] in "OX" else Constant(0)
+
+
+def _access(op: Operation, windows: Place) -> tuple[Kind, Live, Place, Place | Constant]:
+    return Kind.SITE, Live(windows.offset), op.place(1), _offset(op)
+
+
+def _increment(op: Operation, size: int) -> list[Step]:
+    if op.verb[-1] != "I":
+        return []
+    distance = op.place(2) if len(op.operands) > 2 else Constant(size)
+    return [step(advance, Result(op.place(1), 1, 4), op.place(1), distance)]
+
+
+def _data(op: Operation) -> Place:
+    place = op.place(0, int(op.words[1]) // 8)
+    return place.element(1, 8) if op.words[-1] == "H" else place
+
+
+@means(r"LSU.\.LD[OXI]?\.\d+(\.[LH])?")
+def _load(op: Operation) -> list[Step]:
+    data, access = _data(op), _access(op, state.READ_WINDOWS)
+    if data.size == 16:
+        halves = (op.result_at(data.element(half, 8), delay=half) for half in range(2))
+        return [step(load_halves, *halves, *access), *_increment(op, data.size)]
+    return [step(load, data.size, op.result_at(data), *access), *_increment(op, data.size)]
+
+
+@means(r"LSU.\.LDC[XI]?\..*")
+def _load_converted(op: Operation) -> list[Step]:
+    stored, size, access = op.words[1], op.place(0).size, _access(op, state.READ_WINDOWS)
+    if op.words[2] == "R":
+        type = Type.named("U" + stored, size)
+        return [step(load_splat, type, op.result(), *access), *_increment(op, type.bits // 8)]
+    type = Type.named(op.words[2], size)
+    stored_size = Type.named(stored).times(type.lanes).size
+    return [step(load_converted, stored, type, op.result(), *access), *_increment(op, stored_size)]
+
+
+@means(r"LSU.\.ST[OXI]?\.\d+(\.[LH])?|LSU.\.STC[XI]?\..*")
+def _store(op: Operation) -> list[Step]:
+    if op.verb.startswith("STC"):
+        data = op.place(0)
+        type = Type.named(op.words[2], data.size)
+        stored = Type.named(op.words[1]).times(type.lanes)
+    else:
+        data = _data(op)
+        type = stored = Type.raw(data.size)
+    mask = [state.LANE_MASK.element(0, data.size)] if op.masked else []
+    access = _access(op, state.WRITE_WINDOWS)
+    return [
+        step(store, type, stored, op.words[-1] == "SAT", data, *access, *mask),
+        *_increment(op, stored.size),
+    ]
+
+
+def swizzle_of(slot: Slot) -> tuple[Unit, list[Pick]]:
+    """The unit whose first source a SWZ slot reorders, and the new lanes."""
+    numbers = [operand for operand in slot.operands if isinstance(operand, int)]
+    unit = Unit.VAU if "V" in slot.name else Unit.CMU
+    if not slot.name.startswith("SWZM"):
+        return unit, [Pick(lane) for lane in bit_fields(numbers[0], 8, 3)]
+    words = slot.name.endswith("WORD")
+    picks = [
+        (Pick(lane), Pick(lane, flip=-1), Pick(), Pick(flip=1))[use]
+        for lane, use in zip(
+            bit_fields(numbers[0], 4, 2 if words else 3), bit_fields(numbers[1], 4, 2), strict=True
+        )
+    ]
+    return unit, picks if words else [*picks, *map(Pick, range(4, 8))]

@@ -1,0 +1,202 @@
+"""Turning routines into native functions, in two ways.
+
+A *generic* function does one step, with operands that it reads from the step's words, and jumps to
+the next. These are compiled once for all kernels, so new code costs no compilation. A *fused*
+function does a whole block, with its operands compiled in and registers kept in SSA values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from blobkit.oracle.shave import state
+from blobkit.oracle.shave.ir import U32, U64, Code, Type, Value
+from blobkit.oracle.shave.state import Place, Stop
+from blobkit.oracle.shave.steps import Kind, Routine
+
+STATE, STEP = "%state", "%step"
+_ATTRIBUTES = 'nounwind "no-stack-arg-probe" "no-builtins"'
+
+
+class Operand:
+    """What a routine sees of a place, a constant or a live word."""
+
+    def get(self, type: Type) -> Value:
+        raise NotImplementedError
+
+    def set(self, value: Value) -> None:
+        raise NotImplementedError
+
+    def pointer(self, size: int) -> str:
+        """Its address, for access to any of `size` bytes by a computed index."""
+        raise NotImplementedError
+
+
+@dataclass
+class _InMemory(Operand):
+    code: Code
+    address: str
+
+    def get(self, type: Type) -> Value:
+        return self.code.load(type, self.address)
+
+    def set(self, value: Value) -> None:
+        self.code.store(value, self.address)
+
+    def pointer(self, size: int) -> str:
+        return self.address
+
+
+class Function(Code):
+    """A function of the state and a step, which ends by jumping to another or returning a Stop."""
+
+    def at(self, place: Place) -> Operand:
+        return _InMemory(self, self.offset(STATE, place.offset))
+
+    def jump(self, step: Value) -> None:
+        pointer = self.pointer(step)
+        callee = self.pointer(self.load(U64, pointer))
+        self.give(self.emit(U32, f"musttail call i32 {callee}(ptr {STATE}, ptr {pointer})"))
+
+    def stop(self, reason: Stop, *details: Value) -> None:
+        for index, detail in enumerate(details):
+            self.store(detail.to(U64), STATE, state.STOP.offset + 8 * index)
+        self.give(self.constant(U32, reason))
+
+    def settle(self) -> None:
+        """Bring the state buffer up to date. A routine that ends a block calls this before it does."""
+
+    def operand(self, kind: Kind, index: int) -> Operand:
+        word = self.offset(STEP, 8 * index)
+        return _InMemory(self, self.offset(STATE, self.load(U64, word)) if kind is Kind.PLACE else word)
+
+    def call(self, routine: Routine, index: int) -> int:
+        """Write the step that starts at word `index`, and return the index of the next."""
+        arguments = []
+        index += 1
+        for argument in routine.arguments:
+            if isinstance(argument, Kind):
+                arguments.append(self.operand(argument, index))
+                index += 2 if argument is Kind.WIDE else 1
+            else:
+                arguments.append(argument)
+        routine.body(self, *arguments)
+        return index
+
+    def text(self, name: str, result: str = "i32", parameters: str = f"ptr {STATE}, ptr {STEP}") -> str:
+        return "\n".join([f'define {result} @"{name}"({parameters}) {_ATTRIBUTES} {{', *self.lines, "}"])
+
+
+def generic_function(routine: Routine, converts_halves: bool) -> Function:
+    function = Function(converts_halves)
+    following = function.call(routine, 0)
+    if not function.ended:
+        function.jump(function.address(function.offset(STEP, 8 * following)))
+    return function
+
+
+def module(functions: Iterable[tuple[Function, str]]) -> str:
+    """The IR of a module, given each function with its text."""
+    declarations: set[str] = set()
+    texts = []
+    for function, text in functions:
+        declarations |= function.declarations
+        texts.append(text)
+    return "\n".join([*sorted(declarations), *texts])
+
+
+@dataclass
+class _Known(Operand):
+    code: Code
+    words: Sequence[int]
+
+    def get(self, type: Type) -> Value:
+        bits = sum(word << 64 * index for index, word in enumerate(self.words))
+        lanes = [bits >> type.bits * lane for lane in range(type.lanes)]
+        return self.code.constants(Type("U", type.bits), lanes).view(type)
+
+
+@dataclass
+class _Tracked(Operand):
+    function: FusedFunction
+    offset: int
+
+    def get(self, type: Type) -> Value:
+        return self.function.read(Place(self.offset, type.size)).view(type)
+
+    def set(self, value: Value) -> None:
+        self.function.write(Place(self.offset, value.type.size), value)
+
+    def pointer(self, size: int) -> str:
+        self.function.forget(Place(self.offset, size))
+        return self.function.offset(STATE, self.offset)
+
+
+class FusedFunction(Function):
+    """A whole block. Operands must not be read or written inside `when`: their values are reused."""
+
+    def __init__(self, converts_halves: bool, words: Sequence[int]) -> None:
+        super().__init__(converts_halves)
+        self._words = words
+        self._values: dict[Place, Value] = {}  # these never overlap
+        self._unsaved: set[Place] = set()
+
+    def at(self, place: Place) -> Operand:
+        return _Tracked(self, place.offset)
+
+    def operand(self, kind: Kind, index: int) -> Operand:
+        if kind is Kind.PLACE:
+            return _Tracked(self, self._words[index])
+        if kind is Kind.LIVE:
+            return super().operand(kind, index)
+        return _Known(self, self._words[index : index + 1 + (kind is Kind.WIDE)])
+
+    def read(self, place: Place) -> Value:
+        register = _register_around(place)
+        if register is None:
+            if place not in self._values:
+                self.forget(place)
+                self._values[place] = self.load(Type.raw(place.size), STATE, place.offset)
+            return self._values[place]
+        if register.size < place.size:
+            return self.vector([self.read(place.element(k, 4)).view(U32) for k in range(2)])
+        index, parts = (place.offset - register.offset) // place.size, register.size // place.size
+        return self.read(register).view(Type("U", 8 * place.size, parts))[index]
+
+    def write(self, place: Place, value: Value) -> None:
+        register = _register_around(place)
+        if register is None:
+            if place not in self._values:
+                self.forget(place)
+            self._values[place] = value
+            self._unsaved.add(place)
+        elif register.size < place.size:
+            for k in range(2):
+                self.write(place.element(k, 4), value.view(U32.times(2))[k])
+        else:
+            # Storing the part alone would stall the host's next load of the whole register.
+            index, part = (place.offset - register.offset) // place.size, Type("U", 8 * place.size)
+            whole = self.read(register).view(part.times(register.size // place.size))
+            self.write(register, whole.with_lane(index, value.view(part)))
+
+    def forget(self, place: Place) -> None:
+        for held in [held for held in self._values if held.offset < place.end and place.offset < held.end]:
+            value = self._values.pop(held)
+            if held in self._unsaved:
+                self._unsaved.remove(held)
+                self.store(value, STATE, held.offset)
+
+    def settle(self) -> None:
+        for place in sorted(self._unsaved):
+            if place.offset < state.LOCAL.offset:
+                self.store(self._values[place], STATE, place.offset)
+        self._unsaved.clear()
+
+
+def _register_around(place: Place) -> Place | None:
+    """The register in which `place` starts, unless it is exactly one, or lies outside them."""
+    if place.offset >= state.FLAGS.end:
+        return None
+    size = 4 if place.offset < state.SCALARS.end else 16
+    return None if place.size == size else Place(place.offset - place.offset % size, size)

@@ -1,0 +1,189 @@
+"""One ACT-SHAVE core: it runs a call of a kernel to its return, or to the first thing that is wrong."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import struct
+from collections import Counter
+from functools import lru_cache
+
+import numpy as np
+
+from blobkit._base.errors import InputError, KernelFault, UnsupportedError
+from blobkit.formats.kernel import TEXT_BASE, Kernel
+from blobkit.formats.shave.forms import Reg
+from blobkit.formats.shave.isa import instruction_set
+from blobkit.oracle.call import Call, Outcome, PacketCount
+from blobkit.oracle.memory import Memory, Region, host_address
+from blobkit.oracle.shave import state
+from blobkit.oracle.shave.faults import Reporter
+from blobkit.oracle.shave.program import Block, Program, program_for
+from blobkit.oracle.shave.state import Stop, place_of
+from blobkit.oracle.shave.translate import Exit
+
+DEFAULT_BUDGET = 1_000_000_000  # cycles in one call; about two seconds on a device
+RETURN_ADDRESS = 0x1C000000  # in the runtime's own code
+
+_SLICE_CYCLES = 2_000_000  # native code returns this often, so that Python sees Ctrl-C
+_ARGUMENT, _STACK_POINTER, _LINK = (place_of(Reg("i", number)).offset for number in (18, 19, 30))
+_CONFIGURATION = state.CONTROLS.element(27, 4).offset
+_WORD, _LONG, _THREE_LONGS = struct.Struct("<I"), struct.Struct("<q"), struct.Struct("<3Q")
+_LINKAGE = struct.Struct("<4Q")  # BLOCK_TABLE to REGIONS
+
+
+@lru_cache(maxsize=16)
+def _initial_state(junk: int) -> bytes:
+    image = bytearray(state.CARRIED.offset)
+    image[: state.JUNK_BYTES] = hashlib.shake_128(str(junk).encode()).digest(state.JUNK_BYTES)
+    _WORD.pack_into(image, _LINK, RETURN_ADDRESS)
+    _WORD.pack_into(image, _CONFIGURATION, 9)  # as a device has it
+    return bytes(image)
+
+
+class ShaveCore:
+    """`junk` seeds what registers hold before a kernel sets them."""
+
+    def __init__(self, memory: Memory, chip: str = "3720", *, junk: int = 0) -> None:
+        self.memory = memory
+        self.chip = instruction_set(chip).chip
+        self._initial = _initial_state(junk)
+        self._state = bytearray(state.STATE_BYTES)
+        self._pinned = ctypes.c_char.from_buffer(self._state)
+        self._regions: list[Region] | None = None
+        self._region_windows = ctypes.create_string_buffer(0)
+
+    def run(
+        self, kernel: Kernel, call: Call, budget: int = DEFAULT_BUDGET, *, profile: bool = False
+    ) -> Outcome:
+        """Run one call. With `profile`, the outcome also says how often each packet ran."""
+        program = program_for(bytes(kernel.text), self.chip)
+        written = tuple(np.zeros(len(output), np.bool_) for output in call.outputs)
+        self._prepare(program, call, [host_address(flags) for flags in written])
+        with program.lock:
+            before = {address: block.runs for address, block in program.blocks.items()} if profile else None
+            cycles = self._execute(program, kernel, call, budget)
+            counts = None if before is None else _packet_counts(program, before)
+        site, address, size = _THREE_LONGS.unpack_from(self._state, state.STRAY_READ.offset)
+        warnings = (self._reporter(kernel, call).stray_read(site, address, size),) if size else ()
+        return Outcome(cycles, written, warnings, counts)
+
+    def _reporter(self, kernel: Kernel, call: Call) -> Reporter:
+        return Reporter(kernel, call, self.memory, self.chip)
+
+    def _prepare(self, program: Program, call: Call, written: list[int]) -> None:
+        if len(call.inputs) + len(call.outputs) + 3 > state.MAX_WINDOWS:
+            raise UnsupportedError(f"a kernel can have at most {state.MAX_WINDOWS - 3} operands")
+        buffer = self._state
+        buffer[: len(self._initial)] = self._initial
+        _WORD.pack_into(buffer, _ARGUMENT, call.parameters.start)
+        _WORD.pack_into(buffer, _STACK_POINTER, call.stack.stop & 0xFFFFFFFF)
+        linkage = program.table_address, len(program.text), program.library.window_finder
+        _LINKAGE.pack_into(buffer, state.BLOCK_TABLE.offset, *linkage, self._all_regions())
+
+        readable, writable = state.READ_WINDOWS.offset, state.WRITE_WINDOWS.offset
+        spans = (call.stack, call.parameters, *call.outputs, *call.inputs)
+        maps = (0, 0, *written)
+        for index, span in enumerate(spans):
+            if not span:
+                continue
+            region = self.memory.find(span.start, len(span))
+            if region is None:
+                raise KernelFault(
+                    f"an operand lies in unmapped memory: {len(span):,} bytes at {span.start:#x}"
+                )
+            host = region.host_address + span.start - region.address
+            state.WINDOW.pack_into(buffer, readable, span.start, len(span), host, 0)
+            readable += state.WINDOW.size
+            if index < len(maps) and region.data.flags.writeable:
+                state.WINDOW.pack_into(buffer, writable, span.start, len(span), host, maps[index] or host)
+                writable += state.WINDOW.size
+        state.WINDOW.pack_into(buffer, readable, *program.text_window)
+
+    def _all_regions(self) -> int:
+        """The address of a list of windows on all mapped memory."""
+        if self._regions != self.memory.regions:
+            self._regions = list(self.memory.regions)
+            windows = b"".join(
+                state.WINDOW.pack(region.address, len(region.data), region.host_address, 0)
+                for region in self._regions
+                if len(region.data)
+            )
+            self._region_windows = ctypes.create_string_buffer(windows, len(windows) + state.WINDOW.size)
+        return ctypes.addressof(self._region_windows)
+
+    def _execute(self, program: Program, kernel: Kernel, call: Call, budget: int) -> int:
+        if not 0 <= kernel.entry - TEXT_BASE < len(kernel.text):
+            raise InputError(f"the kernel's entry point {kernel.entry:#x} lies outside its code")
+        buffer, address, resume = self._state, ctypes.addressof(self._pinned), program.library.resume
+        block, cycles = program.entry(kernel.entry - TEXT_BASE), 0
+        while True:
+            fuel = min(budget - cycles, _SLICE_CYCLES)
+            _LONG.pack_into(buffer, state.FUEL.offset, fuel)
+            reason = resume(address, block.address)
+            spent = fuel - _LONG.unpack_from(buffer, state.FUEL.offset)[0]
+            cycles += spent
+            program.ran(spent)
+            details = _THREE_LONGS.unpack_from(buffer, state.STOP.offset)
+            if reason == Stop.EXIT:
+                source, exit = program.exits[details[0]]
+                if exit.computes == "jump" and details[1] == RETURN_ADDRESS:
+                    return cycles
+                target = details[1] - TEXT_BASE if exit.computes else exit.context.offset
+                if exit.fault or not 0 <= target < len(kernel.text):
+                    raise _exit_fault(self._reporter(kernel, call), source, exit, target)
+                block = program.follow(source, exit, target)
+            elif reason == Stop.FUEL:
+                block = program.blocks[details[0]]
+                if cycles + block.cycles > budget:
+                    raise _budget_fault(self._reporter(kernel, call), block, budget, budget - cycles)
+            elif reason == Stop.DIVISION:
+                raise KernelFault(
+                    f"integer division by zero, {self._reporter(kernel, call).site(details[0])}",
+                    "What the device gives for it is not known. Test the divisor first.",
+                )
+            else:
+                raise self._reporter(kernel, call).bad_access(reason == Stop.WRITE, *details)
+
+
+def _exit_fault(reporter: Reporter, source: Block, exit: Exit, target: int) -> KernelFault:
+    if exit.fault:
+        return reporter.fault(exit.fault, exit.context.offset, exit.advice)
+    if exit.computes == "loop":
+        what = f"a hardware loop ends at {TEXT_BASE + target:#x}, outside the kernel's code"
+        return reporter.fault(what, exit.context.offset, "Check the register that holds its end.")
+    return reporter.fault(
+        f"jump to {TEXT_BASE + target & 0xFFFFFFFF:#x}, outside the kernel's code",
+        exit.origin,
+        "Check function pointers, and local arrays whose overrun could reach a saved return address.",
+    )
+
+
+def _budget_fault(reporter: Reporter, block: Block, budget: int, left: int) -> KernelFault:
+    offset = 0
+    for offset, cycles, _ in block.packets:  # noqa: B007 (the packet that the budget runs out in)
+        left -= cycles
+        if left < 0:
+            break
+    return reporter.fault(
+        f"the kernel did not return within its budget of {budget:,} cycles",
+        offset,
+        "Look for a loop that never ends, or raise the budget.",
+    )
+
+
+def _packet_counts(program: Program, before: dict[int, int]) -> dict[int, PacketCount]:
+    runs: Counter[int] = Counter()
+    cycles: Counter[int] = Counter()
+    units: dict[int, list[int]] = {}
+    for address, block in program.blocks.items():
+        if times := block.runs - before.get(address, 0):
+            for offset, spent, used in block.packets:
+                runs[offset] += times
+                cycles[offset] += times * spent
+                busy = units.setdefault(offset, [0] * 8)
+                for unit in range(8):
+                    busy[unit] += times * (used >> unit & 1)
+    return {
+        offset: PacketCount(runs[offset], cycles[offset], tuple(units[offset])) for offset in sorted(runs)
+    }

@@ -1,0 +1,100 @@
+"""Saying where a kernel went wrong, in terms of its operands and its source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from blobkit._base.errors import DamagedError, KernelFault
+from blobkit.formats.kernel import TEXT_BASE, Kernel
+from blobkit.formats.shave.forms import Unit
+from blobkit.formats.shave.isa import instruction_set
+from blobkit.oracle.call import Call
+from blobkit.oracle.memory import Memory
+
+_NEAR_BYTES = 1 << 20  # further from every operand than this, an address is simply wild
+_NULL_BYTES = 4096
+
+
+def _count(size: int) -> str:
+    return f"{size:,} byte" + "s" * (size != 1)
+
+
+@dataclass(frozen=True)
+class Reporter:
+    kernel: Kernel
+    call: Call
+    memory: Memory
+    chip: str
+
+    def instruction(self, offset: int, unit: Unit | None = None) -> str:
+        """Such as "at offset 0x1c (LSU1.STO.32 i3 i4 0) in gelu, gelu.c:12"."""
+        text, notes = f"at offset {offset:#x}", self.kernel.notes
+        with suppress(DamagedError):
+            packet = instruction_set(self.chip).decode_packet(self.kernel.text, offset)
+            text += f" ({packet if unit is None else packet.slot(unit)})"
+        function, line = notes.function_at(offset), notes.line_at(offset)
+        places = [function.name] if function else []
+        places += [f"{line.file}:{line.line}"] if line else []
+        return f"{text} in {', '.join(places)}" if places else text
+
+    def site(self, site: int) -> str:
+        offset, unit = divmod(site, len(Unit))
+        return self.instruction(offset, Unit(unit))
+
+    def fault(self, what: str, offset: int, advice: str) -> KernelFault:
+        return KernelFault(f"{what}, {self.instruction(offset)}", advice)
+
+    def bad_access(self, writes: bool, site: int, address: int, size: int) -> KernelFault:
+        access = f"{'write' if writes else 'read'} of {_count(size)} at {address:#x}"
+        name, span = self._nearest(address, size)
+        if span is self.call.stack and address < span.start:
+            return KernelFault(
+                f"stack overflow: {access}, {_count(span.start - address)} below the "
+                f"{len(span):,}-byte stack, {self.site(site)}",
+                "Use smaller local arrays and less recursion.",
+            )
+        region = self.memory.find(address, size)
+        if not writes:
+            what, advice = "unmapped memory", "Check the kernel's pointers and loop bounds."
+        elif name.startswith(("output", "the parameter")) and address in span and address + size <= span.stop:
+            what, advice = "read-only memory", f"Map {name} in writable memory."
+        else:
+            what = "out of bounds" if region or name == "the kernel's code" else "unmapped memory"
+            advice = "A kernel may write only its outputs, its parameter block and its stack."
+        return KernelFault(f"{what}: {access}, {self._position(address, size)}, {self.site(site)}", advice)
+
+    def stray_read(self, site: int, address: int, size: int) -> str:
+        return (
+            f"read of {_count(size)} outside the operands, {self._position(address, size)}, {self.site(site)}"
+        )
+
+    def _operands(self) -> Iterator[tuple[str, range]]:
+        yield from ((f"output {n}", span) for n, span in enumerate(self.call.outputs))
+        yield from ((f"input {n}", span) for n, span in enumerate(self.call.inputs))
+        yield "the parameter block", self.call.parameters
+        yield "the stack", self.call.stack
+        yield "the kernel's code", range(TEXT_BASE, TEXT_BASE + len(self.kernel.text))
+
+    def _nearest(self, address: int, size: int) -> tuple[str, range]:
+        def distance(operand: tuple[str, range]) -> int:
+            return max(operand[1].start - address, address - operand[1].stop + 1, 0)
+
+        nearest = min(self._operands(), key=distance)
+        return nearest if distance(nearest) <= _NEAR_BYTES else ("", range(0))
+
+    def _position(self, address: int, size: int) -> str:
+        name, span = self._nearest(address, size)
+        if not name:
+            return "through a null pointer" if address < _NULL_BYTES else "far from every operand"
+        if address < span.start:
+            return f"{_count(span.start - address)} before {name}"
+        if address + size > span.stop:
+            return f"reaching {_count(address + size - span.stop)} past {name}"
+        inside = f"{_count(address - span.start)} into {name}"
+        # Tensors lie back to back, so an overrun of an output often lands in an input.
+        for number, output in enumerate(self.call.outputs):
+            if output.stop <= address < output.stop + 64:
+                return f"reaching {_count(address + size - output.stop)} past output {number} and {inside}"
+        return inside

@@ -1,0 +1,158 @@
+"""What one packet does when it issues: its slots' steps, combined as its predicate and swizzles say."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+from blobkit.formats.shave.forms import Form, Reg, Slot, Unit
+from blobkit.formats.shave.isa import instruction_set
+from blobkit.formats.shave.timing import latency
+from blobkit.oracle.shave import access, arithmetic, control, moves, state  # noqa: F401 (they declare meanings)
+from blobkit.oracle.shave.operations import (
+    Operation,
+    Refusal,
+    bit_fields,
+    bitwise,
+    copy,
+    meaning_of,
+    rearrangement,
+)
+from blobkit.oracle.shave.state import Place, place_of
+from blobkit.oracle.shave.steps import Constant, Live, Step, step
+
+Steps = tuple[tuple[Unit, Step], ...]
+
+
+def _number(slot: Slot, index: int) -> int:
+    operand = slot.operands[index]
+    assert isinstance(operand, int)
+    return operand
+
+
+def _condition(predicate: Slot) -> Constant:
+    """A mask over a lane's flags. Three bits cannot name "unordered", so 0 stands for it."""
+    return Constant(_number(predicate, 0) or state.UNORDERED)
+
+
+def fork_for(predicate: Slot) -> Step:
+    """The step that ends a block by testing a predicate. Its last two words are links."""
+    if predicate.name in ("PC1I", "PCIX"):
+        return step(control.fork_on_sign, state.IAU_RESULT, _condition(predicate), Live(), Live())
+    lane = _number(predicate, 1) if predicate.name == "PCXC" else 0
+    return step(control.fork_on_flags, state.FLAGS.element(lane, 1), _condition(predicate), Live(), Live())
+
+
+class _LaneMask(NamedTuple):
+    unit: Unit
+    step: Step
+
+
+def _lane_mask(predicate: Slot) -> _LaneMask | None:
+    if predicate.name == "PVEN8C":
+        mask = Constant.of_lanes((-bit for bit in bit_fields(_number(predicate, 0), 8, 1)), 2)
+        return _LaneMask(Unit.CMU, step(copy, 16, state.LANE_MASK, mask))
+    if match := re.fullmatch(r"PV(V|L0|L1)(8|16|32)", predicate.name):
+        unit = {"V": Unit.VAU, "L0": Unit.LSU0, "L1": Unit.LSU1}[match[1]]
+        size = int(match[2]) // 8
+        return _LaneMask(
+            unit, step(control.mask_lanes, size, state.LANE_MASK, state.FLAGS, _condition(predicate))
+        )
+    return None
+
+
+def _is_swizzle(slot: Slot) -> bool:
+    return slot.unit in (Unit.LSU0, Unit.LSU1) and slot.name.startswith("SWZ")
+
+
+def _operation(slot: Slot) -> Operation:
+    if slot.form is None:
+        raise Refusal(f"{slot} is not an instruction that Intel's kernels use")
+    return Operation(slot.form, slot.operands, latency(slot.form))
+
+
+def _steps_of(op: Operation) -> list[Step]:
+    meaning = meaning_of(op.form)
+    if meaning is None:
+        raise Refusal(f"the meaning of {op.unit.name}.{op.form.name} is not established")
+    return list(meaning(op))
+
+
+def _swizzled_steps(op: Operation, swizzle: Slot) -> list[Step]:
+    unit, picks = access.swizzle_of(swizzle)
+    op.swizzled = state.SWIZZLED.element(unit, 16)
+    steps = _steps_of(op)
+    if op.replaced is None:
+        raise Refusal(f"how {swizzle.name} applies to {op.unit.name}.{op.form.name} is not known")
+    return [rearrangement(op.swizzled, op.replaced, op.replaced, picks), *steps]
+
+
+def _merge_constant(operations: list[Operation]) -> None:
+    """LDIL and LDIH of one register in one packet make one constant, although LDIL clears the high half."""
+    halves = {op.form.name: op for op in operations if op.form.name in ("LDIL", "LDIH") and not op.masked}
+    if len(halves) == 2 and halves["LDIL"].operands[0] == halves["LDIH"].operands[0]:
+        low, high = halves["LDIL"], halves["LDIH"]
+        low.operands = (low.operands[0], high.number(1) << 16 | low.number(1))
+        operations.remove(high)
+
+
+@lru_cache(maxsize=1 << 15)
+def steps_for(slots: tuple[Slot, ...]) -> Steps:
+    """The steps of the slots that run, each with its unit. Branches are the translator's business."""
+    operations = [_operation(slot) for slot in slots]
+    predicate = slots[-1] if slots and slots[-1].unit == Unit.PEU else None
+    mask = _lane_mask(predicate) if predicate else None
+    swizzles = {access.swizzle_of(slot)[0]: slot for slot in slots if _is_swizzle(slot)}
+    operations = [
+        op for op, slot in zip(operations, slots, strict=True) if op.unit < Unit.BRU and not _is_swizzle(slot)
+    ]
+    steps = [(Unit.PEU, mask.step)] if mask else []
+    for op in operations:
+        op.masked = mask is not None and mask.unit == op.unit
+        if predicate and predicate.name == "ANDACC":
+            op.flags_to = state.NEW_FLAGS
+    _merge_constant(operations)
+    # A load does not see a store of its own packet.
+    for op in sorted(operations, key=lambda op: op.form.name.startswith("ST")):
+        own = _swizzled_steps(op, swizzles[op.unit]) if op.unit in swizzles else _steps_of(op)
+        if op.flag_lanes and op.flags_to == state.NEW_FLAGS:
+            own.append(_and_flags(op.flag_lanes))
+        steps += [(op.unit, one) for one in own]
+    return tuple(steps)
+
+
+def _and_flags(lanes: int) -> Step:
+    flags = state.FLAGS.element(0, lanes)
+    return step(bitwise, "AND", lanes, flags, flags, state.NEW_FLAGS.element(0, lanes))
+
+
+def register_operand(slot: Slot, index: int) -> Place:
+    operand = slot.operands[index]
+    assert isinstance(operand, Reg)
+    return place_of(operand)
+
+
+def _samples(form: Form) -> Iterator[Operation]:
+    # Control register 18 is the only operand value that calls for a routine of its own.
+    for number in (0, 18):
+        operands = tuple(number if f.kind in "#s" else f.read(0) for f in form.fields)
+        for masked in (False, True):
+            yield Operation(form, operands, latency(form), masked)
+        if form.name != "CPIT":
+            return
+
+
+def every_step(chip: str) -> Iterator[Step]:
+    """A step for each routine that `steps_for` and `fork_for` can use on this chip."""
+    yield from map(_and_flags, (1, 2, 4, 8, 16))
+    for form in instruction_set(chip).forms:
+        if form.unit == Unit.PEU:
+            predicate = Slot(form.unit, form.size_class, form.value, form, (0, 0))
+            yield mask.step if (mask := _lane_mask(predicate)) else fork_for(predicate)
+        elif meaning := meaning_of(form):
+            for op in _samples(form):
+                with suppress(Refusal):
+                    yield from meaning(op)

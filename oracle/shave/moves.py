@@ -1,0 +1,226 @@
+"""What the CMU does: compares, copies, conversions and shuffles. The LSUs can copy too."""
+
+from __future__ import annotations
+
+from blobkit.oracle.shave import state
+from blobkit.oracle.shave.codegen import Function, Operand
+from blobkit.oracle.shave.ir import I32, U8, U32, Type
+from blobkit.oracle.shave.operations import (
+    Operation,
+    Pick,
+    Refusal,
+    bit_fields,
+    bitwise,
+    compared,
+    converted,
+    copy,
+    means,
+    permuted,
+    rearrangement,
+)
+from blobkit.oracle.shave.state import Place
+from blobkit.oracle.shave.steps import Constant, Kind, Result, Step, routine, step
+
+_FLAGS_CONTROL = 18  # the control register that holds the flags of lanes 0 to 7
+
+
+def compare(f: Function, type: Type, flags: Operand, a: Operand, b: Operand) -> None:
+    flags.set(compared(a.get(type), b.get(type)))
+
+
+@means(r"CMU\.(CMII|CMVV|CMZ)\..*")
+def _compare(op: Operation) -> list[Step]:
+    type = op.type()
+    other = Constant(0, type.size) if op.verb == "CMZ" else op.place(1)
+    return [step(compare, type, op.flags(type.lanes), op.first_source(0), other)]
+
+
+@means(r"CMU\.CMPI")
+def _compare_immediate(op: Operation) -> list[Step]:
+    signed = (op.number(1) ^ 0x8000) - 0x8000
+    return [step(compare, I32, op.flags(1), op.place(0), Constant.of_lanes([signed], 4))]
+
+
+def probe_control(f: Function, kind: str, flags: Operand, bits: Operand, control: Operand) -> None:
+    if kind == "BITN":  # some bit is clear: every flag, so that ANDACC changes nothing
+        flags.set(f.constant(U8, 15).where((bits.get(U32) & ~control.get(U32)).differs(0), 0))
+    else:
+        flags.set(compared(bits.get(U32) & control.get(U32), 0))
+
+
+@means(r"CMU\.CMTI\.(BITN|C16)")
+def _probe_control(op: Operation) -> list[Step]:
+    control = state.CONTROLS.element(op.number(1), 4)
+    return [step(probe_control, op.words[1], op.flags(1), op.place(0), control)]
+
+
+@means(r"CMU\.CPTI")
+def _read_control(op: Operation) -> list[Step]:
+    return [step(copy, 4, op.result(), state.CONTROLS.element(op.number(1), 4))]
+
+
+def unpack_flags(f: Function, flags: Operand, source: Operand) -> None:
+    flags.set((source.get(U32).splat(8) >> f.constants(U32, range(0, 32, 4)) & 15).to(U8))
+
+
+@means(r"CMU\.CPIT")
+def _write_control(op: Operation) -> list[Step]:
+    steps = [step(copy, 4, state.CONTROLS.element(op.number(0), 4), op.place(1))]
+    if op.number(0) == _FLAGS_CONTROL:
+        steps.append(step(unpack_flags, op.flags(8), op.place(1)))
+    return steps
+
+
+def extreme(f: Function, verb: str, type: Type, target: Operand, flags: Operand, *sources: Operand) -> None:
+    a, b = (source.get(type) for source in sources)
+    first = a >= b if verb == "MAX" else a <= b
+    flags.set(compared(a, b))
+    target.set(a.where(first | b.is_nan() if type.is_float else first, b))
+
+
+@means(r"CMU\.(MIN|MAX)\..*")
+def _extreme(op: Operation) -> list[Step]:
+    type = op.type()
+    return [step(extreme, op.verb, type, op.result(), op.flags(type.lanes), op.first_source(1), op.place(2))]
+
+
+def clamp(f: Function, type: Type, target: Operand, value: Operand, low: Operand, high: Operand) -> None:
+    target.set(value.get(type).at_least(low.get(type)).at_most(high.get(type)))
+
+
+@means(r"CMU\.CLAMP(0|AB)\..*")
+def _clamp(op: Operation) -> list[Step]:
+    type = op.type()
+    bounded = (op.place(1), Constant(0, type.size)) if op.verb == "CLAMP0" else (op.place(0), op.place(1))
+    return [step(clamp, type, op.result(), *bounded, op.place(2))]
+
+
+@means(r"(CMU|LSU.)\.CP\.\d+")
+def _copy(op: Operation) -> list[Step]:
+    size = int(op.words[1]) // 8
+    return [step(copy, size, op.result(0, size), op.place(1, size))]
+
+
+@means(r"CMU\.CPZV")
+def _clear(op: Operation) -> list[Step]:
+    places = [op.place(0).element(index, 16) for index in range(op.number(1) + 1)]
+    if places[-1].end > state.VECTORS.end:
+        raise Refusal("it names registers past the last one")
+    return [step(copy, 16, op.result_at(place), Constant(0, 16)) for place in places]
+
+
+def convert(
+    f: Function, source_type: Type, lane: Type, copies: int, target: Operand, source: Operand
+) -> None:
+    target.set(converted(source.get(source_type), lane).splat(copies))
+
+
+@means(r"CMU\.(CV\d|SPLAT)\..*")
+def _convert(op: Operation) -> list[Step]:
+    splat = op.verb == "SPLAT"
+    source, target = (Type.named(name).times(1 if splat else int(op.verb[2:])) for name in op.words[1:])
+    copies = 16 // target.size if splat else 1
+    result = op.result(0, target.size * copies)
+    return [step(convert, source, target, copies, result, op.place(1, source.size))]
+
+
+def read_indexed(f: Function, type: Type, span: int, size: int, target: Operand, *sources: Operand) -> None:
+    table, index = sources
+    distance = index.get(U32) * type.size & span - 1
+    target.set(f.load(type, table.pointer(span), distance).to(Type("U", 8 * size)))
+
+
+def write_indexed(f: Function, size: int, span: int, table: Operand, value: Operand, index: Operand) -> None:
+    element, distance = value.get(Type.raw(size)), index.get(U32) * size & span - 1
+    f.store(element, table.pointer(span), distance)
+
+
+def _indexed_result(op: Operation, table: Place, size: int, index: Place) -> Result:
+    if op.masked:
+        raise Refusal("how a lane predicate applies to an indexed write is not known")
+    landing = routine(write_indexed, (size, table.size, Kind.PLACE, Kind.PLACE, Kind.PLACE))
+    return Result(table, op.latency, size, landing, index)
+
+
+@means(r"CMU\.CPX\.32")
+def _copy_indexed(op: Operation) -> list[Step]:
+    target, source = op.place(0), op.place(1)
+    result = op.result() if target.size == 4 else _indexed_result(op, target, 4, op.place(3))
+    return [step(read_indexed, U32, source.size, 4, result, source, op.place(2))]
+
+
+@means(r"CMU\.LUT\..*")
+def _read_table(op: Operation) -> list[Step]:
+    type = Type.named(op.words[1])
+    return [step(read_indexed, type, state.VECTORS.size, 4, op.result(), state.VECTORS, op.place(1))]
+
+
+@means(r"CMU\.LUTW\..*")
+def _write_table(op: Operation) -> list[Step]:
+    size = Type.named(op.words[1]).size
+    return [step(copy, size, _indexed_result(op, state.VECTORS, size, op.place(1)), op.place(0, size))]
+
+
+def align(f: Function, target: Operand, low: Operand, high: Operand, start: Operand) -> None:
+    type = U8.times(16)
+    picks = (start.get(U8) & 15).splat(16) + f.constants(U8, range(16))
+    target.set(permuted(low.get(type), picks).where(picks < 16, permuted(high.get(type), picks)))
+
+
+@means(r"CMU\.ALIGNVEC")
+def _align(op: Operation) -> list[Step]:
+    return [step(align, op.result(), op.first_source(1), op.place(2), op.source(3))]
+
+
+@means(r"CMU\.VSZM\.(BYTE|WORD)")
+def _pick_four(op: Operation) -> list[Step]:
+    codes = bit_fields(op.number(2), 4, 3)
+    if {2, 3} & set(codes):
+        raise Refusal("the meaning of picks 2 and 3 is not known")
+    lanes = op.place(0).size if op.words[1] == "BYTE" else 4
+    picks = [
+        Pick(group + code - 4) if code >= 4 else Pick(keep=code == 1)
+        for group in range(0, lanes, 4)
+        for code in codes
+    ]
+    return [rearrangement(op.result(), op.place(1), op.place(0), picks)]
+
+
+@means(r"CMU\.VSIGNF\..*")
+def _flip_signs(op: Operation) -> list[Step]:
+    type = op.type()
+    signs = (bit << type.bits - 1 for bit in bit_fields(op.number(2), type.lanes, 1))
+    return [
+        step(bitwise, "XOR", type.size, op.result(), op.place(1), Constant.of_lanes(signs, type.bits // 8))
+    ]
+
+
+def spread_bits(f: Function, target: Operand, source: Operand, weights: Operand) -> None:
+    type = U8.times(16)
+    picks = weights.get(type)
+    tested = source.get(U32).splat(16) >> picks.to(U32) & 1
+    target.set(f.constant(type, 255).where(tested.differs(0), 0))
+
+
+@means(r"CMU\.CMASK")
+def _spread_bits(op: Operation) -> list[Step]:
+    if op.number(2) > 2:
+        raise Refusal("the meaning of lane size 3 is not known")
+    weights = Constant.of_lanes(byte // (4 >> op.number(2)) for byte in range(16))
+    return [step(spread_bits, op.result(), op.place(1), weights)]
+
+
+def interleave(f: Function, verb: str, type: Type, first: Operand, second: Operand, *pair: Operand) -> None:
+    a, b = (source.get(type) for source in pair)
+    lanes = type.lanes
+    if verb == "VDILV":
+        picks = [*range(1, 2 * lanes, 2), *range(0, 2 * lanes, 2)]
+    else:
+        picks = [lane // 2 + lanes * (1 - lane % 2) for lane in range(2 * lanes)]
+    first.set(a.shuffled(picks[:lanes], b))
+    second.set(a.shuffled(picks[lanes:], b))
+
+
+@means(r"CMU\.VD?ILV\..*")
+def _interleave(op: Operation) -> list[Step]:
+    return [step(interleave, op.verb, op.type(), op.result(0), op.result(1), op.place(2), op.place(3))]

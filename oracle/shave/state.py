@@ -1,0 +1,100 @@
+"""The layout of the buffer that holds a core's state, shared by Python and the native code."""
+
+from __future__ import annotations
+
+import struct
+from enum import IntEnum
+from typing import NamedTuple
+
+from blobkit.formats.shave.forms import Reg
+
+
+class Place(NamedTuple):
+    """Bytes of the state buffer."""
+
+    offset: int
+    size: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+    @property
+    def bytes_mask(self) -> int:
+        return (1 << self.size) - 1 << self.offset
+
+    def element(self, index: int, size: int) -> Place:
+        return Place(self.offset + index * size, size)
+
+
+def _after(previous: Place, size: int) -> Place:
+    alignment = min(size, 16)
+    return Place(-(-previous.end // alignment) * alignment, size)
+
+
+LATCH_BYTES = 32  # a result in flight, then the lane mask or index that it will land with
+CARRIED_LATCHES = 128  # these hold results from one block to the next
+LOCAL_LATCHES = 384
+MAX_WINDOWS = 64
+
+# A window is a range of addresses that the kernel may use: start, size, the host address of its
+# first byte, and the host address of the map of its written bytes.
+WINDOW = struct.Struct("<4Q")
+WINDOW_START, WINDOW_SIZE, WINDOW_HOST, WINDOW_WRITTEN = range(0, WINDOW.size, 8)
+
+# What a kernel finds holding junk.
+SCALARS = Place(0, 32 * 4)
+VECTORS = _after(SCALARS, 32 * 16)
+ACCUMULATORS = _after(VECTORS, 4 * 16)  # the VAU's two, then the SAU's
+FLAGS = _after(ACCUMULATORS, 16)  # a byte for each lane
+IAU_RESULT = _after(FLAGS, 4)
+JUNK_BYTES = IAU_RESULT.end
+
+CARRY = _after(IAU_RESULT, 4)
+CONTROLS = _after(CARRY, 32 * 4)
+REPEATS_LEFT = _after(CONTROLS, 4)
+LOOPS_LEFT = _after(REPEATS_LEFT, 4)
+TARGET = _after(LOOPS_LEFT, 4)
+JUMP_TARGETS = _after(TARGET, 16 * 4)  # of the branches in flight, oldest first
+
+# Between Python and the native code.
+FUEL = _after(JUMP_TARGETS, 8)  # cycles until Python wants control back
+BLOCK_TABLE = _after(FUEL, 8)
+TEXT_BYTES = _after(BLOCK_TABLE, 8)
+WINDOW_FINDER = _after(TEXT_BYTES, 8)
+REGIONS = _after(WINDOW_FINDER, 8)  # windows on all mapped memory
+STOP = _after(REGIONS, 24)  # three words about why the native code returned
+STRAY_READ = _after(STOP, 24)  # site, address and size of the first read outside the call's operands
+READ_WINDOWS = _after(STRAY_READ, (MAX_WINDOWS + 1) * WINDOW.size)  # each list ends with an empty one
+WRITE_WINDOWS = _after(READ_WINDOWS, READ_WINDOWS.size)
+
+CARRIED = _after(WRITE_WINDOWS, CARRIED_LATCHES * LATCH_BYTES)
+# Nothing from here on outlives a block.
+LOCAL = _after(CARRIED, LOCAL_LATCHES * LATCH_BYTES)
+LANE_MASK = _after(LOCAL, 16)
+NEW_FLAGS = _after(LANE_MASK, 16)
+SWIZZLED = _after(NEW_FLAGS, 2 * 16)
+STATE_BYTES = SWIZZLED.end
+
+EQUAL, GREATER, LESS, UNORDERED = 1, 2, 4, 8
+
+
+class Stop(IntEnum):
+    """Why the native code returned, and what it left in STOP."""
+
+    FUEL = 0  # the address of the block that is next
+    EXIT = 1  # the number of an exit that leads nowhere yet, and the jump's target if it has one
+    READ = 2  # site, address, size
+    WRITE = 3  # site, address, size
+    DIVISION = 4  # site
+
+
+def register_bytes(register: Reg) -> int:
+    return 4 if register.file == "i" else 16
+
+
+def place_of(register: Reg, size: int = 0) -> Place:
+    """The whole register, or the element of `size` bytes that it names."""
+    whole = register_bytes(register)
+    start = (SCALARS if register.file == "i" else VECTORS).offset + register.number * whole
+    return Place(start + (register.element or 0) * size, size or whole)
