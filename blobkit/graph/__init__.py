@@ -1,0 +1,27 @@
+"""Building graphs and writing them as OpenVINO IR. `models` reads files; `selection` picks nodes."""
+
+from blobkit.graph.graph import Graph
+from blobkit.graph.ops import constant, custom, factory, input, op
+from blobkit.graph.opset import OPERATIONS
+from blobkit.graph.serialize import SerializedIR, serialize_ir
+from blobkit.graph.tensor import NUMPY_TYPES, CustomOp, DType, Node, Scope, Shape, Tensor, TensorSpec
+
+__all__ = [
+    "NUMPY_TYPES",
+    "OPERATIONS",
+    "CustomOp",
+    "DType",
+    "Graph",
+    "Node",
+    "Scope",
+    "SerializedIR",
+    "Shape",
+    "Tensor",
+    "TensorSpec",
+    "constant",
+    "custom",
+    "factory",
+    "input",
+    "op",
+    "serialize_ir",
+]
