@@ -1,0 +1,200 @@
+"""Running a host build under wasmtime, with the call's tensors at the addresses that they have on the NPU."""
+
+from __future__ import annotations
+
+import atexit
+import weakref
+from collections.abc import Sequence
+from enum import IntEnum
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from blobkit._base.clang import ENTRY_POINT
+from blobkit._base.errors import CompileError, InputError, KernelFault, ToolError, UnsupportedError
+from blobkit.oracle.call import Call, Outcome
+from blobkit.oracle.memory import Bytes, Memory
+
+if TYPE_CHECKING:
+    import wasmtime
+
+DEFAULT_BUDGET = 4_000_000_000  # WebAssembly instructions, checks included: a second or two
+_PAGE_BYTES = 0x10000
+_ROW_BYTES = 16  # guard.c's table is rows of four words: the fault and the count, then a row for each span
+_TRAP_CAUSES = {
+    "UNREACHABLE": "reached a trap, or code that C leaves undefined",
+    "STACK_OVERFLOW": "overflowed its stack",
+    "MEMORY_OUT_OF_BOUNDS": "overflowed its stack, or gave a library function a bad pointer",
+    "INTEGER_DIVISION_BY_ZERO": "divided an integer by zero",
+    "INTEGER_OVERFLOW": "overflowed in an integer division",
+    "BAD_SIGNATURE": "called a function through a pointer of another type",
+    "INDIRECT_CALL_TO_NULL": "called a null function pointer",
+    "TABLE_OUT_OF_BOUNDS": "called a pointer that is not a function",
+}
+
+
+class _Fault(IntEnum):
+    """As in guard.c."""
+
+    NONE = 0
+    STRAY_READ = 1
+    STRAY_WRITE = 2
+    FAILED_ASSERTION = 3
+
+
+class _Stop(NamedTuple):
+    """Why a run ended early."""
+
+    trap: str
+    fault: int
+    where: int
+    size: int
+
+
+@cache
+def _engine() -> wasmtime.Engine:
+    import wasmtime
+
+    config = wasmtime.Config()
+    config.consume_fuel = True
+    config.parallel_compilation = False  # its thread pool would not survive a fork
+    engine = wasmtime.Engine(config)
+    atexit.register(engine.close)  # wasmtime's destructors fail once the interpreter has begun to shut down
+    return engine
+
+
+class HostKernel:
+    """A compiled kernel. Each run gets a new sandbox, which imports nothing: no files, clock or network."""
+
+    def __init__(self, module: bytes) -> None:
+        import wasmtime
+
+        self._module = wasmtime.Module(_engine(), module)
+        weakref.finalize(self, self._module.close)
+        if needs := sorted(str(entry.name) for entry in self._module.imports):
+            raise CompileError(
+                f"the kernel needs an operating system ({', '.join(needs)})",
+                "A kernel has no files and no console. Remove calls such as printf.",
+            )
+        entry = next(export.type for export in self._module.exports if export.name == ENTRY_POINT)
+        parameters = [str(kind) for kind in entry.params] if isinstance(entry, wasmtime.FuncType) else None
+        if parameters not in ([], ["i32"]):
+            raise CompileError(f"{ENTRY_POINT} has the wrong type", f"Write void {ENTRY_POINT}(unsigned).")
+        self._takes_argument = bool(parameters)
+
+    def run(self, memory: Memory, call: Call, budget: int = DEFAULT_BUDGET) -> Outcome:
+        """Run one call and store its outputs in `memory`, which a KernelFault leaves as it was."""
+        if not 0 < budget < 1 << 63:
+            raise InputError(f"the budget is {budget:,}", "Give a positive count below 2**63.")
+        readable, warnings = list(call.inputs), []
+        while isinstance(result := self._attempt(memory, call, readable, budget), _Stop):
+            region = memory.find(result.where) if result.fault == _Fault.STRAY_READ else None
+            if region is None:
+                raise _describe(result, call, budget)
+            # Reading past a tensor does no harm on the NPU, so start again with all that lies around it.
+            warnings.append(f"the host build {_access('read', result, call)}")
+            readable.append(range(region.address, region.end))
+        return Outcome(None, result, tuple(warnings))
+
+    def _attempt(
+        self, memory: Memory, call: Call, readable: Sequence[range], budget: int
+    ) -> tuple[np.typing.NDArray[np.bool_], ...] | _Stop:
+        import wasmtime
+
+        with wasmtime.Store(_engine()) as store:
+            store.set_fuel(budget)
+            exports = wasmtime.Instance(store, self._module, []).exports(store)
+            entry, linear, heap = exports[ENTRY_POINT], exports["memory"], exports["__heap_base"]
+            assert isinstance(entry, wasmtime.Func) and isinstance(linear, wasmtime.Memory)
+            assert isinstance(heap, wasmtime.Global)
+            layout = _Layout(heap.value(store), call, readable)
+            try:
+                linear.grow(store, max(0, layout.end // _PAGE_BYTES + 1 - linear.size(store)))
+            except wasmtime.WasmtimeError:
+                raise ToolError(
+                    f"the host build cannot reserve {layout.end >> 20:,} MB of address space",
+                    "Raise the limit on virtual memory, or enlarge the paging file.",
+                ) from None
+            space = np.frombuffer(linear.get_buffer_ptr(store), np.uint8)
+            layout.fill(space, memory)
+            try:
+                entry(store, *[_signed(call.parameters.start)] * self._takes_argument)
+            except wasmtime.Trap as trap:
+                return _Stop(trap.trap_code.name if trap.trap_code else "", *layout.fault(space))
+            for output in filter(None, call.outputs):
+                memory.view(output.start, len(output))[:] = space[output.start : output.stop]
+            return tuple(space[flags.start : flags.stop].astype(np.bool_) for flags in layout.flags)
+
+
+class _Layout:
+    """Where guard.c's table and the flags of the outputs go, and what the table says."""
+
+    def __init__(self, table: int, call: Call, readable: Sequence[range]) -> None:
+        self._table = table
+        self._spans = [*call.outputs, call.parameters, *readable]
+        self.flags = []
+        free = table + _ROW_BYTES * (1 + len(self._spans))
+        for output in call.outputs:
+            self.flags.append(range(free, free + len(output)))
+            free += len(output)
+        if (lowest := min(span.start for span in self._spans if span)) < free:
+            raise UnsupportedError(
+                f"the call uses address {lowest:#x}, and the host build needs all below {free:#x} for itself",
+                "Place the tensors where the NPU does, in CMX or DDR.",
+            )
+        self.end = max(span.stop for span in self._spans)
+
+    def fill(self, space: Bytes, memory: Memory) -> None:
+        rows = [(_Fault.NONE.value, 0, 0, len(self._spans))]
+        for index, span in enumerate(self._spans):
+            flags = self.flags[index].start if index < len(self.flags) else 0
+            rows.append((span.start, len(span), index <= len(self.flags), flags))
+            if span:
+                space[span.start : span.stop] = memory.view(span.start, len(span))
+        space[self._table :][: _ROW_BYTES * len(rows)] = np.array(rows, "<u4").view(np.uint8).ravel()
+
+    def fault(self, space: Bytes) -> list[int]:
+        return [int(word) for word in space[self._table :][:_ROW_BYTES].view("<u4")[:3]]
+
+
+def _signed(address: int) -> int:
+    return address - (address >> 31 << 32)
+
+
+def _describe(stop: _Stop, call: Call, budget: int) -> KernelFault:
+    if stop.fault == _Fault.STRAY_WRITE:
+        cause = _access("wrote", stop, call)
+        advice = "A kernel may write only its outputs, its parameters and its stack. Globals are read-only."
+    elif stop.fault == _Fault.STRAY_READ:
+        cause, advice = f"{_access('read', stop, call)}; that is unmapped", "Check the kernel's indices."
+    elif stop.fault == _Fault.FAILED_ASSERTION:
+        cause, advice = f"failed the assertion on line {stop.where}", ""
+    elif stop.trap == "OUT_OF_FUEL":
+        cause = f"did not return within {budget:,} instructions"
+        advice = "Look for an endless loop, or raise the budget."
+    else:
+        cause, advice = _TRAP_CAUSES.get(stop.trap, "trapped"), "The emulator can name the line."
+    return KernelFault(f"the host build {cause}", advice)
+
+
+def _access(verb: str, stop: _Stop, call: Call) -> str:
+    """The access, and where it lies relative to the nearest tensor."""
+    text = f"{verb} {stop.size:,} byte{'s' * (stop.size != 1)} at {stop.where:#x}"
+    named = [(f"output {index}", span) for index, span in enumerate(call.outputs)]
+    named += [(f"input {index}", span) for index, span in enumerate(call.inputs)]
+    named.append(("the parameters", call.parameters))
+
+    def distance(span: range) -> int:
+        return max(span.start - stop.where, stop.where + 1 - span.stop, 0)
+
+    name, span = min(named, key=lambda entry: distance(entry[1]))
+    if stop.where < _PAGE_BYTES:
+        return f"{text}, through a null pointer or because it overflowed its stack"
+    if distance(span) > _PAGE_BYTES:
+        return f"{text}, far from every tensor"
+    if stop.where < span.start:
+        return f"{text}, {span.start - stop.where:,} bytes before {name}"
+    if stop.where >= span.stop:
+        return f"{text}, {stop.where - span.stop:,} bytes past the end of {name}"
+    return f"{text}, at byte {stop.where - span.start:,} of {name}"
