@@ -13,27 +13,29 @@ from blobkit.formats.shave.forms import Form
 BRANCH_DELAY_CYCLES = 6
 
 # The first pattern that matches UNIT.NAME gives its latency; everything else takes one cycle.
-_LATENCIES = (
-    (r"LSU.\.LDI[LH]", 1),
-    (r"LSU.\.LD.*", 7),  # the high half of a 128-bit load lands one cycle later
-    (r"IAU\.(MUL|LMULL|LMULH)", 2),
-    (r"SAU\.DIV\.F16", 8),
-    (r"SAU\.DIV\.F32", 12),
-    (r"SAU\.DIV\..32", 14),
-    (r"SAU\.MOD\..32", 15),
-    (r"SAU\.DIV\..16", 8),
-    (r"SAU\.MOD\..16", 9),
-    (r".AU\.(SQT|RCP|RQT|SIN|COS|LOG2?|EXP2?|SIGM|TANH|SUMX\.F..|MAC.W\.F..)", 5),
-    (r".AU\.MAC.W\..*", 4),
-    (r"[SV]AU\.(MUL\..*|ACC.W\..*|(ADD|SUB|ADIFF)\.F..)", 3),
-    (r"[SV]AU\.(ADD|SUB|SHL|SHR|FRAC)\..*", 2),
-    (r"CMU\.(MIN|MAX|CLAMP0|CLAMPAB|LUTW?)\..*", 2),
-    (r"CMU\.(CV.|SPLAT)\.(F\d+\.[IU]\d+|[IU]\d+\.F\d+)", 2),
-)
+_LATENCIES = {
+    "3720": (
+        (r"LSU.\.LDI[LH]", 1),
+        (r"LSU.\.LD.*", 7),  # the high half of a 128-bit load lands one cycle later
+        (r"IAU\.(MUL|LMULL|LMULH)", 2),
+        (r"SAU\.DIV\.F16", 8),
+        (r"SAU\.DIV\.F32", 12),
+        (r"SAU\.DIV\..32", 14),
+        (r"SAU\.MOD\..32", 15),
+        (r"SAU\.DIV\..16", 9),
+        (r"SAU\.MOD\..16", 10),
+        (r".AU\.(SQT|RCP|RQT|SIN|COS|LOG2?|EXP2?|SIGM|TANH|SUMX\.F..|MAC.W\.F..)", 5),
+        (r".AU\.MAC.W\..*", 4),
+        (r"[SV]AU\.(MUL\..*|(ADD|SUB|ADIFF|ACC.W)\.F..)", 3),
+        (r"[SV]AU\.((ADD|SUB|SHL|SHR|FRAC|ACC.W|BSR|BSF)\..*|SWZ)", 2),
+        (r"CMU\.(MIN|MAX|CLAMP0|CLAMPAB|LUTW?)\..*", 2),
+        (r"CMU\.(CV.|SPLAT)\.(F\d+\.[IU]\d+|[IU]\d+\.F\d+)", 2),
+    ),
+}
 
 
 @cache
-def latency(form: Form) -> int:
+def latency(form: Form, chip: str = "3720") -> int:
     """Cycles from issue until the form's register result can be read."""
     name = f"{form.unit.name}.{form.name}"
-    return next((cycles for pattern, cycles in _LATENCIES if re.fullmatch(pattern, name)), 1)
+    return next((cycles for pattern, cycles in _LATENCIES[chip] if re.fullmatch(pattern, name)), 1)

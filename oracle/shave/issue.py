@@ -68,10 +68,10 @@ def _is_swizzle(slot: Slot) -> bool:
     return slot.unit in (Unit.LSU0, Unit.LSU1) and slot.name.startswith("SWZ")
 
 
-def _operation(slot: Slot) -> Operation:
+def _operation(slot: Slot, chip: str) -> Operation:
     if slot.form is None:
         raise Refusal(f"{slot} is not an instruction that Intel's kernels use")
-    return Operation(slot.form, slot.operands, latency(slot.form))
+    return Operation(slot.form, slot.operands, latency(slot.form, chip))
 
 
 def _steps_of(op: Operation) -> list[Step]:
@@ -100,9 +100,9 @@ def _merge_constant(operations: list[Operation]) -> None:
 
 
 @lru_cache(maxsize=1 << 15)
-def steps_for(slots: tuple[Slot, ...]) -> Steps:
+def steps_for(slots: tuple[Slot, ...], chip: str) -> Steps:
     """The steps of the slots that run, each with its unit. Branches are the translator's business."""
-    operations = [_operation(slot) for slot in slots]
+    operations = [_operation(slot, chip) for slot in slots]
     predicate = slots[-1] if slots and slots[-1].unit == Unit.PEU else None
     mask = _lane_mask(predicate) if predicate else None
     swizzles = {access.swizzle_of(slot)[0]: slot for slot in slots if _is_swizzle(slot)}
@@ -135,12 +135,12 @@ def register_operand(slot: Slot, index: int) -> Place:
     return place_of(operand)
 
 
-def _samples(form: Form) -> Iterator[Operation]:
+def _samples(form: Form, chip: str) -> Iterator[Operation]:
     # Control register 18 is the only operand value that calls for a routine of its own.
     for number in (0, 18):
         operands = tuple(number if f.kind in "#s" else f.read(0) for f in form.fields)
         for masked in (False, True):
-            yield Operation(form, operands, latency(form), masked)
+            yield Operation(form, operands, latency(form, chip), masked)
         if form.name != "CPIT":
             return
 
@@ -153,6 +153,6 @@ def every_step(chip: str) -> Iterator[Step]:
             predicate = Slot(form.unit, form.size_class, form.value, form, (0, 0))
             yield mask.step if (mask := _lane_mask(predicate)) else fork_for(predicate)
         elif meaning := meaning_of(form):
-            for op in _samples(form):
+            for op in _samples(form, chip):
                 with suppress(Refusal):
                     yield from meaning(op)

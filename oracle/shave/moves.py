@@ -81,7 +81,10 @@ def extreme(f: Function, verb: str, type: Type, target: Operand, flags: Operand,
 @means(r"CMU\.(MIN|MAX)\..*")
 def _extreme(op: Operation) -> list[Step]:
     type = op.type()
-    return [step(extreme, op.verb, type, op.result(), op.flags(type.lanes), op.first_source(1), op.place(2))]
+    if op.flags_to != state.FLAGS:
+        raise Refusal(f"how ANDACC applies to {op.verb} is not known")
+    flags = Result(op.flags(type.lanes), op.latency, type.lanes)  # these land with the result
+    return [step(extreme, op.verb, type, op.result(), flags, op.first_source(1), op.place(2))]
 
 
 def clamp(f: Function, type: Type, target: Operand, value: Operand, low: Operand, high: Operand) -> None:

@@ -87,7 +87,7 @@ class Operation:
         return Result(place, self.latency + delay, place.size, landing, mask)
 
     def flags(self, lanes: int) -> Place:
-        """Where its flags go. They need no latch: the predicates of a packet are read first."""
+        """Where its flags go. A compare's need no latch: the predicate of a packet is read first."""
         self.flag_lanes = lanes
         return self.flags_to.element(0, lanes)
 

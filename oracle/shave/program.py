@@ -110,7 +110,7 @@ class Program:
                 f"the kernel's code runs in more than {MAX_BLOCKS:,} different pipeline states",
                 "Use fewer predicated packets while results are in flight.",
             )
-        translation = Translator(context, self.packet, self.library).translate()
+        translation = Translator(context, self._isa.chip, self.packet, self.library).translate()
         words, stubs = translation.words, {}
         for number, exit in enumerate(translation.exits, start=len(self.exits)):
             if exit.link is None:

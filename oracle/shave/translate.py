@@ -109,8 +109,10 @@ def site_of(offset: int, unit: Unit) -> int:
 class Translator:
     """Translates one block. The last two words of a computed exit are left for the caller to fill."""
 
-    def __init__(self, context: Context, fetch: Callable[[int], Packet], addresses: Mapping[Routine, int]):
-        self._fetch, self._addresses = fetch, addresses
+    def __init__(
+        self, context: Context, chip: str, fetch: Callable[[int], Packet], addresses: Mapping[Routine, int]
+    ) -> None:
+        self._chip, self._fetch, self._addresses = chip, fetch, addresses
         self._block = Translation([])
         self._words = self._block.words
         self._offset, self._loop, self._repeating = context.offset, context.loop, context.repeating
@@ -170,8 +172,8 @@ class Translator:
     def _issue(self, packet: Packet, slots: tuple[Slot, ...], flow: Slot | None) -> bool:
         units = 0
         if packet.slots:
-            steps = steps_for(slots)
-            self._scoreboard = self._scoreboard.issue(packet, self._holds)
+            steps = steps_for(slots, self._chip)
+            self._scoreboard = self._scoreboard.issue(packet, self._holds, self._chip)
             if flow:
                 self._start_flow(packet, flow)
             for unit, one in steps:
