@@ -1,0 +1,313 @@
+"""Instruction selection: one function from SSA form to machine code on virtual registers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from blobkit.patches.cc import ir, machine, memory, scalars, shapes, vectors
+from blobkit.patches.cc.builder import Builder, Logic, Piece, StackAddress, negate
+from blobkit.patches.cc.flow import Flow
+from blobkit.patches.cc.ir import Aggregate, Block, Const, Function, Inst, Symbol, Type, Value, made_by
+from blobkit.patches.cc.machine import Access, Instr, MachineBlock, MachineFunction, Register, op
+from blobkit.patches.cc.memory import Place
+from blobkit.patches.cc.shapes import files_of
+from blobkit.patches.cc.target import VECTOR_BYTES
+
+Pieces = list[Piece]
+_REGISTER_TYPES = {"i": ir.I32, "v": ir.vector(ir.I32, 4)}
+
+
+def select_instructions(function: Function, pool: Callable[[bytes], Symbol], hoist: bool) -> MachineFunction:
+    """`pool` gives the address of a constant. With `hoist`, what a loop does not change is computed before it."""
+    return _Selector(function, pool).run(hoist)
+
+
+def _in_registers(files: str, available: dict[str, tuple[Register, ...]]) -> list[Register | None]:
+    """The calling convention's register for each piece, or None once they run out."""
+    pending = {file: iter(registers) for file, registers in available.items()}
+    return [next(pending[file], None) for file in files]
+
+
+def _split_address(address: Value) -> tuple[Value, int]:
+    offset = 0
+    while (inst := made_by(address, "add")) and isinstance(inst.args[1], Const):
+        address, offset = inst.args[0], ir.signed(offset + inst.args[1].bits)
+    return address, offset
+
+
+class _Selector:
+    def __init__(self, function: Function, pool: Callable[[bytes], Symbol]) -> None:
+        self.function = function
+        self.flow = Flow(function.blocks[0])
+        self.blocks = {block: MachineBlock(hints=block.hints) for block in self.flow.order}
+        self.fixed_allocas = {
+            inst
+            for block in function.blocks
+            for inst in block.insts
+            if inst.op == "alloca" and isinstance(inst.args[0], Const)
+            if block is function.blocks[0] or "fixed" in inst.flags
+        }
+        grows = any(
+            inst.op == "alloca" and inst not in self.fixed_allocas for inst in function.instructions()
+        )
+        self.result = MachineFunction(
+            function.name, list(self.blocks.values()), function.where, grows_stack=grows
+        )
+        self.b = Builder(self.result, pool)
+        self.values: dict[Inst, Pieces] = {}
+        self.phi_inputs: dict[Inst, list[Register]] = {}
+        self.variadic_arguments: Pieces = []
+        self.current = function.blocks[0]
+
+    def run(self, hoist: bool) -> MachineFunction:
+        b = self.b
+        b.block, b.where = self.result.blocks[0], self.function.where
+        self._receive_arguments()
+        for self.current in self.flow.order:
+            b.block = self.blocks[self.current]
+            b.preheader = self._preheader() if hoist else None
+            for inst in self.current.insts:
+                b.where = inst.where or b.where
+                handler = _HANDLERS.get(inst.op, _Selector._arithmetic)
+                self.values[inst] = handler(self, inst) or []
+        self.result.blocks = Flow(self.result.blocks[0]).order
+        return self.result
+
+    def _preheader(self) -> MachineBlock | None:
+        loop = self.flow.loop_of.get(self.current)
+        if not loop or loop.children or len(entrances := self.flow.entrances(loop)) != 1:
+            return None
+        calls = any(inst.op == "call" for block in loop.blocks for inst in block.insts)
+        return None if calls else self.blocks[entrances[0]]
+
+    def pieces(self, value: Value) -> Pieces:
+        if isinstance(value, Inst):
+            return self.values[value]
+        if isinstance(value, Aggregate):
+            return shapes.pack(self.b, value.type, [self.pieces(element) for element in value.elements])
+        if isinstance(value, Symbol):
+            return [value]
+        return (
+            [None] * len(files_of(value.type)) if value.undefined else shapes.constant(value.type, value.bits)
+        )
+
+    def plain_pieces(self, value: Value) -> Pieces:
+        return shapes.without_mask(self.b, value.type, self.pieces(value))
+
+    def _members(self, value: Value) -> list[Pieces]:
+        return shapes.split(self.b, value.type, self.pieces(value))
+
+    def _arithmetic(self, inst: Inst) -> Pieces:
+        args = [self.pieces(arg) for arg in inst.args]
+        if inst.type.kind == "vector":
+            return vectors.lower(self.b, inst, args)
+        if inst.op == "select" and inst.type.members:
+            triples = zip(args[1], args[2], files_of(inst.type), strict=True)
+            return [self.b.select(self.b.condition(args[0][0]), *triple) for triple in triples]
+        if not args or inst.type == ir.VOID or inst.args[0].type.members:
+            raise scalars.unsupported(inst)
+        return scalars.lower(self.b, inst, inst.args[0].type, args)
+
+    def _bitcast(self, inst: Inst) -> Pieces:
+        return shapes.bitcast(self.b, self.pieces(inst.args[0]), inst.args[0].type, inst.type)
+
+    def _build(self, inst: Inst) -> Pieces:
+        return shapes.pack(self.b, inst.type, [self.pieces(arg) for arg in inst.args])
+
+    def _shuffle(self, inst: Inst) -> Pieces:
+        lanes = self._members(inst.args[0]) + self._members(inst.args[1])
+        return shapes.pack(self.b, inst.type, [lanes[index] for index in inst.detail])
+
+    def _path(self, inst: Inst) -> Sequence[int]:
+        index = inst.args[-1]
+        if inst.op.endswith("element") and isinstance(index, Const):
+            return [index.bits % inst.args[0].type.length]
+        return tuple(inst.detail)
+
+    def _extract(self, inst: Inst) -> Pieces:
+        type_, pieces = inst.args[0].type, self.pieces(inst.args[0])
+        for index in self._path(inst):
+            type_, pieces = type_.member(index), shapes.split(self.b, type_, pieces)[index]
+        return pieces
+
+    def _insert(self, inst: Inst) -> Pieces:
+        def replaced(type_: Type, pieces: Pieces, path: Sequence[int]) -> Pieces:
+            if not path:
+                return self.plain_pieces(inst.args[1])
+            members = shapes.split(self.b, type_, pieces)
+            members[path[0]] = replaced(type_.member(path[0]), members[path[0]], path[1:])
+            return shapes.pack(self.b, type_, members)
+
+        return replaced(inst.type, self.pieces(inst.args[0]), self._path(inst))
+
+    def _place(self, inst: Inst, address: Value) -> Place:
+        base, offset = _split_address(address)
+        root = base
+        while (step := made_by(root, "add")) and "pointer" in step.flags:
+            root = step.args[0]
+        access: Access | None = Access(False, base, offset, 0, made_by(root, "alloca"))
+        if "volatile" in inst.flags:
+            access = machine.BARRIER
+        elif isinstance(root, Symbol):
+            access = None
+        return Place(self.pieces(base)[0], offset, access)
+
+    def _load(self, inst: Inst) -> Pieces:
+        return memory.load(self.b, self._place(inst, inst.args[0]), inst.type)
+
+    def _store(self, inst: Inst) -> None:
+        value, address = inst.args
+        memory.store(self.b, self._place(inst, address), value.type, self.pieces(value))
+
+    def _alloca(self, inst: Inst) -> Pieces:
+        b, size, alignment = self.b, inst.args[0], max(inst.detail, 4)
+        if inst not in self.fixed_allocas:
+            top = b.alu("SUB", self._read_stack_pointer(inst)[0], self.pieces(size)[0])
+            address = b.alu("AND", top, -max(alignment, machine.STACK_ALIGNMENT))
+            self._set_stack_pointer(address)
+            return [address]
+        assert isinstance(size, Const)
+        if alignment <= machine.STACK_ALIGNMENT:
+            return [StackAddress(self.result.reserve(size.bits, alignment))]
+        slack = alignment - machine.STACK_ALIGNMENT
+        return [b.alu("AND", StackAddress(self.result.reserve(size.bits + slack) + slack), -alignment)]
+
+    def _read_stack_pointer(self, inst: Inst) -> Pieces:
+        return [self._receive(machine.STACK)]
+
+    def _restore_stack_pointer(self, inst: Inst) -> None:
+        self._set_stack_pointer(self.pieces(inst.args[0])[0])
+
+    def _set_stack_pointer(self, address: Piece) -> None:
+        self.b.emit(Instr(machine.copy(machine.STACK, self.b.register(address)).ops, access=machine.BARRIER))
+
+    def _receive(self, fixed: Register) -> Register:
+        register = self.b.new(fixed.file)
+        self.b.emit(machine.copy(register, fixed))
+        return register
+
+    def _receive_arguments(self) -> None:
+        files = "".join(files_of(parameter.type) for parameter in self.function.parameters)
+        homes = _in_registers(files, machine.ARGUMENTS)
+        pieces: Pieces = [home and self._receive(home) for home in homes]
+        if self.function.variadic:
+            self.variadic_arguments = [self._receive(machine.VARIADIC_ARGUMENTS)]
+        if None in homes:
+            place = Place(self._receive(machine.EXTRA_ARGUMENTS), 0, Access(False))
+            for index in (index for index, home in enumerate(homes) if home is None):
+                pieces[index] = memory.load(self.b, place, _REGISTER_TYPES[files[index]])[0]
+                place = place.after(4 if files[index] == "i" else VECTOR_BYTES)
+        rest = iter(pieces)
+        for parameter in self.function.parameters:
+            self.values[parameter] = [next(rest) for _ in files_of(parameter.type)]
+
+    def _pass_in_memory(self, values: Sequence[tuple[Type, Pieces]], aligned: bool) -> StackAddress:
+        start = self.result.reserve(0)
+        for type_, pieces in values:
+            offset = self.result.reserve(ir.size_of(type_), max(ir.alignment_of(type_) * aligned, 4))
+            memory.store(self.b, Place(StackAddress(offset), 0, machine.BARRIER), type_, pieces)
+        return StackAddress(start)
+
+    def _call(self, inst: Inst) -> Pieces:
+        b, (callee, *args) = self.b, inst.args
+        fixed = args[: inst.detail]
+        files = "".join(files_of(arg.type) for arg in fixed)
+        pieces = [piece for arg in fixed for piece in self.plain_pieces(arg)]
+        homes = _in_registers(files, machine.ARGUMENTS)
+        moves = {home: piece for home, piece in zip(homes, pieces, strict=True) if home}
+        if extra := [(_REGISTER_TYPES[files[k]], [pieces[k]]) for k, home in enumerate(homes) if not home]:
+            moves[machine.EXTRA_ARGUMENTS] = self._pass_in_memory(extra, aligned=False)
+        if inst.detail is not None:
+            rest = [(arg.type, self.pieces(arg)) for arg in args[inst.detail :]]
+            moves[machine.VARIADIC_ARGUMENTS] = self._pass_in_memory(rest, aligned=True)
+        moves[machine.LINK] = self.pieces(callee)[0]
+        self._fill(moves)
+        results = self._result_registers(inst, inst.type)
+        ops = [machine.reading(*moves), *map(machine.writing, results)]
+        b.emit(Instr(ops, callee=callee.name if isinstance(callee, Symbol) else ""))
+        return [self._receive(register) for register in results]
+
+    def _fill(self, moves: dict[Register, Piece]) -> None:
+        b = self.b
+        ready = [x if isinstance(x, int | Symbol) else b.register(x, to.file) for to, x in moves.items()]
+        for to, piece in zip(moves, ready, strict=True):
+            b.move(to, piece)
+
+    def _result_registers(self, inst: Inst, type_: Type) -> list[Register]:
+        homes = _in_registers(files_of(type_), machine.RESULTS)
+        if None in homes:
+            raise ir.refusal(inst.where, "a function's result is too large", "Return it through a pointer.")
+        return [home for home in homes if home]
+
+    def _start_variadic(self, inst: Inst) -> None:
+        memory.store(self.b, self._place(inst, inst.args[0]), ir.I32, self.variadic_arguments)
+
+    def _inputs_of(self, phi: Inst) -> list[Register]:
+        if phi not in self.phi_inputs:
+            self.phi_inputs[phi] = [Register(file) for file in files_of(phi.type)]
+        return self.phi_inputs[phi]
+
+    def _phi(self, inst: Inst) -> Pieces:
+        return [self._receive(register) for register in self._inputs_of(inst)]
+
+    def _feed_phis(self, target: Block) -> dict[Register, Register]:
+        """Returns where each register was copied to."""
+        moves: dict[Register, Piece] = {}
+        for phi in target.phis:
+            moves |= zip(self._inputs_of(phi), self.plain_pieces(ir.incoming(phi, self.current)), strict=True)
+        self._fill(moves)
+        return {piece: to for to, piece in moves.items() if isinstance(piece, Register)}
+
+    def _branch(self, inst: Inst) -> None:
+        b, source = self.b, self.b.block
+        source.exit.where = b.where
+        if len(set(inst.blocks)) == 1:
+            self._feed_phis(inst.blocks[0])
+            source.successors = [self.blocks[inst.blocks[0]]]
+            return
+        condition, targets = b.condition(self.pieces(inst.args[0])[0]), inst.blocks
+        if isinstance(condition, Logic) and condition.op == "not":
+            condition, targets = negate(condition), targets[::-1]
+        compare = b.single_compare(condition)
+        copies: dict[Register, Register] = {}
+        loop = self.flow.loop_of.get(self.current)
+        for target in targets:
+            source.successors.append(self.blocks[target])
+            if target.phis and loop and target not in loop.blocks:  # keep these copies out of the loop
+                b.block = source.successors[-1] = MachineBlock(successors=[self.blocks[target]])
+                self._feed_phis(target)
+                b.block = source
+            else:
+                copies |= self._feed_phis(target)
+        # Comparing the copy ends the original's life, so that the two can share a register.
+        source.exit.ops = [op(compare.key, *compare.operands).renamed(copies)]
+        source.condition, source.invertible = compare.condition, compare.invertible
+
+    def _return(self, inst: Inst) -> None:
+        self.b.block.exit.where = self.b.where
+        for value in inst.args:
+            registers = self._result_registers(inst, value.type)
+            self._fill(dict(zip(registers, self.plain_pieces(value), strict=True)))
+            self.b.block.exit.ops = [machine.reading(*registers)]
+
+
+_HANDLERS: dict[str, Callable[[_Selector, Inst], Pieces | None]] = {
+    "bitcast": _Selector._bitcast,
+    "build": _Selector._build,
+    "shufflevector": _Selector._shuffle,
+    "extractelement": _Selector._extract,
+    "extractvalue": _Selector._extract,
+    "insertelement": _Selector._insert,
+    "insertvalue": _Selector._insert,
+    "load": _Selector._load,
+    "store": _Selector._store,
+    "alloca": _Selector._alloca,
+    "stacksave": _Selector._read_stack_pointer,
+    "stackrestore": _Selector._restore_stack_pointer,
+    "call": _Selector._call,
+    "va_start": _Selector._start_variadic,
+    "phi": _Selector._phi,
+    "br": _Selector._branch,
+    "ret": _Selector._return,
+    "unreachable": _Selector._return,
+}
