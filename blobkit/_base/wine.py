@@ -28,8 +28,8 @@ WAIT_SLICE_SECONDS = 0.1  # Windows delivers Ctrl-C only between waits
 _WINE_NAMES = ("wine64", "/usr/lib/wine/wine64", "wine")  # Debian keeps wine64 off the PATH
 # Wine would offer to download .NET and a browser, add desktop menu entries, and debug a crash.
 _NEVER_LOADED = "mscoree,mshtml,winemenubuilder.exe,winedbg.exe"
-# A console program needs none of the background services that wineboot starts.
-_NOT_LOADED_ONCE_READY = f"{_NEVER_LOADED},wineboot.exe,explorer.exe"
+# A console program needs no services or desktop. wineboot must run: a second program would wait for it.
+_NOT_LOADED_ONCE_READY = f"{_NEVER_LOADED},services.exe,explorer.exe"
 _PREFIX_SECONDS = 600
 
 
