@@ -198,6 +198,8 @@ class Elf:
             data = span(self.raw, offset, size, f"section {index} ({name})") if stored else memoryview(b"")
             links = row.sh_link, row.sh_info, row.sh_addralign, row.sh_entsize
             sections.append(Section(index, name, kind, data, size, row.sh_flags, row.sh_addr, offset, *links))
+        if sum(len(section.data) for section in sections) > 2 * len(self.raw):
+            raise DamagedError("its sections overlap many times over")
         return tuple(sections)
 
     @property

@@ -5,18 +5,22 @@ from __future__ import annotations
 import json
 import zlib
 from bisect import bisect_right
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import construct as c
 
 from blobkit._base.errors import DamagedError, UnsupportedError
+from blobkit.formats.extension import Extension
 from blobkit.formats.layout import Buffer, Record, span
 
 TEXT_BASE = 0x1D000000
 DATA_BASE = 0x1E000000
 STACK_BYTES = 7 * 1024
 MAX_TEXT_BYTES = 1 << 20
+# In a blob, each kernel starts on this boundary, and zeros follow it for the instruction prefetcher.
+TEXT_ALIGNMENT, TEXT_PADDING = 0x400, 0x80
 
 NOTES_MAGIC = b"BLOBKIT\0"
 NOTES_VERSION = 1
@@ -52,6 +56,8 @@ class KernelNotes:
     code_bytes: int | None = None  # constants follow the code
     functions: tuple[Function, ...] = ()
     lines: tuple[SourceLine, ...] = ()  # sorted by offset
+    node: str | None = None  # the graph node that it computes
+    extension: Extension | None = None
 
     def function_at(self, offset: int) -> Function | None:
         return next((f for f in self.functions if f.offset <= offset < f.offset + f.size), None)
@@ -61,7 +67,8 @@ class KernelNotes:
         return self.lines[index - 1] if index and self.lines[index - 1].line else None
 
     def to_bytes(self) -> bytes:
-        body = zlib.compress(json.dumps(asdict(self), separators=(",", ":")).encode(), 9)
+        fields = {**vars(self), "extension": self.extension and vars(self.extension)}
+        body = zlib.compress(json.dumps(fields, separators=(",", ":")).encode())
         return NOTES_HEADER.make(magic=NOTES_MAGIC, version=NOTES_VERSION, length=len(body)) + body
 
 
@@ -85,13 +92,21 @@ def read_notes(raw: Buffer) -> tuple[KernelNotes, int] | None:
     try:
         fields = json.loads(zlib.decompressobj().decompress(body, _MAX_NOTES_BYTES))
         return _notes_from_json(fields), NOTES_HEADER.size + header.length
-    except (zlib.error, ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+    except (
+        zlib.error,
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise DamagedError(f"the kernel notes are unreadable ({error})") from None
 
 
 def _notes_from_json(fields: Any) -> KernelNotes:
-    def optional(key: str, kind: type) -> Any:
-        return None if fields[key] is None else kind(fields[key])
+    def optional(key: str, kind: Callable[[Any], object]) -> Any:
+        return None if fields.get(key) is None else kind(fields[key])
 
     return KernelNotes(
         name=optional("name", str),
@@ -102,4 +117,26 @@ def _notes_from_json(fields: Any) -> KernelNotes:
         code_bytes=optional("code_bytes", int),
         functions=tuple(Function(str(name), int(at), int(size)) for name, at, size in fields["functions"]),
         lines=tuple(SourceLine(int(at), str(file), int(line)) for at, file, line in fields["lines"]),
+        node=optional("node", str),
+        extension=optional("extension", Extension.from_json),
     )
+
+
+def installed_form(kernel: Kernel) -> bytes:
+    """A kernel as blobkit stores it in a blob's text section: code, padding, notes."""
+    return kernel.text + bytes(TEXT_PADDING) + kernel.notes.to_bytes()
+
+
+def installed_kernel(section: Buffer, offset: int, size: int, entry: int) -> tuple[Kernel, int | None]:
+    """The kernel at `offset` of a text section and, if blobkit put it there, the bytes that it takes up."""
+    text = bytes(span(section, offset, size, "a kernel's code"))
+    stored = read_notes(memoryview(section)[offset + size + TEXT_PADDING :])
+    if stored is None:
+        return Kernel(text, entry), None
+    return Kernel(text, entry, stored[0]), size + TEXT_PADDING + stored[1]
+
+
+def has_notes(section: Buffer, offset: int, size: int) -> bool:
+    """Whether blobkit installed the kernel at `offset`."""
+    start = offset + size + TEXT_PADDING
+    return section[start : start + len(NOTES_MAGIC)] == NOTES_MAGIC

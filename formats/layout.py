@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
 import construct as c
 
-from blobkit._base.errors import DamagedError
+from blobkit._base.errors import DamagedError, UnsupportedError
 
 Buffer = bytes | bytearray | memoryview
 
@@ -20,6 +20,16 @@ def align(value: int, alignment: int) -> int:
 
 def c_string(raw: Buffer) -> str:
     return bytes(raw).partition(b"\0")[0].decode(errors="backslashreplace")
+
+
+def fixed_string(text: str, size: int) -> bytes:
+    """`text` as a NUL-terminated field of `size` bytes."""
+    raw = text.encode(errors="backslashreplace")
+    if len(raw) >= size or b"\0" in raw:
+        raise UnsupportedError(
+            f"the name {text[:40]!r} cannot be stored", f"Use at most {size - 1} bytes, none of them NUL."
+        )
+    return raw.ljust(size, b"\0")
 
 
 def span(raw: Buffer, offset: int, size: int, what: str) -> memoryview:
@@ -140,6 +150,11 @@ class Record:
         count = len(raw) // self.size if count is None else count
         span(raw, offset, count * self.size, f"the table of {count:,} {self.name} records")
         return [Row(self._readers, raw, offset + index * self.size) for index in range(count)]
+
+    def tuples(self, raw: Buffer) -> Iterator[tuple[int, ...]]:
+        """Every record of a table of plain integers, as fast as Python reads them."""
+        codes = "".join(field.fmtstr[1] for _, field in self._fields.values())
+        return struct.iter_unpack("<" + codes, raw[: len(raw) - len(raw) % self.size])
 
     def offset(self, field: str) -> int:
         """Where a field starts. Nested fields are named with dots."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import csv
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ _PAIR_NIBBLES = {units: nibble for nibble, units in _PAIRS.items()} | {
 _PAIR_NIBBLES[()] = 0x7  # Intel's second spelling of one idle cycle
 MAX_NOP_CYCLES = 16
 MAX_PADDING = 15
+_REMEMBERED_SLOTS = 1 << 16
 
 # Payload bits in size classes 1, 2 and 3, for each unit in order.
 _SLOT_BITS = {
@@ -81,6 +82,9 @@ class InstructionSet:
         self._slot_bits = _SLOT_BITS[chip]
         self._by_bits: dict[tuple[Unit, int], dict[int, dict[int, Form]]] = {}
         self._by_name: dict[tuple[Unit, str], list[Form]] = {}
+        # Real code repeats the same few thousand slots.
+        self.decode_slot = lru_cache(_REMEMBERED_SLOTS)(self._decode_slot)
+        self.slot = lru_cache(_REMEMBERED_SLOTS)(self._slot)
         for form in self.forms:
             by_mask = self._by_bits.setdefault((form.unit, form.size_class), {})
             by_mask.setdefault(form.mask, {})[form.value] = form
@@ -92,7 +96,7 @@ class InstructionSet:
     def forms_named(self, unit: Unit, name: str) -> list[Form]:
         return self._by_name.get((unit, name), [])
 
-    def slot(self, unit: Unit, name: str, *operands: Operand) -> Slot:
+    def _slot(self, unit: Unit, name: str, *operands: Operand) -> Slot:
         """The slot for an operation, in the first form that can hold its operands."""
         forms = self.forms_named(unit, name)
         for form in forms:
@@ -106,7 +110,7 @@ class InstructionSet:
             f"{unit.name}.{name} cannot take {given}", "Its forms: " + "; ".join(map(str, forms))
         )
 
-    def decode_slot(self, unit: Unit, size_class: int, payload: int) -> Slot:
+    def _decode_slot(self, unit: Unit, size_class: int, payload: int) -> Slot:
         for mask, by_value in self._by_bits.get((unit, size_class), {}).items():
             if form := by_value.get(payload & mask):
                 return Slot(unit, size_class, payload, form, tuple(f.read(payload) for f in form.fields))

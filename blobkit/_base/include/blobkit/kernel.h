@@ -66,9 +66,69 @@ BLOBKIT_INLINE unsigned bk_count(bk_args args, unsigned operand) {
     return count;
 }
 
+/* Where an input holds its value for element `i` of `output`, counted in elements. For inputs that broadcast;
+ * when bk_count is the same for both, it is just `i`. */
+BLOBKIT_INLINE unsigned bk_offset(bk_args args, unsigned operand, unsigned output, unsigned i) {
+    unsigned offset = 0, step = 1;
+    for (unsigned axis = 0, rank = bk_rank(args, output); axis < rank; axis++) {
+        unsigned length = bk_dim(args, output, axis), own = bk_dim(args, operand, axis);
+        if (own > 1) offset += i % length * step;
+        i /= length;
+        step *= own;
+    }
+    return offset;
+}
+
 /* The carrier's own attributes, such as Elu's alpha, which follow the last operand. */
 BLOBKIT_INLINE const void *bk_attributes(bk_args args, unsigned operand_count) {
     return (const void *)(args + operand_count * BLOBKIT_DESCRIPTOR_BYTES);
 }
+
+/* The rest needs a parameter block that blobkit wrote, as it does for the custom nodes of a graph. */
+
+/* A scalar that the node was given by name: an `int` or a `float`. */
+#define bk_scalar(args, name)                                                   \
+    (*(const BLOBKIT_SCALAR_TYPE_##name __attribute__((may_alias)) *)(          \
+        (const char *)bk_attributes(args, BLOBKIT_OPERANDS) + BLOBKIT_SCALAR_AT_##name))
+
+#ifdef BLOBKIT_SCOPE_ROW
+/* With scope="row", the chunk is whole rows of the last axis. An operand with one row shares it with all. */
+BLOBKIT_INLINE unsigned bk_rows(bk_args args) { return bk_dim(args, BLOBKIT_OPERANDS - 1, 1); }
+
+BLOBKIT_INLINE unsigned bk_row_length(bk_args args, unsigned operand) { return bk_dim(args, operand, 0); }
+
+BLOBKIT_INLINE void *bk_row(bk_args args, unsigned operand, unsigned row) {
+    return (char *)bk_data(args, operand) + row * bk_stride(args, operand, 1);
+}
+#endif
+
+#ifdef BLOBKIT_INDEX_AT
+/* The row-major index, in the whole output tensor, of the chunk's element `i`. */
+BLOBKIT_INLINE unsigned bk_index(bk_args args, unsigned i) {
+    /* A loop nest, innermost first. The outermost loop needs no division. */
+    const struct __attribute__((may_alias)) {
+        unsigned first, levels;
+        struct { unsigned skip, length, step; } level[];
+    } *map = (const void *)((const char *)bk_attributes(args, BLOBKIT_OPERANDS) + BLOBKIT_INDEX_AT);
+    unsigned index = map->first, k = 0;
+    for (; k + 1 < map->levels; k++) {
+        i += map->level[k].skip;
+        index += i % map->level[k].length * map->level[k].step;
+        i /= map->level[k].length;
+    }
+    return index + i * map->level[k].step;
+}
+
+#ifdef BLOBKIT_SCOPE_ROW
+/* The number, in the whole tensor, of the chunk's row `row`. */
+BLOBKIT_INLINE unsigned bk_row_index(bk_args args, unsigned row) {
+    unsigned length = bk_row_length(args, BLOBKIT_OPERANDS - 1);
+    return bk_index(args, row * length) / length;
+}
+#endif
+#else
+unsigned bk_index(bk_args args, unsigned i) __attribute__((unavailable(
+    "only a graph's custom node knows where its chunk lies; compile it there, with index=True if need be")));
+#endif
 
 #endif

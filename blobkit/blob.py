@@ -1,0 +1,242 @@
+"""`blobkit.open` and the Blob that it gives."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from blobkit._base.clang import CSource
+from blobkit._base.errors import InputError, blaming
+from blobkit._base.files import StrPath, map_file, refuse_overwriting, write_atomic
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernel import Kernel
+from blobkit.formats.kernel_elf import write_kernel_elf
+from blobkit.formats.layout import Buffer
+from blobkit.formats.metadata import Port
+from blobkit.formats.shave.listing import disassemble
+from blobkit.kernel_files import read_kernel, warn
+from blobkit.patches.splice import Change, choose_group, pair_groups, splice
+from blobkit.patches.verify import Finding, verify
+from blobkit.summary import summarize
+
+if TYPE_CHECKING:
+    from blobkit.arrays import Inputs
+    from blobkit.backends import RunResult
+    from blobkit.checking import CheckResult
+    from blobkit.oracle.emulator import Settings
+
+DEFAULT_RANGE = (-4.0, 4.0)
+
+
+def open(source: StrPath | bytes) -> Blob:
+    """The blob in a file, or in bytes."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        blob = Blob([bytes(source)])
+    else:
+        blob = Blob([map_file(source)], os.fspath(source), Path(source).absolute())
+    blob._parsed  # noqa: B018 (so that a file of another kind is refused here)
+    return blob
+
+
+class Blob:
+    """A compiled model. It never changes: `patch` gives a new one. Make it with `blobkit.open`."""
+
+    def __init__(
+        self,
+        pieces: Sequence[Buffer],
+        name: str = "the blob",
+        path: Path | None = None,
+        change: Change | None = None,
+    ) -> None:
+        self._pieces, self._name, self._path = pieces, name, path
+        self.change = change  # what the patch that made this blob did
+
+    @cached_property
+    def _parsed(self) -> BlobFile:
+        with blaming(self._name):
+            return BlobFile(self._pieces[0] if len(self._pieces) == 1 else self.to_bytes())
+
+    def __repr__(self) -> str:
+        return f"<Blob {self._name!r}, {sum(map(len, self._pieces)):,} bytes>"
+
+    @property
+    def chip(self) -> str:
+        with blaming(self._name):
+            return self._parsed.chip
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        with blaming(self._name):
+            return self._parsed.metadata.inputs
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        with blaming(self._name):
+            return self._parsed.metadata.outputs
+
+    @property
+    def descriptor_size(self) -> int | None:
+        """The size of the tensor descriptors that its kernels receive; None if it has no kernel."""
+        with blaming(self._name):
+            return self._parsed.descriptor_size
+
+    def to_bytes(self) -> bytes:
+        return b"".join(self._pieces)
+
+    def save(self, path: StrPath) -> None:
+        """Write the blob atomically. The file that it was opened from is refused."""
+        refuse_overwriting(path, [self._path])
+        write_atomic(path, *map(memoryview, self._pieces))
+
+    def inspect(self) -> dict[str, Any]:
+        """What `blobkit inspect --json` prints."""
+        with blaming(self._name):
+            return summarize(self._parsed)
+
+    def verify(self) -> list[Finding]:
+        """Everything that is structurally wrong; empty if nothing is."""
+        with blaming(self._name):
+            return verify(self._parsed)
+
+    def disassemble(self, group: int | None = None) -> str:
+        """A group's kernel as text that `asm` turns back into the same code."""
+        with blaming(self._name):
+            return disassemble(self._kernel(group))
+
+    def kernel_elf(self, group: int | None = None) -> bytes:
+        """A group's kernel as a linked ELF."""
+        with blaming(self._name):
+            return write_kernel_elf(self._kernel(group))
+
+    def _kernel(self, group: int | None) -> Kernel:
+        return self._parsed.kernel(choose_group(self._parsed, group).code)
+
+    def patch(
+        self,
+        kernel: StrPath | bytes | Blob,
+        group: int | None = None,
+        *,
+        kernel_group: int | None = None,
+        kernel_chip: str | None = None,
+        definitions: Sequence[str] = (),
+        include_dirs: Sequence[StrPath] = (),
+        toolchain: str = "auto",
+        optimization: str = "2",
+        fast_math: bool = False,
+    ) -> Blob:
+        """A copy in which one group runs another kernel: C, assembly, a linked ELF or another blob's.
+
+        A path is read; bytes are C text, an ELF or a blob.
+        """
+        with blaming(self._name):
+            file = self._parsed
+            if isinstance(kernel, Blob):
+                found: CSource | Kernel | BlobFile = kernel._parsed
+            else:
+                found = read_kernel(
+                    kernel, chip=file.chip, definitions=definitions, include_dirs=include_dirs
+                )
+            if isinstance(found, BlobFile):
+                with blaming(
+                    getattr(kernel, "_name", kernel if isinstance(kernel, str | os.PathLike) else "")
+                ):
+                    found.groups  # noqa: B018 (so that its own damage is reported under its name)
+                target, source = pair_groups(file, group, found, kernel_group)
+                found = found.kernel(source.code)
+            else:
+                target = choose_group(file, group)
+            if isinstance(found, CSource):
+                from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
+
+                size = file.descriptor_size or DEFAULT_DESCRIPTOR_SIZE
+                site = Target(file.chip, size, file.kernel(target.code).notes.extension)
+                built = build_kernel(found, site, BuildOptions(toolchain, optimization, fast_math))
+                warn(built.warnings)
+                found = built.kernel
+            pieces, change = splice(file, target, _for_chip(found, kernel_chip))
+        warn(change.warnings)
+        return Blob(pieces, f"{self._name} (patched)", self._path, change)
+
+    def run(
+        self,
+        inputs: Inputs,
+        *,
+        backend: str = "auto",
+        cycle_budget: int | None = None,
+        allow_unwritten: bool = False,
+    ) -> RunResult:
+        """Run one inference. `inputs` maps names to arrays, lists them in order, or is the only one."""
+        from blobkit.arrays import in_port_order
+        from blobkit.backends import open_session
+
+        with blaming(self._name):
+            arrays = in_port_order(self.inputs, inputs)
+            with closing(
+                open_session(self._parsed, backend, _settings(cycle_budget, allow_unwritten))
+            ) as session:
+                result = session.run(arrays)
+        warn(result.warnings)
+        return result
+
+    def check(
+        self,
+        against: Callable[..., Any] | Blob | StrPath,
+        inputs: Inputs | None = None,
+        *,
+        atol: float | None = None,
+        rtol: float | None = None,
+        ulp: float | None = None,
+        seed: int = 0,
+        value_range: tuple[float, float] = DEFAULT_RANGE,
+        group: int | None = None,
+        definitions: Sequence[str] = (),
+        include_dirs: Sequence[StrPath] = (),
+        backend: str = "auto",
+        cycle_budget: int | None = None,
+        allow_unwritten: bool = False,
+    ) -> CheckResult:
+        """Run, and compare with a function, `FILE.py:NAME`, a C file's host build, a model or another blob.
+
+        Without `inputs`, they are drawn from `value_range` with `seed`.
+        """
+        from blobkit.arrays import in_port_order, random_inputs
+        from blobkit.checking import Reference, judge
+        from blobkit.oracle.compare import Tolerance
+
+        tolerance = Tolerance(atol, rtol, ulp)
+        reference = Reference(
+            against._parsed if isinstance(against, Blob) else against, group, definitions, include_dirs
+        )
+        with blaming(self._name):
+            given = random_inputs(self.inputs, seed, value_range) if inputs is None else inputs
+            arrays = in_port_order(self.inputs, given)
+            result = self.run(
+                arrays, backend=backend, cycle_budget=cycle_budget, allow_unwritten=allow_unwritten
+            )
+            expected, name = reference.evaluate(
+                self._parsed, arrays, backend, _settings(cycle_budget, allow_unwritten)
+            )
+            return judge(self._parsed, result, expected, name, tolerance)
+
+
+def _for_chip(kernel: Kernel, chip: str | None) -> Kernel:
+    if chip and kernel.notes.chip not in (None, chip):
+        raise InputError(
+            f"the kernel was built for NPU{kernel.notes.chip}, not NPU{chip}", "Leave --kernel-chip out."
+        )
+    return replace(kernel, notes=replace(kernel.notes, chip=kernel.notes.chip or chip))
+
+
+def _settings(cycle_budget: int | None, allow_unwritten: bool) -> Settings:
+    from blobkit.oracle.emulator import Settings
+
+    if cycle_budget is not None and not 0 < cycle_budget < 1 << 62:
+        raise InputError(f"the cycle budget is {cycle_budget}", "Give a positive number of cycles.")
+    settings = Settings(allow_unwritten=allow_unwritten)
+    return settings if cycle_budget is None else replace(settings, budget=cycle_budget)

@@ -1,0 +1,57 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def output(metavar: str, description: str, required: bool = True) -> Callable[[Command], Command]:
+    return click.option("-o", "--output", metavar=metavar, required=required, help=description)
+
+
+def group(description: str) -> Callable[[Command], Command]:
+    return click.option("--group", type=int, metavar="N", help=description)
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+preprocessor = together(
+    click.option("-D", "definitions", metavar="NAME[=VALUE]", multiple=True, help="Define a macro."),
+    click.option("-I", "include_dirs", metavar="FOLDER", multiple=True, help="Look for headers here too."),
+)
+c_compiler = together(
+    preprocessor,
+    click.option("-O", "optimization", default="2", metavar="LEVEL", help="0, 1, 2, 3 or s.  [default: 2]"),
+    click.option("-ffast-math", "--fast-math", "fast_math", is_flag=True, help="Trade exactness for speed."),
+    click.option("--toolchain", default="auto", metavar="NAME", help="auto or open.  [default: auto]"),
+)
+backend = click.option(
+    "--backend", default="auto", metavar="NAME", help="auto, emulator or npu.  [default: auto]"
+)
+execution = together(
+    click.option(
+        "--input",
+        "input_files",
+        metavar="NAME=F.npy",
+        multiple=True,
+        help="An input. A lone F.npy gives the only one, and F.npz gives several by name.",
+    ),
+    backend,
+    click.option(
+        "--cycle-budget", type=int, metavar="N", help="Emulator cycles allowed for each invocation."
+    ),
+    click.option("--allow-unwritten", is_flag=True, help="Let kernels leave output elements unwritten."),
+)

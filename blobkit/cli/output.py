@@ -1,0 +1,94 @@
+"""Printing: results on stdout, everything else on stderr, and no control characters on either."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from blobkit._base.errors import BlobkitError, BlobkitWarning
+from blobkit._base.progress import log
+from blobkit._base.text import printable
+
+
+def say(text: str = "", colour: str | None = None) -> None:
+    click.secho(printable(text, keep="\n"), fg=colour)
+
+
+def note(text: str, colour: str | None = None) -> None:
+    click.secho(printable(text, keep="\n\t"), fg=colour, err=True)
+
+
+def print_json(report: Mapping[str, Any]) -> None:
+    click.echo(json.dumps(_finite(report), indent=2, allow_nan=False))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become "nan", "inf" and "-inf"."""
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 10_000  # a pipe gets one line for each row
+    with console.capture() as capture:
+        console.print(table)
+    click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()), color=console.is_terminal)
+
+
+def report_error(error: BlobkitError, as_json: bool) -> None:
+    note(f"{'fault' if error.exit_code == 1 else 'error'}: {error}", "red")
+    if as_json:
+        fields = {
+            "error": error.cause,
+            "advice": error.advice,
+            "file": error.file,
+            "exit_code": error.exit_code,
+        }
+        print_json({"schema": "blobkit.error.v1", **fields})
+
+
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+@contextmanager
+def stderr_messages() -> Iterator[None]:
+    """Show the library's progress and warnings as plain lines."""
+    handler, level = _Progress(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", BlobkitWarning)
+            warnings.showwarning = _show_warning
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    text = str(message)
+    note(text if "warning: " in text else f"warning: {text}", "yellow")

@@ -1,0 +1,54 @@
+"""Kernels as users give them: C, assembly, a linked ELF, or another blob."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from blobkit._base.clang import CSource
+from blobkit._base.errors import BlobkitWarning, UnsupportedError, blaming
+from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, decode_source, map_file
+from blobkit.formats import elf
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.kernel import Kernel
+from blobkit.formats.kernel_elf import read_kernel_elf
+from blobkit.formats.layout import Buffer
+from blobkit.formats.shave.assembler import assemble
+from blobkit.formats.trailer import MAGIC as TRAILER_MAGIC
+
+ASSEMBLY_SUFFIXES = (".s", ".asm")
+
+
+def read_kernel(
+    given: StrPath | Buffer,
+    *,
+    chip: str = "3720",
+    definitions: Sequence[str] = (),
+    include_dirs: Sequence[StrPath] = (),
+) -> CSource | Kernel | BlobFile:
+    """What a path, or bytes, hold. Text is C unless the file's name says assembly."""
+    path = None if isinstance(given, bytes | bytearray | memoryview) else given
+    raw = memoryview(given) if isinstance(given, bytes | bytearray | memoryview) else map_file(given)
+    name = "kernel.c" if path is None else os.fspath(path)
+    with blaming(name):
+        if elf.elf_class(raw) == elf.CLASS_32:
+            return read_kernel_elf(raw)
+        if raw[: len(elf.MAGIC)] == elf.MAGIC or raw[-len(TRAILER_MAGIC) :] == TRAILER_MAGIC:
+            return BlobFile(raw)
+        if len(raw) > MAX_SOURCE_BYTES:
+            raise UnsupportedError(
+                f"the source has {len(raw):,} bytes and the limit is {MAX_SOURCE_BYTES:,}",
+                "Check that this is the file you meant.",
+            )
+        text = decode_source(bytes(raw), name)
+        if Path(name).suffix.lower() in ASSEMBLY_SUFFIXES:
+            return assemble(text, name, chip)
+    folder = None if path is None else Path(path).absolute().parent
+    return CSource(text, name, folder, tuple(definitions), tuple(Path(d).absolute() for d in include_dirs))
+
+
+def warn(messages: Sequence[str]) -> None:
+    for message in messages:
+        warnings.warn(message, BlobkitWarning, stacklevel=3)

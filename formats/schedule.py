@@ -1,0 +1,165 @@
+"""What a loaded blob asks the chip to do, in terms that hold for every chip."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+from blobkit.formats.dpu import DpuWork
+from blobkit.formats.layout import Buffer, Record
+from blobkit.formats.parameters import Operand, ParameterBlock
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """A stretch of the address space: a loaded section, a user's buffer or a tile's CMX."""
+
+    name: str
+    address: int
+    size: int
+    data: Buffer | None = None  # None for scratch, whose content starts undefined
+    section: int | None = None
+    tile: int | None = None
+
+    def holds(self, span: range) -> bool:
+        return self.address <= span.start and span.stop <= self.address + self.size
+
+
+class Site(NamedTuple):
+    """Where a record is stored."""
+
+    section: int
+    offset: int
+    layout: Record
+
+
+class Barrier(NamedTuple):
+    physical_id: int
+    producers: int
+    consumers: int
+    successor: int | None  # the next barrier to use the same physical id
+
+
+@dataclass(eq=False, kw_only=True)
+class Task:
+    engine: ClassVar[str]
+
+    index: int  # within its list
+    queue: str  # tasks of one queue start in order
+    waits: tuple[int, ...]  # indices into Schedule.barriers
+    posts: tuple[int, ...]
+    site: Site
+    armed_below: int = 0  # it starts only once every barrier below this index has its physical id
+    weight: int = 1  # what it takes from each barrier's count
+
+    def __str__(self) -> str:
+        return f"{self.engine} task {self.index}"
+
+
+class Pattern(NamedTuple):
+    """One side of a transfer: runs of `width` bytes, repeated over (count, stride) loops, outermost first."""
+
+    address: int
+    width: int
+    loops: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def size(self) -> int:
+        size = self.width
+        for count, _ in self.loops:
+            size *= count
+        return size
+
+    @property
+    def span(self) -> range:
+        reaches = [(count - 1) * stride for count, stride in self.loops]
+        low, high = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
+        return range(
+            self.address + low, self.address + high + self.width if self.size else self.address + low
+        )
+
+
+@dataclass(eq=False, kw_only=True)
+class DmaTask(Task):
+    engine = "DMA"
+
+    port: int
+    source: Pattern
+    destinations: tuple[Pattern, ...]  # several for a broadcast to tiles; none for a task that moves no data
+    unsupported: str | None = None  # a feature it uses that blobkit does not model
+
+    def __str__(self) -> str:
+        return f"DMA task {self.index} on port {self.port}"
+
+
+class Code(NamedTuple):
+    address: int
+    size: int
+    entry: int
+
+
+@dataclass(eq=False, kw_only=True)
+class ActTask(Task):
+    """One invocation on a SHAVE core."""
+
+    engine = "ACT"
+
+    kind: str  # "kernel", or the name of a cache operation
+    tile: int
+    code: Code | None
+    range_index: int
+    range_site: Site
+    parameters: ParameterBlock
+
+    @property
+    def inputs(self) -> tuple[Operand, ...]:
+        return self.parameters.inputs
+
+    @property
+    def outputs(self) -> tuple[Operand, ...]:
+        return self.parameters.outputs
+
+    def __str__(self) -> str:
+        return f"invocation {self.index}"
+
+
+@dataclass(eq=False, kw_only=True)
+class DpuTask(Task):
+    engine = "DPU"
+
+    tile: int
+    operation: str
+    # Decoded on demand, since inspecting a large model needs none of it.
+    workloads: Callable[[], tuple[DpuWork, ...]] = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    chip: str
+    segments: tuple[Segment, ...]  # by address
+    inputs: tuple[Segment, ...]  # in the order of the metadata's ports
+    outputs: tuple[Segment, ...]
+    barriers: tuple[Barrier, ...]
+    tasks: tuple[Task, ...]
+    stacks: Mapping[int, range]  # a SHAVE's stack on each tile
+    sites: Callable[[], Iterable[Site]]  # every record that the schedule was read from
+
+    @cached_property
+    def invocations(self) -> tuple[ActTask, ...]:
+        return tuple(task for task in self.tasks if isinstance(task, ActTask))
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [segment.address for segment in self.segments]
+
+    def segment_at(self, span: range) -> Segment | None:
+        """The segment that holds all of `span`."""
+        index = bisect_right(self._starts, span.start)
+        return self.segments[index - 1] if index and self.segments[index - 1].holds(span) else None
+
+    def describe(self, address: int) -> str:
+        segment = self.segment_at(range(address, address))
+        return f"{segment.name}+{address - segment.address:#x}" if segment else f"{address:#x}"

@@ -1,0 +1,110 @@
+"""Comparing a result with its reference."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blobkit._base.errors import InputError
+
+MISMATCHES_KEPT = 10
+_DEFAULTS = {2: (2e-3, 2e-3), 4: (1e-6, 1e-5), 8: (1e-12, 1e-12)}  # by the float's size in bytes
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An element passes within `atol + rtol * |reference|`, or within `ulp` units in the last place.
+
+    With none of them given, floats get a default for their type and integers must be equal.
+    """
+
+    atol: float | None = None
+    rtol: float | None = None
+    ulp: float | None = None
+
+    def __post_init__(self) -> None:
+        if not all(value is None or value >= 0 for value in (self.atol, self.rtol, self.ulp)):
+            raise InputError("a tolerance is negative or not a number", "Give 0 or more.")
+
+    def resolved(self, dtype: np.dtype[Any]) -> tuple[float, float, float]:
+        if self == Tolerance() and dtype.kind == "f":
+            return (*_DEFAULTS[dtype.itemsize], 0)
+        return self.atol or 0, self.rtol or 0, self.ulp or 0
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    index: tuple[int, ...]
+    got: float
+    expected: float
+    invocation: int | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The largest errors are over the elements that are finite on both sides."""
+
+    count: int
+    mismatch_count: int
+    mismatches: tuple[Mismatch, ...]  # the first few
+    max_abs_error: float
+    max_rel_error: float
+    max_ulp_error: float
+    flushed_subnormals: int  # zeros accepted in place of subnormal references
+    atol: float
+    rtol: float
+    ulp: float
+
+    @property
+    def passed(self) -> bool:
+        return not self.mismatch_count
+
+
+def compare(got: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance | None = None) -> Comparison:
+    """`expected` has the same shape, and may be more precise than `got`."""
+    atol, rtol, ulp = (tolerance or Tolerance()).resolved(got.dtype)
+    shape, got, expected = got.shape, got.ravel(), expected.ravel()
+    with np.errstate(all="ignore"):
+        wanted = expected.astype(np.float64)
+        error = _distance(got, expected)
+        measurable = np.isfinite(error)
+        unit, flushed, special = np.ones(len(got)), np.zeros(len(got), bool), np.zeros(len(got), bool)
+        if got.dtype.kind == "f":
+            limits, rounded = np.finfo(got.dtype), expected.astype(got.dtype)
+            magnitude = np.clip(np.abs(wanted), limits.smallest_normal, limits.max)
+            unit = np.ldexp(float(limits.eps), np.frexp(magnitude)[1] - 1)
+            # A reference past the type's range rightly rounds to infinity.
+            special = (np.isnan(got) & np.isnan(wanted)) | (np.isinf(got) & (got == rounded))
+            flushed = (got == 0) & (rounded != 0) & (np.abs(wanted) < limits.smallest_normal)
+        measurable &= ~flushed
+        close = measurable & ((error <= atol + rtol * np.abs(wanted)) | (error <= ulp * unit))
+        relative = np.where(wanted != 0, error / np.abs(wanted), 0)
+        wrong = np.flatnonzero(~(close | special | flushed))
+        mismatches = tuple(
+            Mismatch(tuple(map(int, np.unravel_index(at, shape))), got[at].item(), expected[at].item())
+            for at in wrong[:MISMATCHES_KEPT]
+        )
+        largest = [float(values[measurable].max(initial=0)) for values in (error, relative, error / unit)]
+    return Comparison(
+        math.prod(shape),
+        len(wrong),
+        mismatches,
+        largest[0],
+        largest[1],
+        largest[2],
+        int(flushed.sum()),
+        atol,
+        rtol,
+        ulp,
+    )
+
+
+def _distance(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.float64]:
+    if {got.dtype.kind, expected.dtype.kind} <= set("iu") and max(got.itemsize, expected.itemsize) == 8:
+        # float64 would round 64-bit integers together.
+        return np.abs(got.astype(object) - expected.astype(object)).astype(np.float64)
+    return np.abs(got.astype(np.float64) - expected.astype(np.float64))

@@ -1,0 +1,140 @@
+"""FP16 DPU workloads in NumPy. Sums are kept in FP32; the chip's own rounding is not known."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from blobkit._base.errors import KernelFault
+from blobkit.formats.dpu import SWIZZLE_BLOCK_BYTES, WEIGHT_TABLE_ROW, Box, DpuWork, Source, Weights
+from blobkit.formats.dtypes import numpy_dtype
+from blobkit.oracle.memory import Bytes, Memory
+
+Floats = NDArray[np.float32]
+_HALF_BYTES = 2
+_F16_MAX = 65504
+_MAX_ELEMENTS = 1 << 27  # far above what fits in CMX
+
+
+def run_workload(memory: Memory, work: DpuWork) -> None:
+    shape = tuple(map(len, work.box))
+    if not all((*shape, *work.window, *work.kernel)) or np.prod([*shape, *work.kernel]) > _MAX_ELEMENTS:
+        raise KernelFault(f"its workload of {shape} elements is impossible")
+    with np.errstate(all="ignore"):  # padding channels hold junk
+        sources = [_read_window(memory, source, work.window) for source in work.sources]
+        table = _read_table(memory, work.weights, len(work.box.z)) if work.weights else None
+        sums = sources[0] + sources[1] if work.operation == "add" else _slide(memory, work, sources[0], table)
+        if sums.shape != shape:
+            raise KernelFault(f"its input window gives {sums.shape} elements, not {shape}")
+        scale, bias = work.scale_and_bias or (table["scale"], table["bias"])  # type: ignore[index]
+        result = (sums + np.float32(bias)) * np.float32(scale)
+        if work.negative_slope is not None:
+            result = np.where(result < 0, result * np.float32(work.negative_slope), result)
+        limit = _F16_MAX if work.destination.dtype == "f16" else np.inf
+        _write(memory, work, np.clip(result, max(work.clamp[0], -limit), min(work.clamp[1], limit)))
+
+
+def _slide(memory: Memory, work: DpuWork, window: Floats, table: Any) -> Floats:
+    top, bottom, left, right = work.padding
+    if any(work.padding):
+        fill = -np.inf if work.operation == "max pool" else 0
+        window = np.pad(window, ((top, bottom), (left, right), (0, 0)), constant_values=fill)
+    if window.shape[0] < work.kernel[0] or window.shape[1] < work.kernel[1]:
+        raise KernelFault("its kernel is larger than its input window")
+    patches = sliding_window_view(window, work.kernel, (0, 1))[:: work.stride[0], :: work.stride[1]]
+    patches = patches[: len(work.box.y), : len(work.box.x)]  # y, x, channel, kernel y, kernel x
+    result: Floats
+    if work.weights is None:
+        pooled = (
+            patches.max((3, 4)) if work.operation == "max pool" else patches.sum((3, 4)) * work.pool_weight
+        )
+        result = pooled.astype(np.float32)
+    elif work.operation == "depthwise":
+        weights = _read_weights(memory, work.weights, table, work.kernel[0] * work.kernel[1])
+        if len(weights) != patches.shape[2]:
+            raise KernelFault("its input and output have different channel counts")
+        result = np.einsum("yxcij,cij->yxc", patches, weights.reshape(-1, *work.kernel))
+    else:
+        weights = _read_weights(
+            memory, work.weights, table, work.kernel[0] * work.kernel[1] * work.weights.channels
+        )
+        weights = weights.reshape(len(weights), -1, work.weights.channels)[..., : patches.shape[2]]
+        weights = weights.reshape(len(weights), -1)
+        columns = patches.transpose(0, 1, 3, 4, 2).reshape(-1, weights.shape[1])
+        used = weights.any(axis=0)  # the chip skips zero weights, so junk under them must not spread
+        if not used.all():
+            columns, weights = columns[:, used], weights[:, used]
+        result = (columns @ weights.T).reshape(*patches.shape[:2], -1)
+    return result
+
+
+def _read_window(memory: Memory, source: Source, window: Box) -> Floats:
+    parts = [_read(memory, span, source.swizzle) for span in source.spans(window)]
+    if not parts or window.z.stop * _HALF_BYTES > source.pixel_bytes:
+        raise KernelFault("its input window lies outside its tensor")
+    raw = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    strides = (source.width * source.pixel_bytes, source.pixel_bytes, _HALF_BYTES)
+    halves = np.ndarray(tuple(map(len, window)), np.float16, raw, window.z.start * _HALF_BYTES, strides)
+    return halves.astype(np.float32)
+
+
+def _read_table(memory: Memory, weights: Weights, channels: int) -> Any:
+    span = range(weights.table, weights.table + channels * WEIGHT_TABLE_ROW.size)
+    return _read(memory, span, weights.swizzle).view(WEIGHT_TABLE_ROW.dtype)
+
+
+def _read_weights(memory: Memory, weights: Weights, table: Any, count: int) -> Floats:
+    """`count` weights for each output channel."""
+    if not weights.sparse:
+        rows = _read_rows(memory, weights, table["weights_offset"], count * _HALF_BYTES)
+        return rows.view(np.float16).astype(np.float32)
+    bitmaps = _read_rows(memory, weights, table["bitmap_offset"], (count + 7) // 8)
+    present = np.unpackbits(bitmaps, axis=1, count=count, bitorder="little").astype(bool)
+    dense = np.zeros(present.shape, np.float32)
+    for row, mask, offset in zip(dense, present, table["weights_offset"].tolist(), strict=True):
+        if size := int(mask.sum()) * _HALF_BYTES:
+            start = weights.base + offset
+            row[mask] = _read(memory, range(start, start + size), weights.swizzle).view(np.float16)
+    return dense
+
+
+def _read_rows(memory: Memory, weights: Weights, offsets: NDArray[np.uint32], size: int) -> Bytes:
+    first, last = int(offsets.min()), int(offsets.max())
+    raw = _read(memory, range(weights.base + first, weights.base + last + size), weights.swizzle)
+    return np.ascontiguousarray(sliding_window_view(raw, size)[offsets - first])
+
+
+def _swizzled_pieces(memory: Memory, span: range, key: int) -> tuple[Bytes, NDArray[np.intp], int]:
+    """The blocks around `span` cut into pieces, where each logical piece is stored, and the span's offset.
+
+    With key k, block b is rotated by b mod 2^k pieces of 1/2^k block.
+    """
+    first, last = span.start // SWIZZLE_BLOCK_BYTES, -(-span.stop // SWIZZLE_BLOCK_BYTES)
+    per_block = 1 << key
+    raw = memory.view(first * SWIZZLE_BLOCK_BYTES, (last - first) * SWIZZLE_BLOCK_BYTES)
+    blocks = np.arange(first, last)[:, None]
+    places = (blocks - first) * per_block + (np.arange(per_block) + blocks) % per_block
+    return raw.reshape(-1, SWIZZLE_BLOCK_BYTES >> key), places.ravel(), span.start % SWIZZLE_BLOCK_BYTES
+
+
+def _read(memory: Memory, span: range, key: int) -> Bytes:
+    if not key:
+        return memory.view(span.start, len(span))
+    pieces, places, offset = _swizzled_pieces(memory, span, key)
+    return pieces[places].ravel()[offset : offset + len(span)]
+
+
+def _write(memory: Memory, work: DpuWork, values: Floats) -> None:
+    target = work.destination
+    stored = values.astype(numpy_dtype(target.dtype))
+    for span in target.spans(work.box):
+        pieces, places, offset = _swizzled_pieces(memory, span, target.swizzle)
+        if not pieces.flags.writeable:
+            raise KernelFault(f"it writes to constants at {span.start:#x}")
+        logical = pieces[places] if target.swizzle else pieces
+        np.ndarray(stored.shape, stored.dtype, logical, offset, target.strides)[...] = stored
+        if target.swizzle:
+            pieces[places] = logical

@@ -1,0 +1,230 @@
+"""Runs a blob's own bytes on the host: its DMA, barriers, SHAVE code and DPU work."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blobkit._base.errors import DamagedError, KernelFault, UnsupportedError
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.dtypes import dtype_bits, numpy_dtype
+from blobkit.formats.kernel import Kernel
+from blobkit.formats.metadata import Port
+from blobkit.formats.ordering import execution_order
+from blobkit.formats.parameters import Operand
+from blobkit.formats.schedule import ActTask, Code, DmaTask, DpuTask, Segment, Task
+from blobkit.formats.transfer import pattern_view, segment_for
+from blobkit.oracle.call import Call, Outcome
+from blobkit.oracle.dpu import run_workload
+from blobkit.oracle.memory import Bytes, Memory
+from blobkit.oracle.shave.core import DEFAULT_BUDGET, ShaveCore
+
+MAX_SCRATCH_BYTES = 1 << 30
+_OVERREAD_BYTES = 256  # Intel's kernels read past their tensors, which a page of DDR would allow
+_CACHE_OPERATIONS = "cache "
+
+
+class StandIn(Protocol):
+    """Something that runs in place of a kernel's SHAVE code, such as its host build."""
+
+    def run(self, memory: Memory, call: Call) -> Outcome: ...
+
+
+@dataclass(frozen=True)
+class Settings:
+    budget: int = DEFAULT_BUDGET  # cycles for each invocation
+    order_seed: int | None = None  # picks among tasks that could run at the same time
+    junk: int = 0xFF  # the byte in memory that nothing has written; 0xFF reads as NaN
+    allow_unwritten: bool = False
+    profile: bool = False
+    stand_ins: Mapping[ActTask, StandIn] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Emulation:
+    outputs: tuple[NDArray[Any], ...]
+    outcomes: Mapping[ActTask, Outcome]
+    warnings: tuple[str, ...]
+
+    @property
+    def shave_cycles(self) -> int:
+        return sum(outcome.cycles or 0 for outcome in self.outcomes.values())
+
+
+def emulate(blob: BlobFile, inputs: Sequence[NDArray[Any]], settings: Settings | None = None) -> Emulation:
+    """`inputs` must already have the shapes and types of the blob's ports."""
+    machine = Machine(blob, settings or Settings())
+    order = execution_order(blob.schedule, machine.settings.order_seed)
+    _refuse_unmodelled(order)
+    machine.bind(inputs)
+    for task in order:
+        machine.run(task)
+    return Emulation(machine.collect(), machine.outcomes, machine.warnings())
+
+
+def _refuse_unmodelled(tasks: Sequence[Task]) -> None:
+    for task in tasks:
+        feature = task.unsupported if isinstance(task, DmaTask) else None
+        if isinstance(task, DpuTask):
+            feature = task.workloads()[0].unsupported
+        elif isinstance(task, ActTask) and not task.code and not task.kind.startswith(_CACHE_OPERATIONS):
+            feature = f"a range of {task.kind}"
+        if feature:
+            raise UnsupportedError(
+                f"{task} uses {feature}, which the emulator does not model",
+                "Run this blob on a device, or compile the model in plain FP16.",
+            )
+
+
+class Machine:
+    """The memory of one inference, and the engines that work on it."""
+
+    def __init__(self, blob: BlobFile, settings: Settings) -> None:
+        self.blob, self.schedule, self.settings = blob, blob.schedule, settings
+        self._check_buffers()
+        self.memory = Memory()
+        self.cells: dict[Segment, Bytes] = {}
+        writable = {self.schedule.segment_at(task.parameters.span) for task in self.schedule.invocations}
+        for segment in self.schedule.segments:
+            self.cells[segment] = self._allocate(segment, segment in writable)
+            self.memory.map(segment.name, segment.address, self.cells[segment])
+        for tile, stack in self.schedule.stacks.items():
+            self.memory.map(f"stack {tile}", stack.start, np.full(len(stack), settings.junk, np.uint8))
+        self.written = {segment: np.zeros(segment.size, np.bool_) for segment in self.schedule.outputs}
+        self.core = ShaveCore(self.memory, self.schedule.chip, junk=settings.junk)
+        self.kernels: dict[Code, Kernel] = {}
+        self.outcomes: dict[ActTask, Outcome] = {}
+
+    def _check_buffers(self) -> None:
+        scratch = sum(segment.size for segment in self.schedule.segments if segment.data is None)
+        if scratch > MAX_SCRATCH_BYTES:
+            raise UnsupportedError(
+                f"its tensors need {scratch:,} bytes and the emulator's limit is {MAX_SCRATCH_BYTES:,}",
+                "Use smaller shapes, or a device.",
+            )
+        metadata = self.blob.metadata
+        for ports, buffers in (
+            (metadata.inputs, self.schedule.inputs),
+            (metadata.outputs, self.schedule.outputs),
+        ):
+            if [port.nbytes for port in ports] != [buffer.size for buffer in buffers]:
+                raise DamagedError("its metadata and its symbols disagree about the inputs and outputs")
+
+    def _allocate(self, segment: Segment, writable: bool) -> Bytes:
+        if segment.data is not None and not writable:
+            return np.frombuffer(memoryview(segment.data).toreadonly(), np.uint8)
+        cells = np.full(segment.size + _OVERREAD_BYTES * (segment.tile is None), self.settings.junk, np.uint8)
+        if segment.data is not None:
+            cells[: segment.size] = np.frombuffer(segment.data, np.uint8)
+        return cells
+
+    def _port_view(self, port: Port, segment: Segment) -> NDArray[Any]:
+        order = port.order or tuple(range(len(port.shape)))
+        stored = self.cells[segment][: segment.size].view(numpy_dtype(port.dtype))
+        return stored.reshape([port.shape[axis] for axis in order]).transpose(np.argsort(order))
+
+    def bind(self, inputs: Sequence[NDArray[Any]]) -> None:
+        for port, segment, array in zip(self.blob.metadata.inputs, self.schedule.inputs, inputs, strict=True):
+            self._port_view(port, segment)[...] = array
+
+    def collect(self) -> tuple[NDArray[Any], ...]:
+        outputs = []
+        for port, segment in zip(self.blob.metadata.outputs, self.schedule.outputs, strict=True):
+            if not self.written[segment].all() and not self.settings.allow_unwritten:
+                first = int(self.written[segment].argmin()) * 8 // dtype_bits(port.dtype)
+                raise KernelFault(
+                    f"no task writes element {first} of output {port.name}",
+                    "The blob is inconsistent; `blobkit verify` lists what is wrong.",
+                )
+            outputs.append(self._port_view(port, segment).copy())
+        return tuple(outputs)
+
+    def warnings(self) -> tuple[str, ...]:
+        """One for each kernel that blobkit installed. Intel's own over-read by design."""
+        first: dict[Code, str] = {}
+        for task, outcome in self.outcomes.items():
+            if task.code and outcome.warnings and self.kernels[task.code].notes.toolchain:
+                first.setdefault(task.code, f"{self._name(task)}: {outcome.warnings[0]}")
+        return tuple(first.values())
+
+    def run(self, task: Task) -> None:
+        if isinstance(task, DmaTask):
+            self._transfer(task)
+            return
+        try:
+            if isinstance(task, DpuTask):
+                for work in task.workloads():
+                    run_workload(self.memory, work)
+            elif isinstance(task, ActTask) and task.code:
+                self._invoke(task, task.code)
+        except KernelFault as fault:
+            raise KernelFault(f"{self._name(task)}: {fault.cause}", fault.advice) from None
+
+    def _name(self, task: Task) -> str:
+        group = next((group for group in self.blob.groups if task in group.invocations), None)
+        if group is None or not isinstance(task, ActTask):
+            return str(task)
+        node = self.blob.kernel(group.code).notes.node
+        return f"{task} (group {group.index}, {f'node {node}, ' if node else ''}tile {task.tile})"
+
+    def _transfer(self, task: DmaTask) -> None:
+        if not task.destinations:
+            return
+        source = segment_for(self.schedule, task, task.source.span, "reads")
+        for pattern in task.destinations:
+            target = segment_for(self.schedule, task, pattern.span, "writes")
+            if target.data is not None or pattern.size > target.size:
+                raise KernelFault(f"{task} overwrites {target.name}", "The blob is inconsistent.")
+            view = pattern_view(self.cells[target], target, pattern)
+            view[...] = pattern_view(self.cells[source], source, task.source).reshape(view.shape)
+            if target in self.written:
+                pattern_view(self.written[target], target, pattern)[...] = True
+
+    def _invoke(self, task: ActTask, code: Code) -> None:
+        if code not in self.kernels:
+            self.kernels[code] = self.blob.kernel(code)
+        for operand in task.inputs:
+            segment_for(self.schedule, task, operand.span, "reads")
+        targets = [segment_for(self.schedule, task, operand.span, "writes") for operand in task.outputs]
+        if any(target.data is not None for target in targets):
+            raise KernelFault("its output lies in the blob's constants", "The blob is inconsistent.")
+        call = Call(
+            parameters=task.parameters.span,
+            inputs=tuple(operand.span for operand in task.inputs),
+            outputs=tuple(operand.span for operand in task.outputs),
+            stack=self.schedule.stacks[task.tile],
+        )
+        if task in self.settings.stand_ins:
+            outcome = self.settings.stand_ins[task].run(self.memory, call)
+        else:
+            outcome = self.core.run(
+                self.kernels[code], call, self.settings.budget, profile=self.settings.profile
+            )
+        self.outcomes[task] = outcome
+        for index, (operand, target, written) in enumerate(
+            zip(task.outputs, targets, outcome.written, strict=True)
+        ):
+            if not self.settings.allow_unwritten:
+                _require_written(index, operand, written)
+            if target in self.written:
+                self.written[target][operand.address - target.address :][: len(written)] |= written
+
+
+def _require_written(index: int, operand: Operand, written: NDArray[np.bool_]) -> None:
+    element_bytes = dtype_bits(operand.dtype) // 8
+    if written.all() or not element_bytes or any(stride % 8 for stride in operand.bit_strides):
+        return
+    if operand.count > len(written):
+        raise KernelFault(f"the elements of output {index} overlap", "The blob is inconsistent.")
+    strides = (*(stride // 8 for stride in operand.bit_strides), 1)
+    elements = np.ndarray((*operand.shape, element_bytes), np.bool_, written, 0, strides).all(axis=-1).ravel()
+    if missing := int((~elements).sum()):
+        raise KernelFault(
+            f"the kernel returned with {missing:,} of the {operand.count:,} elements of output {index} "
+            f"unwritten, first element {int(elements.argmin()):,} of its chunk",
+            "A device would leave junk there. Check the loop's bounds and the element type.",
+        )
