@@ -137,3 +137,25 @@ def ulp_errors(function, arguments, results):
                     errors[at] = abs(mp.mpf(float(results[at])) - exact) / mp.mpf(float(ulp[at]))
         special = np.where(same_values(results, wide.astype(results.dtype)), 0, np.inf)
     return np.where(ordinary & (np.signbit(results) == np.signbit(wide)), errors, special)
+
+
+def assert_same(actual, expected, *arguments):
+    wrong = np.flatnonzero(~same_values(actual, expected))[:3]
+    assert not len(wrong), f"{actual[wrong]} for {expected[wrong]}, from {[a[wrong] for a in arguments]}"
+
+
+def with_edges(arguments):
+    """The arguments, followed by every combination of edge values."""
+    edges = all_pairs(edge_values(arguments[0].dtype), len(arguments))
+    return [np.concatenate(pair) for pair in zip(arguments, edges, strict=True)]
+
+
+def hard_values(rng, dtype, count):
+    """Random bits, subnormals, and moderate numbers with short significands, whose results tie or cancel."""
+    part, info = count // 4, np.finfo(dtype)
+    short = rng.integers(-64, 64, part) * 2.0 ** rng.integers(-3, 3, part)
+    sparse = (1 + 2.0 ** -rng.integers(0, 54, part)) * 2.0 ** rng.integers(-60, 60, part)
+    tiny = rng.normal(size=part // 2) * float(info.tiny) * 2.0 ** rng.integers(-info.nmant, 4, part // 2)
+    moderate = rng.normal(size=part // 2) * 2.0 ** rng.integers(0, 66, part // 2)
+    made = np.concatenate([short, sparse * rng.choice([-1, 1], part), tiny, moderate]).astype(dtype)
+    return rng.permutation(np.concatenate([made, random_bits(rng, dtype, count - len(made))]))

@@ -13,9 +13,11 @@ from blobkit._base.clang import run_zig, zig_folder
 
 RUNTIME = Path(__file__).parents[2] / "patches" / "cc" / "runtime"
 FLAGS = ("-O2", "-ffreestanding", "-fno-builtin", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror")
+FLAGS += ("-Xclang", "-mlong-double-64")
 DTYPES = {
     "float": np.float32,
     "double": np.float64,
+    "long double": np.float64,
     "int": np.int32,
     "long": np.int32,
     "long long": np.int64,
@@ -52,7 +54,7 @@ def signatures():
     files = ("include/math.h", "soft_double.c", "conversions.c", "integers.c")
     found = {}
     for result, name, listed in DECLARATION.findall("\n".join((RUNTIME / f).read_text() for f in files)):
-        parameters = [re.sub(r" (?!long)\w+$", "", entry.strip()) for entry in listed.split(",")]
+        parameters = [re.sub(r" (?!long|double)\w+$", "", entry.strip()) for entry in listed.split(",")]
         if all(entry.rstrip(" *") in DTYPES for entry in parameters):
             found[name] = result, parameters
     return found

@@ -1,4 +1,4 @@
-/* C99's <math.h> for float and double. There is no long double, no errno and no exception flag. */
+/* C99's <math.h>. long double is the same as double. There is no errno and no exception flag. */
 #ifndef BLOBKIT_MATH_H
 #define BLOBKIT_MATH_H
 
@@ -7,6 +7,7 @@ typedef double double_t;
 
 #define HUGE_VAL __builtin_huge_val()
 #define HUGE_VALF __builtin_huge_valf()
+#define HUGE_VALL __builtin_huge_vall()
 #define INFINITY __builtin_inff()
 #define NAN __builtin_nanf("")
 
@@ -105,5 +106,65 @@ double nan(const char *);                  float nanf(const char *);
 double remquo(double, double, int *);      float remquof(float, float, int *);
 double scalbln(double, long);              float scalblnf(float, long);
 double scalbn(double, int);                float scalbnf(float, int);
+
+double nexttoward(double, long double);
+float nexttowardf(float, long double);
+long double nexttowardl(long double, long double);
+long double acosl(long double);
+long double acoshl(long double);
+long double asinl(long double);
+long double asinhl(long double);
+long double atanl(long double);
+long double atanhl(long double);
+long double cbrtl(long double);
+long double ceill(long double);
+long double cosl(long double);
+long double coshl(long double);
+long double erfl(long double);
+long double erfcl(long double);
+long double expl(long double);
+long double exp2l(long double);
+long double expm1l(long double);
+long double fabsl(long double);
+long double floorl(long double);
+long double lgammal(long double);
+long double logl(long double);
+long double log10l(long double);
+long double log1pl(long double);
+long double log2l(long double);
+long double logbl(long double);
+long double nearbyintl(long double);
+long double rintl(long double);
+long double roundl(long double);
+long double sinl(long double);
+long double sinhl(long double);
+long double sqrtl(long double);
+long double tanl(long double);
+long double tanhl(long double);
+long double tgammal(long double);
+long double truncl(long double);
+long double atan2l(long double, long double);
+long double copysignl(long double, long double);
+long double fdiml(long double, long double);
+long double fmaxl(long double, long double);
+long double fminl(long double, long double);
+long double fmodl(long double, long double);
+long double hypotl(long double, long double);
+long double nextafterl(long double, long double);
+long double powl(long double, long double);
+long double remainderl(long double, long double);
+long double fmal(long double, long double, long double);
+long double frexpl(long double, int *);
+int ilogbl(long double);
+long double ldexpl(long double, int);
+long long llrintl(long double);
+long long llroundl(long double);
+long lrintl(long double);
+long lroundl(long double);
+long double modfl(long double, long double *);
+long double nanl(const char *);
+long double remquol(long double, long double, int *);
+long double scalblnl(long double, long);
+long double scalbnl(long double, int);
 
 #endif

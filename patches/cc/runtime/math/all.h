@@ -14,3 +14,4 @@
 #include "trigonometric.h"
 #include "inverse_trigonometric.h"
 #include "special.h"
+#include "complex.h"

@@ -4,9 +4,11 @@
 
 #if REAL_IS_FLOAT
 typedef float real;
+typedef float _Complex complex_real;
 typedef uint32_t word;
 typedef int32_t signed_word;
 #define NAME(name) name##f
+#define HELPER(prefix, suffix) prefix##s##suffix
 #define FRACTION_BITS 23
 #define BIAS 127
 #define BY_TYPE(for_float, for_double) (for_float)
@@ -16,9 +18,11 @@ typedef int32_t signed_word;
 #include "coefficients_float.h"
 #else
 typedef double real;
+typedef double _Complex complex_real;
 typedef uint64_t word;
 typedef int64_t signed_word;
 #define NAME(name) name
+#define HELPER(prefix, suffix) prefix##d##suffix
 #define FRACTION_BITS 52
 #define BIAS 1023
 #define BY_TYPE(for_float, for_double) (for_double)
