@@ -49,7 +49,7 @@ def require_match(port: Port, shape: Sequence[int], dtype: np.dtype[Any], kind: 
         )
     if dtype_name(dtype) != port.dtype:
         raise InputError(
-            f"{kind} {port.name} has dtype {dtype}, and the blob needs {numpy_dtype(port.dtype)} ({port.dtype})",
+            f"{kind} {port.name} has dtype {dtype}, and the blob needs {numpy_dtype(port.dtype)}",
             f"Convert it with .astype(np.{numpy_dtype(port.dtype)}).",
         )
 
@@ -136,7 +136,7 @@ def _read_file(ports: Sequence[Port], port: Port | None, path: str) -> list[tupl
         with zipfile.ZipFile(stream) as archive:
             members = {name.removesuffix(".npy"): name for name in archive.namelist()}
             if port and len(members) == 1:
-                wanted = [(port, *members.values())]
+                wanted = [(port, member) for member in members.values()]
             else:
                 wanted = (
                     [(port, members[port.name])]
@@ -184,7 +184,7 @@ def write_outputs(path: StrPath, arrays: Mapping[str, Array]) -> None:
         raise InputError(f"an .npy file cannot hold {len(arrays)} outputs", "Name an .npz file.", file=path)
     with atomic_output(path) as stream:
         if single:
-            npy.write_array(stream, *arrays.values(), allow_pickle=False)
+            npy.write_array(stream, next(iter(arrays.values())), allow_pickle=False)
             return
         # np.savez would mistake an output named "file" for its own argument.
         with zipfile.ZipFile(stream, "w") as archive:

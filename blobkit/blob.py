@@ -92,7 +92,7 @@ class Blob:
     def save(self, path: StrPath) -> None:
         """Write the blob atomically. The file that it was opened from is refused."""
         refuse_overwriting(path, [self._path])
-        write_atomic(path, *map(memoryview, self._pieces))
+        write_atomic(path, *(memoryview(piece) for piece in self._pieces))
 
     def inspect(self) -> dict[str, Any]:
         """What `blobkit inspect --json` prints."""

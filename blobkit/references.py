@@ -23,7 +23,8 @@ from blobkit.formats.blob import BlobFile
 from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.groups import Group, is_installed
 from blobkit.formats.metadata import Port
-from blobkit.oracle.emulator import Settings, emulate
+from blobkit.formats.schedule import ActTask
+from blobkit.oracle.emulator import Settings, StandIn, emulate
 from blobkit.patches.splice import choose_group
 from blobkit.patches.toolchains import Target, source_for
 
@@ -117,7 +118,7 @@ def run_host_build(
     """The blob's outputs with the host build of `source` in place of one group's SHAVE code."""
     from blobkit.oracle.host import build_host_kernel
 
-    stand_ins = {}
+    stand_ins: dict[ActTask, StandIn] = {}
     for group in _groups_of(blob, source, group_index):
         target = Target(extension=blob.kernel(group.code).notes.extension)
         size = blob.descriptor_size or DEFAULT_DESCRIPTOR_SIZE

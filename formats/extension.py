@@ -1,4 +1,4 @@
-"""What blobkit adds to a parameter block for kernels that ask for it: named scalars, and where the chunk lies.
+"""What blobkit adds to the parameter block of a custom node: named scalars, and where the chunk lies.
 
 Both take the place of the carrier's attributes: first the scalars, four bytes each, then the index map.
 `<blobkit/kernel.h>` reads them through the macros of `Extension.c_definitions`.

@@ -15,7 +15,8 @@ def segment_for(schedule: Schedule, task: Task, span: range, verb: str) -> Segme
     segment = schedule.segment_at(span)
     if segment is None:
         raise KernelFault(
-            f"{task} {verb} {span.stop - span.start:,} bytes at {schedule.describe(span.start)}, out of bounds",
+            f"{task} {verb} {span.stop - span.start:,} bytes out of bounds at "
+            f"{schedule.describe(span.start)}",
             "The blob is inconsistent; `blobkit verify` lists what is wrong.",
         )
     return segment

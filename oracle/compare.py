@@ -106,5 +106,5 @@ def compare(got: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance | No
 def _distance(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.float64]:
     if {got.dtype.kind, expected.dtype.kind} <= set("iu") and max(got.itemsize, expected.itemsize) == 8:
         # float64 would round 64-bit integers together.
-        return np.abs(got.astype(object) - expected.astype(object)).astype(np.float64)
+        return np.array(np.abs(got.astype(object) - expected.astype(object)), np.float64)
     return np.abs(got.astype(np.float64) - expected.astype(np.float64))

@@ -68,7 +68,7 @@ class Editor:
         return self.blob.with_contents(self.contents)
 
     def _lay_out_text(self) -> None:
-        """Intel's code stays where it is. blobkit's kernels follow it, and those no longer used are dropped."""
+        """Intel's code stays where it is. blobkit's kernels follow it, without those no longer used."""
         replaced = {task for _, tasks in self._installs for task in tasks}
         earlier: dict[Code, list[ActTask]] = {}
         for task in self.schedule.invocations:

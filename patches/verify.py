@@ -139,11 +139,12 @@ def _code(blob: BlobFile) -> Iterator[str]:
     schedule = blob.schedule
     for code, task in {task.code: task for task in reversed(schedule.invocations) if task.code}.items():
         segment = schedule.segment_at(range(code.address, code.address + code.size))
+        where = schedule.describe(code.address)
         if segment is None or segment.data is None:
-            yield f"the code of {task} ({code.size:,} bytes at {schedule.describe(code.address)}) is out of bounds"
+            yield f"the code of {task} ({code.size:,} bytes at {where}) is out of bounds"
             continue
         if code.address % TEXT_ALIGNMENT:
-            yield f"the code of {task} at {schedule.describe(code.address)} is not aligned to {TEXT_ALIGNMENT:#x}"
+            yield f"the code of {task} at {where} is not aligned to {TEXT_ALIGNMENT:#x}"
         if not TEXT_BASE <= code.entry < TEXT_BASE + code.size:
             yield f"the entry point of {task}, {code.entry:#x}, lies outside its {code.size:,} bytes of code"
         notes = blob.kernel(code).notes

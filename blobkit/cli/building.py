@@ -117,7 +117,8 @@ def patch(blob: str, kernel: str, output: str, as_json: bool, **choices: Any) ->
         return
     tiles = " and ".join(map(str, change.tiles))
     say(
-        f"{output}: group {change.group} {change.signature}, {len(change.invocations)} invocations on tile {tiles}"
+        f"{output}: group {change.group} {change.signature}, "
+        f"{len(change.invocations)} invocations on tile{'s' * (len(change.tiles) > 1)} {tiles}"
     )
     say(f"  kernel:   {_name(change.old_kernel)} -> {_name(change.new_kernel)}")
     say(f"  sections: {', '.join(change.sections) or 'none changed'}")

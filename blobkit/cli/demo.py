@@ -43,17 +43,16 @@ def demo(keep: str | None, backend: str, as_json: bool) -> int:
         _keep(Path(keep), patched)
     change, (found,) = patched.change, result.outputs.values()
     assert change
+    kernel = change.new_kernel
     if as_json:
         facts = {
             "max_abs_error": found.max_abs_error,
             "chip": patched.chip,
-            "kernel": asdict(change.new_kernel),
+            "kernel": asdict(kernel),
         }
         print_json({**result.to_json(), "schema": "blobkit.demo.v1", **facts})
     else:
-        say(
-            f"Kernel: FP32 GELU, {change.new_kernel.size:,} bytes of SHAVE code ({change.new_kernel.toolchain} toolchain)"
-        )
+        say(f"Kernel: FP32 GELU, {kernel.size:,} bytes of SHAVE code ({kernel.toolchain} toolchain)")
         say(f"Blob:   NPU{patched.chip}, {found.count:,} elements in {len(change.invocations)} invocations")
         say(what_ran(result.backend, result.shave_cycles))
         say(f"Max error against NumPy: {found.max_abs_error:.2e} (limit {TOLERANCE:g})")

@@ -31,7 +31,8 @@ def inspect(file: str, as_json: bool) -> None:
         f"{key.replace('_', ' ')} {value}" for key, value in report["versions"].items() if value
     )
     say(
-        f"{file}: model {report['name']!r} for NPU{report['chip']}, {report['tiles']} tiles, {report['size']:,} bytes"
+        f"{file}: model {report['name']!r} for NPU{report['chip']}, "
+        f"{report['tiles']} tiles, {report['size']:,} bytes"
     )
     say(f"Versions: {versions}")
     layout = f", descriptors of {size:#x} bytes" if (size := report["descriptor_size"]) else ""
