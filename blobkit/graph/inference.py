@@ -153,8 +153,7 @@ def along_axis_attribute(call: Call) -> Specs:
 
 
 def along_axes_operand(call: Call) -> Specs:
-    if len(call.inputs) > 1:
-        call.axes(1)
+    call.axes(1)
     return same(call)
 
 

@@ -82,6 +82,7 @@ def slice_(call: Call) -> Specs:
     require(len(starts) == len(stops) == len(steps) == len(axes), "give a start, stop and step for each axis")
     dims = list(call.shape)
     for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
+        start = max(start, -dims[axis])  # going backwards from before the first, OpenVINO takes the first
         dims[axis] = len(range(dims[axis])[start:stop:step])
     return call.output(dims)
 

@@ -80,7 +80,7 @@ _define("Select", rules.select, 3, **_NUMPY)
 _define("FakeQuantize", rules.fake_quantize, 5, levels=256, **_NUMPY)
 
 _define("Softmax:8 LogSoftmax:5", rules.along_axis_attribute, 1, axis=1)
-_define("CumSum:3", rules.along_axes_operand, (1, 2), (1,), exclusive=False, reverse=False)
+_define("CumSum:3", rules.along_axes_operand, 2, (1,), exclusive=False, reverse=False)
 _define("MVN:6", rules.along_axes_operand, 2, (1,), normalize_variance=True, eps=1e-5, eps_mode="inside_sqrt")
 _define("NormalizeL2", rules.along_axes_operand, 2, (1,), eps=1e-12, eps_mode="add")
 _define("LRN", rules.along_axes_operand, 2, (1,), alpha=REQUIRED, beta=REQUIRED, bias=REQUIRED, size=REQUIRED)

@@ -121,9 +121,11 @@ class _Writer:
         key = (value.ctypes.data, value.nbytes)
         if key not in self._offsets:
             padding = bytes(-self._weights_size % _WEIGHT_ALIGNMENT)
+            # OpenVINO wants some weights even if the only constant is empty.
+            data = value.reshape(-1).view(np.uint8).data or bytes(1)
             self._offsets[key] = self._weights_size + len(padding)
-            self._weights_size += len(padding) + value.nbytes
-            self.weights += padding, value.reshape(-1).view(np.uint8).data
+            self._weights_size += len(padding) + len(data)
+            self.weights += padding, data
         return self._offsets[key]
 
 

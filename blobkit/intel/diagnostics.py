@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -15,7 +16,8 @@ _PREFIX = re.compile(r"^(?:\[NPU_VCL\]|\[ERROR\] [\d:.]+ \[[^\]]*\])\s*(?:Got Di
 _LOCATION = re.compile(r"loc\(.*?\)\s*:\s+(?:error: )?")
 _SOURCE_LINE = re.compile(r"Exception from \S+:\d+:")
 _NOISE = re.compile(
-    r"Compiler returned msg:|Check '.*' failed at |Failed to (?:parse model info|parse and update|prepare io)"
+    r"Compiler returned msg:|Failed Pass |Check '.*' failed at "
+    r"|Failed to (?:parse model info|parse and update|prepare io)"
 )
 _QUOTED_NAME = re.compile(r"""name = "([^"]*)"|(?:node|friendly_name) '([^']*)'""")
 _OP_TYPE = re.compile(r"'(?:IE|VPU)\.(\w+)' op|node 'opset\d+::(\w+) |with type:? '?(\w+)")
@@ -29,18 +31,38 @@ class _Layer(NamedTuple):
     producers: list[str]
 
 
-def compile_error(log: str, printed: str, xml: bytes) -> CompileError:
-    """`log` is what the compiler's API returned, and `printed` what it wrote to the console."""
-    lines = [line for line in printed.splitlines() if line.startswith("[ERROR]")]
-    lines += log.replace("\0", "").splitlines()
-    suspects = _suspects("\n".join(lines), _layers(xml))
+class Refusal(NamedTuple):
+    log: str  # what the compiler's API returned
+    printed: str  # what it wrote to the console
+
+    @property
+    def pass_errors(self) -> list[str]:
+        """What its passes reported. There is nothing here if it refused the options or the XML."""
+        return [line for line in self.printed.splitlines() if line.startswith("[ERROR]")]
+
+    @property
+    def lines(self) -> list[str]:
+        return self.pass_errors + self.log.replace("\0", "").splitlines()
+
+    @property
+    def reasons(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(_tidy, self.lines))))[:_MAX_LINES] or [
+            "It gave no reason."
+        ]
+
+
+def compile_error(refusal: Refusal, xml: bytes, search: Callable[[], str] = str) -> CompileError:
+    """`search` finds the failing layer's name the slow way, or gives "", if the text does not settle it."""
+    layers = _layers(xml)
+    suspects = _suspects("\n".join(refusal.lines), layers)
+    if len(suspects) != 1 and refusal.pass_errors and (found := search()):
+        suspects = [layer for layer in layers if layer.name == found]
     named = [f"'{printable(layer.name)}' ({printable(layer.type)})" for layer in suspects[:_MAX_NODES]]
     if len(suspects) > _MAX_NODES:
         named.append(f"{len(suspects) - _MAX_NODES} more")
     subject = "node " + " or ".join(named) if named else "the graph"
-    reasons = list(dict.fromkeys(filter(None, map(_tidy, lines))))[:_MAX_LINES] or ["It gave no reason."]
     return CompileError(
-        "\n  ".join([f"Intel's compiler refused {subject}:", *reasons]),
+        "\n  ".join([f"Intel's compiler refused {subject}:", *refusal.reasons]),
         "Check that operation's data types, shapes and attributes."
         if named
         else "Check the model and the compiler options.",

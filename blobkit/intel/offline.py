@@ -6,14 +6,16 @@ import atexit
 import os
 import sys
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 
 from blobkit._base import wine
 from blobkit._base.cache import cached
-from blobkit._base.errors import InputError, MissingToolError, UnsupportedError
-from blobkit.intel.diagnostics import compile_error
+from blobkit._base.errors import BlobkitError, InputError, MissingToolError, UnsupportedError
+from blobkit.intel.diagnostics import Refusal, compile_error
 from blobkit.intel.flags import format_build_flags
 from blobkit.intel.install import Installation, find_installation
 from blobkit.intel.worker import Outcome, Worker
@@ -21,6 +23,9 @@ from blobkit.intel.worker import Outcome, Worker
 DEFAULT_TIMEOUT = 600.0
 # The PCI device id and the tile count by which the compiler knows each chip.
 CHIPS = {"3720": (0x7D1D, 2), "4000": (0x643E, 6), "5010": (0xB03E, 3), "5020": (0xFD3E, 1)}
+
+_SEARCH_SECONDS = 20.0
+_Attempt = Callable[[bytes, bytes, float], bytes | Refusal]
 
 _workers: dict[Path, Worker] = {}
 _turn = threading.Lock()
@@ -62,15 +67,38 @@ def compile_ir(
     flags = format_build_flags(config)
     installation = require_installation(version)
 
-    def run_compiler() -> bytes:
+    def attempt(xml: bytes, weights: bytes, timeout: float) -> bytes | Refusal:
         with _turn:
             worker = _worker_for(installation)
             reply = worker.compile(*CHIPS[chip], flags, xml, weights, timeout)
             if reply.outcome == Outcome.REFUSED:
-                raise compile_error(reply.body.decode(errors="replace"), worker.printed(), xml)
+                return Refusal(reply.body.decode(errors="replace"), worker.printed())
             return reply.body
 
+    def run_compiler() -> bytes:
+        result = attempt(xml, weights, timeout)
+        if isinstance(result, Refusal):
+            budget = min(timeout, _SEARCH_SECONDS)
+            raise compile_error(result, xml, partial(_search, xml, weights, result, attempt, budget))
+        return result
+
     return cached("blobs", (installation.version, chip, flags, xml, weights), run_compiler)
+
+
+def _search(xml: bytes, weights: bytes, refusal: Refusal, attempt: _Attempt, seconds: float) -> str:
+    """The layer that brings `refusal` about, or "" if it cannot be found in time."""
+    from blobkit.intel.bisection import first_failing_layer
+
+    deadline = time.monotonic() + seconds
+
+    def fails_alike(xml: bytes, weights: bytes) -> bool:
+        result = attempt(xml, weights, max(deadline - time.monotonic(), 0))
+        return isinstance(result, Refusal) and result.reasons[0] == refusal.reasons[0]
+
+    try:
+        return first_failing_layer(xml, weights, fails_alike)
+    except BlobkitError:
+        return ""
 
 
 @atexit.register

@@ -25,7 +25,6 @@ _REQUEST = struct.Struct("<IIQQ")  # PCI device id, tiles, size of the flags, si
 _REPLY = struct.Struct("<IIQ")  # outcome, code, size of the body
 _VERSION = struct.Struct("<HH")
 _START_SECONDS = 120
-_PIPE_BYTES = 1 << 16
 _CRASHES = {0xC0000005: "an access violation", 0xC0000017: "no memory left", 0xC00000FD: "a stack overflow"}
 
 
@@ -126,7 +125,7 @@ class Worker:
         assert self.process.stdout is not None
         chunks = []
         while size:
-            if not (chunk := self.process.stdout.read(min(size, _PIPE_BYTES))):
+            if not (chunk := self.process.stdout.read(min(size, 1 << 16))):
                 raise EOFError
             chunks.append(chunk)
             size -= len(chunk)

@@ -105,3 +105,16 @@ def test_errors_name_the_node(offline, compile_graph, version):
         )
     with pytest.raises(CompileError, match="Option 'NPU_TYLES' is not supported"):
         compile_graph([a], [fine], config={"NPU_TYLES": "1"}, version=version)
+
+
+def test_a_failure_with_no_location_is_traced_to_its_node(compile_graph):
+    a, b = g.input("a", shape=(4, 6, 8), dtype="f16"), g.input("b", shape=(3, 1, 5, 8), dtype="f16")
+    # Valid, but Intel's compiler cannot broadcast both batches.
+    product = g.op("MatMul", g.op("Sin", a), b, transpose_b=True, _name="both")
+    with pytest.raises(CompileError, match=r"node 'both' \(MatMul\):\n.*failed to legalize"):
+        compile_graph([a, b], [g.op("Cos", a), g.op("Exp", product), g.op("Abs", b)])
+
+
+def test_an_empty_constant_compiles(compile_graph):
+    x = g.input("x", shape=(2, 8), dtype="f16")
+    assert compile_graph([x], [g.op("Transpose", x, [])]).startswith(b"\x7fELF")
