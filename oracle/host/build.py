@@ -41,6 +41,9 @@ _CHECKED_ACCESS = (
     *("-Xclang", "-fsanitize=kernel-address"),
     *(word for option in _SANITIZER_OPTIONS for word in ("-mllvm", f"-asan-{option}")),
 )
+# Without this feature clang holds an __fp16 as a 16-bit integer, and converts vectors of them as integers.
+# wasmtime lacks its instructions, so it is taken away again before code is generated.
+_TRUE_HALVES = ("-Xclang", "-target-feature", "-Xclang", "+fp16", "-fno-vectorize", "-fno-slp-vectorize")
 # Strings and characters are matched only to be left alone.
 _HALF_TOKENS = re.compile(
     rb""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\b(?P<type>_Float16|__fp16)\b"""
@@ -122,7 +125,10 @@ def _compile(text: bytes) -> bytes:
     # as _Float16 does, if the kernel needs only one of the two behaviours.
     text = _HALF_TOKENS.sub(as_fp16, text)
     rounding = ["-Xclang", "-fnative-half-type"] if half_types == {b"_Float16"} else []
-    module = _clang([*_CHECKED_ACCESS, *rounding, "-S", "-emit-llvm", "-x", "cpp-output"], text)
+    module = _clang(
+        [*_CHECKED_ACCESS, *_TRUE_HALVES, *rounding, "-S", "-emit-llvm", "-x", "cpp-output"], text
+    )
+    module = re.sub(rb'(?m)^(attributes .*"target-features"="[^"]*),\+fp16', rb"\1", module)
     return _clang(["-Xclang", "-disable-llvm-passes", "-c", "-x", "ir"], _redirect_calls(module))
 
 

@@ -89,6 +89,15 @@ def test_rounding_of_halves(kind, tenth, prelude, expected):
     assert (evaluate("y[i] = f(x[i]);", HALVES, prelude, kind) == expected).all()
 
 
+@pytest.mark.parametrize("kind", ["__fp16", "_Float16"])
+def test_vectors_of_halves_convert_by_value(kind):
+    prelude = f"""typedef {kind} half2 __attribute__((ext_vector_type(2)));
+        typedef float float2 __attribute__((ext_vector_type(2)));"""
+    body = "y[i] = __builtin_convertvector(-__builtin_convertvector((float2)x[i], half2), float2).y;"
+    x = np.float32([0.1, -3, 1000.3])
+    assert (evaluate(body, x, prelude) == -x.astype(np.float16)).all()
+
+
 def test_half_spellings_in_strings_and_integers_are_left_alone():
     body = 'y[i] = i ? "_Float16 1.0f16"[i] : 0x1f16;'
     assert evaluate(body, np.zeros(15, np.int32)).tolist() == [0x1F16, *b"Float16 1.0f16"]
