@@ -13,6 +13,7 @@ from blobkit._base.errors import BlobkitError, InputError, MissingToolError, Uns
 from blobkit.graph.ir_reader import parse_net, read_net
 from blobkit.graph.models import read_model
 from blobkit.graph.selection import replace_with_custom, select
+from tests.evidence import missing
 from tests.graph.helpers import on_cpu, tensor
 
 MINILM_SHAPES = dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], (1, 128))
@@ -139,7 +140,7 @@ def test_a_model_that_went_through_graph_compiles_to_the_same_blob(offline, corp
 @pytest.fixture(scope="module")
 def minilm_path():
     if not os.environ.get("BLOBKIT_TEST_MINILM"):
-        pytest.skip("needs BLOBKIT_TEST_MINILM, the path of Xenova/all-MiniLM-L6-v2's onnx/model.onnx")
+        missing("BLOBKIT_TEST_MINILM, the path of Xenova/all-MiniLM-L6-v2's onnx/model.onnx")
     return os.environ["BLOBKIT_TEST_MINILM"]
 
 
