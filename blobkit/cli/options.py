@@ -27,6 +27,23 @@ def group(description: str) -> Callable[[Command], Command]:
     return click.option("--group", type=int, metavar="N", help=description)
 
 
+def _use_movitools_folder(context: click.Context, _: click.Parameter, folder: str | None) -> None:
+    """Makes it the default until the command ends, so that no command has to pass it on."""
+    if folder is not None:
+        from blobkit.patches import movitools
+
+        before = movitools.default_directory()
+        context.find_root().call_on_close(lambda: movitools.set_default_directory(before))
+        movitools.set_default_directory(folder)
+
+
+movi_dll_dir = click.option(
+    "--movi-dll-dir",
+    metavar="FOLDER",
+    expose_value=False,
+    callback=_use_movitools_folder,
+    help="MoviTools' folder, or one above it.  [default: $BLOBKIT_MOVITOOLS_DIR]",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 preprocessor = together(
     click.option("-D", "definitions", metavar="NAME[=VALUE]", multiple=True, help="Define a macro."),
@@ -36,7 +53,10 @@ c_compiler = together(
     preprocessor,
     click.option("-O", "optimization", default="2", metavar="LEVEL", help="0, 1, 2, 3 or s.  [default: 2]"),
     click.option("-ffast-math", "--fast-math", "fast_math", is_flag=True, help="Trade exactness for speed."),
-    click.option("--toolchain", default="auto", metavar="NAME", help="auto or open.  [default: auto]"),
+    click.option(
+        "--toolchain", default="auto", metavar="NAME", help="auto, open or movitools.  [default: auto]"
+    ),
+    movi_dll_dir,
 )
 backend = click.option(
     "--backend", default="auto", metavar="NAME", help="auto, emulator or npu.  [default: auto]"
