@@ -1,0 +1,149 @@
+"""Running one blob again and again, with command lists that are recorded once."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from ctypes import byref, c_void_p
+
+from blobkit.device import abi
+from blobkit.device.context import Context, Graph, Memory, releaser
+from blobkit.device.errors import AFTER_A_LOSS, DeviceLost, Refused, explain
+
+MAX_COMMAND_LISTS = 8
+_SLICE_NS = 50_000_000  # the wait returns to Python this often, so that Ctrl-C is seen
+_NOT_READY = int(abi.Result.NOT_READY)
+
+# Runners that were closed while their job ran on. Nothing cancels a job, and it owns its buffers.
+_abandoned: list[Runner] = []
+
+
+class _CommandList:
+    def __init__(self, graph: Graph, group: int, buffers: Sequence[Memory] = ()) -> None:
+        context, request = graph.context, abi.ListDesc(commandQueueGroupOrdinal=group)
+        self.handle = context.api.create(
+            "zeCommandListCreate", context.handle, context.device.handle, byref(request)
+        )
+        self.as_array = (c_void_p * 1)(self.handle)
+        self.close = releaser(self, context.api["zeCommandListDestroy"], self.handle, keep=(graph, buffers))
+
+
+class Runner:
+    """A loaded blob. After DeviceLost it must be closed, and its context dropped."""
+
+    def __init__(
+        self, context: Context, blob: bytes, inputs: Sequence[int], outputs: Sequence[int], timeout: float
+    ) -> None:
+        """`inputs` and `outputs` are the sizes, in bytes, of the buffers that `run` will be given."""
+        _release_finished()
+        self.timeout = timeout
+        self._submit = context.api["zeCommandQueueExecuteCommandLists"]
+        self._synchronize = context.api["zeFenceHostSynchronize"]
+        self._reset = context.api["zeFenceReset"]
+        self._lists: dict[tuple[Memory, ...], _CommandList] = {}
+        self._releases: list[Callable[[], object]] = []
+        self._running = False
+        self.graph = Graph(context, blob)
+        try:
+            _require_agreement(self.graph, inputs, outputs)
+            self._open_queue(context)
+            self._initialize()
+        except BaseException:
+            self.close()
+            raise
+
+    def _open_queue(self, context: Context) -> None:
+        api, device = context.api, context.device
+        self._group = device.compute_group()
+        request = abi.QueueDesc(
+            ordinal=self._group
+        )  # in the default mode: the synchronous one has no timeout
+        self._queue = api.create("zeCommandQueueCreate", context.handle, device.handle, byref(request))
+        self._releases.append(releaser(self, api["zeCommandQueueDestroy"], self._queue, keep=self.graph))
+        self._fence = api.create("zeFenceCreate", self._queue, byref(abi.FenceDesc()))
+        self._releases.append(releaser(self, api["zeFenceDestroy"], self._fence, keep=self.graph))
+
+    def _initialize(self) -> None:
+        graph = self.graph
+        if graph.initializes_directly():
+            graph.call("pfnGraphInitialize", graph.handle)
+            return
+        commands = self._lists[()] = _CommandList(graph, self._group)
+        graph.call("pfnAppendGraphInitialize", commands.handle, graph.handle, None, 0, None)
+        graph.api.call("zeCommandListClose", commands.handle)
+        self.run(())
+        self._lists.pop(()).close()
+
+    def _record(self, buffers: tuple[Memory, ...]) -> _CommandList:
+        """A list captures its buffers' addresses, so each set of buffers has its own."""
+        if len(self._lists) >= MAX_COMMAND_LISTS:
+            self._lists.pop(next(iter(self._lists))).close()
+        graph = self.graph
+        commands = _CommandList(graph, self._group, buffers)
+        for index, buffer in enumerate(buffers):
+            graph.api.call("pfnSetArgumentValue", graph.handle, index, buffer.address)
+        graph.api.call("pfnAppendGraphExecute", commands.handle, graph.handle, None, None, 0, None)
+        graph.api.call("zeCommandListClose", commands.handle)
+        self._lists[buffers] = commands
+        return commands
+
+    def run(self, buffers: tuple[Memory, ...]) -> None:
+        """One inference, on the inputs and then the outputs. After an interrupted one, `settle` comes first."""
+        commands = self._lists.get(buffers) or self._record(buffers)
+        self._running = True  # before the call, since Ctrl-C is raised as soon as it returns
+        if code := self._submit(self._queue, 1, commands.as_array, self._fence):
+            self._running = False
+            raise explain("zeCommandQueueExecuteCommandLists", code)
+        self.settle()
+
+    def settle(self) -> None:
+        """Wait for the job in flight, if there is one."""
+        if not self._running:
+            return
+        deadline = time.monotonic() + self.timeout
+        while (code := self._synchronize(self._fence, _SLICE_NS)) == _NOT_READY:
+            if time.monotonic() >= deadline:
+                raise DeviceLost(
+                    f"the NPU did not finish in {self.timeout:g} s",
+                    f"If the model is that slow, raise BLOBKIT_NPU_TIMEOUT. {AFTER_A_LOSS}",
+                )
+        try:
+            if code:
+                raise DeviceLost(explain("zeFenceHostSynchronize", code).cause, AFTER_A_LOSS)
+            if code := self._reset(self._fence):
+                raise DeviceLost(explain("zeFenceReset", code).cause, AFTER_A_LOSS)
+        finally:
+            self._running = False
+
+    def close(self) -> None:
+        """Release everything: at once, or at a later `Runner(...)` if a job is still running."""
+        if self._running and self._synchronize(self._fence, 0) == _NOT_READY:
+            _abandoned.append(self)
+            return
+        self._running = False
+        fence_and_queue = self._releases[::-1]
+        lists = [commands.close for commands in self._lists.values()]
+        for release in (*fence_and_queue[:-1], *lists, *fence_and_queue[-1:], self.graph.close):
+            release()
+        self._lists.clear()
+
+
+def _release_finished() -> None:
+    for _ in range(len(_abandoned)):
+        with suppress(IndexError):  # another thread took it
+            _abandoned.pop(0).close()
+
+
+def _require_agreement(graph: Graph, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+    """The NPU would run past the end of a buffer that is shorter than the driver thinks."""
+    arguments = graph.arguments()
+    directions = [False] * len(inputs) + [True] * len(outputs)
+    if [argument.is_output for argument in arguments] != directions or any(
+        argument.size > size for argument, size in zip(arguments, (*inputs, *outputs), strict=True)
+    ):
+        raise Refused(
+            f"the driver expects buffers of {[argument.size for argument in arguments]} bytes, "
+            f"and the blob's metadata gives {[*inputs, *outputs]}",
+            "Compile the model with static shapes and no state.",
+        )
