@@ -11,14 +11,22 @@ from blobkit.formats.kernel import Kernel, KernelNotes
 from blobkit.patches.cc.allocation import allocate, check_frame
 from blobkit.patches.cc.emission import emit
 from blobkit.patches.cc.expansion import expand
+from blobkit.patches.cc.fast_math import as_min_max, use_approximations
 from blobkit.patches.cc.flow import postorder
+from blobkit.patches.cc.inlining import Templates
 from blobkit.patches.cc.ir import Aggregate, Data, Function, Location, Symbol, Value
 from blobkit.patches.cc.linking import link, stack_bound
 from blobkit.patches.cc.liveness import coalesce, remove_dead_code
 from blobkit.patches.cc.machine import CALLER_SAVED, MachineFunction, Register
-from blobkit.patches.cc.program import Program
+from blobkit.patches.cc.pipelining import pipeline_loops
+from blobkit.patches.cc.polling import add_polls
+from blobkit.patches.cc.program import Program, in_runtime
 from blobkit.patches.cc.selection import select_instructions
+from blobkit.patches.cc.simplification import SHORT_BRANCH, convert_branches, join_lanes, remove_unused
 from blobkit.patches.cc.target import VECTOR_BYTES
+from blobkit.patches.cc.vectorization import vectorize
+
+_VECTOR_BRANCH = 300  # instructions that a loop may run needlessly in order to become branch-free
 
 
 @dataclass(frozen=True)
@@ -37,11 +45,12 @@ def build_kernel(
     stack_bytes, warnings = stack_bound(
         build.functions, ENTRY_POINT, build.address_taken & set(build.functions)
     )
+    remarks = tuple(f"{where}: loop not vectorised: {reason}" for where, reason in sorted(set(build.remarks)))
     codes = {name: emit(function, serial=options.level == "0") for name, function in build.functions.items()}
     return (
         link(codes, build.constants, replace(notes, stack_bytes=stack_bytes)),
         warnings,
-        tuple(build.remarks),
+        remarks,
     )
 
 
@@ -60,7 +69,8 @@ class _Build:
         self.functions: dict[str, MachineFunction] = {}
         self.constants: dict[str, Data] = {}
         self.address_taken: set[str] = set()
-        self.remarks: list[str] = []
+        self.templates = Templates(program, options.fast_math)
+        self.remarks: list[tuple[Location, str]] = []
 
     def select_reachable(self) -> None:
         if not self.program.defines(ENTRY_POINT):
@@ -95,12 +105,33 @@ class _Build:
         self.constants[name] = Data(name, bytearray(content), VECTOR_BYTES)
         return Symbol(name)
 
+    def _optimize(self, function: Function) -> None:
+        if self.options.fast_math and not in_runtime(function.name):
+            use_approximations(function)
+            for inst in function.instructions():
+                as_min_max(inst)
+            remove_unused(function)
+        expand(function, self.program, keep=("minnum", "maxnum"))  # those may be reductions
+        join_lanes(function)
+        for_speed = self.options.level in ("2", "3")
+        convert_branches(function, self.templates.cost, _VECTOR_BRANCH if for_speed else SHORT_BRANCH)
+        remarks = vectorize(function, self.templates, for_speed)
+        if not in_runtime(function.name):
+            self.remarks += [(where or Location(function.name, 0), reason) for where, reason in remarks]
+
     def _select(self, function: Function) -> MachineFunction:
+        optimize = self.options.level != "0"
+        if optimize:
+            self._optimize(function)
         expand(function, self.program)
-        selected = select_instructions(function, self._pool, hoist=self.options.level != "0")
+        remove_unused(function)
+        selected = select_instructions(function, self._pool, hoist=optimize)
         check_frame(selected)
         remove_dead_code(selected)
         coalesce(selected)
+        if optimize:
+            pipeline_loops(selected)
+            add_polls(selected)
         return selected
 
     def allocate_registers(self) -> None:

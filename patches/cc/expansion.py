@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import reduce
 
 from blobkit.patches.cc import ir
@@ -39,7 +39,7 @@ _LONGEST_INLINE_COPY = 128
 _LINEAR_CASES = 3
 
 
-def expand(function: Function, program: Program) -> None:
+def expand(function: Function, program: Program, keep: Container[str] = ()) -> None:
     expander = _Expander(program, in_runtime(function.name))
     for block in list(function.blocks):
         if block.insts[-1].op == "switch":
@@ -52,7 +52,7 @@ def expand(function: Function, program: Program) -> None:
             writer.where = inst.where
             if inst.op != "phi":
                 inst.args = [ir.resolve(arg, expander.replacements) for arg in inst.args]
-            result = expander.rewrite(writer, inst)
+            result = inst if inst.op in keep and inst.type != F64 else expander.rewrite(writer, inst)
             if result is inst:
                 block.insts.append(inst)
             elif result is not None:

@@ -175,6 +175,13 @@ def made_by(value: Value, *ops: str) -> Inst | None:
     return value if isinstance(value, Inst) and value.op in ops else None
 
 
+def root_of(address: Value) -> Value:
+    """The pointer that an address was derived from."""
+    while (step := made_by(address, "add")) and "pointer" in step.flags:
+        address = step.args[0]
+    return address
+
+
 @dataclass(eq=False)
 class Block:
     insts: list[Inst] = field(default_factory=list)

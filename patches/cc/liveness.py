@@ -71,7 +71,7 @@ class Ranges:
         return start + size
 
     def _note(self, instr: Instr, point: int, weight: float) -> None:
-        if instr.callee is not None:
+        if instr.callee is not None and instr.callee != machine.PREEMPTION_HANDLER:
             self.calls.append((point + 1, instr.callee))
         elif instr.is_copy:
             to, source = instr.registers()

@@ -32,6 +32,7 @@ ARGUMENTS = {"i": I[18:10:-1], "v": V[23:15:-1]}
 RESULTS = {"i": I[18:0:-1], "v": V[23::-1]}
 CALLER_SAVED = {"i": I[1:19], "v": V[:24]}
 CALLEE_SAVED = {"i": (*I[20:30], I[31]), "v": V[24:]}
+PREEMPTION_HANDLER = "the pre-emption handler"
 STACK_ALIGNMENT = 8  # all that the runtime's stacks are known to have
 
 
@@ -235,4 +236,5 @@ class MachineFunction:
         return (instr for block in self.blocks for instr in block.everything())
 
     def callees(self) -> list[str]:
-        return [instr.callee for instr in self.instructions() if instr.callee is not None]
+        names = (instr.callee for instr in self.instructions())
+        return [name for name in names if name is not None and name != PREEMPTION_HANDLER]

@@ -80,15 +80,20 @@ class Module:
         match = re.search(rf'\b{name}: ("[^"]*"|[!\d]+)', self.metadata.get(node, ""))
         return match[1] if match else ""
 
+    def _file(self, node: str) -> str:
+        file = self._field(node, "file") or self._field(self._field(node, "scope"), "file")
+        return unescape(self._field(file, "filename")[1:-1]).decode(errors="replace")
+
+    def is_hidden(self, node: str) -> bool:
+        return self._file(node).startswith(self._hidden_folder)
+
     def location(self, node: str) -> Location | None:
         if node not in self._locations:
-            file = self._field(node, "file") or self._field(self._field(node, "scope"), "file")
-            name = unescape(self._field(file, "filename")[1:-1]).decode(errors="replace")
             line, caller = int(self._field(node, "line") or 0), self._field(node, "inlinedAt")
-            if caller and (not line or name.startswith(self._hidden_folder)):
+            if caller and (not line or self.is_hidden(node)):
                 self._locations[node] = self.location(caller)
             else:
-                self._locations[node] = Location(name, line) if line else None
+                self._locations[node] = Location(self._file(node), line) if line else None
         return self._locations[node]
 
 
@@ -188,6 +193,8 @@ class _FunctionReader:
         block.loop_start = next(filter(None, map(self.module.location, nodes)), None)
         if any(re.search(r'vectorize\.(width", i32 1\}|enable", i1 false)', text) for text in texts):
             block.hints |= {"scalar"}
+        if any(map(self.module.is_hidden, nodes)):  # blobkit's headers loop only over axes
+            block.hints |= {"short"}
 
     def _binary(self, op: str, line: _Line) -> Value:
         flags, first, _ = line.attributes(), line.operand(), line.take()

@@ -142,13 +142,11 @@ class _Selector:
 
     def _place(self, inst: Inst, address: Value) -> Place:
         base, offset = _split_address(address)
-        root = base
-        while (step := made_by(root, "add")) and "pointer" in step.flags:
-            root = step.args[0]
+        root = ir.root_of(base)
         access: Access | None = Access(False, base, offset, 0, made_by(root, "alloca"))
         if "volatile" in inst.flags:
             access = machine.BARRIER
-        elif isinstance(root, Symbol):
+        elif isinstance(root, Symbol) or "constant" in inst.flags:
             access = None
         return Place(self.pieces(base)[0], offset, access)
 
@@ -282,6 +280,14 @@ class _Selector:
         # Comparing the copy ends the original's life, so that the two can share a register.
         source.exit.ops = [op(compare.key, *compare.operands).renamed(copies)]
         source.condition, source.invertible = compare.condition, compare.invertible
+        if loop and len(loop.blocks) == 1:  # and so does using the copies after the loop
+            self._continue_from_copies()
+
+    def _continue_from_copies(self) -> None:
+        for phi in self.current.phis:
+            following = ir.incoming(phi, self.current)
+            if isinstance(following, Inst) and following in self.current.insts:
+                self.values[following] = list(self._inputs_of(phi))
 
     def _return(self, inst: Inst) -> None:
         self.b.block.exit.where = self.b.where

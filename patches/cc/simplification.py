@@ -1,0 +1,170 @@
+"""Clean-ups of the SSA form, and turning short branches into selects: a branch costs eight cycles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from blobkit.patches.cc import ir
+from blobkit.patches.cc.flow import Flow
+from blobkit.patches.cc.ir import Block, Const, Function, Inst, Value, Writer, has_effect, made_by
+from blobkit.patches.cc.scalars import APPROXIMATIONS
+
+DIVISIONS = ("udiv", "sdiv", "urem", "srem")
+SHORT_BRANCH = 10  # instructions that are cheaper to run than to jump over
+
+# The size of a called function that may run whether or not it is needed, or None.
+CallCost = Callable[[Inst], "int | None"]
+
+
+def remove_unused(function: Function) -> None:
+    pending = [inst for inst in function.instructions() if has_effect(inst)]
+    used = set(pending)
+    while pending:
+        for arg in pending.pop().args:
+            if isinstance(arg, Inst) and arg not in used:
+                used.add(arg)
+                pending.append(arg)
+    for block in function.blocks:
+        block.insts = [inst for inst in block.insts if inst in used]
+
+
+def is_speculable(inst: Inst) -> bool:
+    """Whether it may run where the source would have skipped it."""
+    if inst.op in DIVISIONS:
+        return ir.number_of(inst.args[1]) not in (None, 0, -1)
+    return not has_effect(inst) and inst.op not in ("load", "phi")
+
+
+def join_lanes(function: Function) -> None:
+    """A vector made of one approximation of each lane of another is that approximation of the whole."""
+    for inst in function.instructions():
+        lanes: dict[int, Value] = {}
+        link: Value = inst
+        while (insert := made_by(link, "insertelement")) and isinstance(insert.args[2], Const):
+            lanes.setdefault(insert.args[2].bits, insert.args[1])
+            link = insert.args[0]
+        sources = {_lane_source(lane, index) for index, lane in lanes.items()}
+        if len(lanes) == inst.type.length and len(sources) == 1 and (source := sources.pop()):
+            if source[1].type == inst.type:
+                inst.op, inst.args = source[0], [source[1]]
+
+
+def _lane_source(lane: Value, index: int) -> tuple[str, Value] | None:
+    outer = made_by(lane, *APPROXIMATIONS)
+    inner = outer and made_by(outer.args[0], "extractelement")
+    return (outer.op, inner.args[0]) if outer and inner and ir.number_of(inner.args[1]) == index else None
+
+
+def convert_branches(
+    function: Function, call_cost: CallCost, loop_budget: int, budget: int = SHORT_BRANCH
+) -> None:
+    """`loop_budget` applies in an innermost loop that would become one block, and so could be vectorised."""
+    flow = Flow(function.blocks[0])
+    converter = _Converter(flow, call_cost)
+    budgets = {}
+    for loop in flow.loops:
+        if not loop.children and converter.could_flatten(flow.body(loop)):
+            budgets |= dict.fromkeys(loop.blocks, loop_budget)
+    for block in reversed(flow.order):
+        while converter.merge(block) or converter.absorb_arms(block, budgets.get(block, budget)):
+            pass
+    function.blocks = [block for block in flow.order if block in flow.predecessors]
+    function.substitute(converter.replacements)
+
+
+class _Converter:
+    def __init__(self, flow: Flow[Block], call_cost: CallCost) -> None:
+        self.replacements: dict[Inst, Value] = {}
+        self._predecessors = flow.predecessors
+        self._loop_of = flow.loop_of
+        self._call_cost = call_cost
+
+    def _cost(self, insts: list[Inst]) -> int | None:
+        costs = [self._call_cost(x) if x.op == "call" else 1 if is_speculable(x) else None for x in insts]
+        return None if None in costs else sum(cost or 0 for cost in costs)
+
+    def could_flatten(self, body: list[Block]) -> bool:
+        calls = [inst for block in body for inst in block.insts if inst.op == "call"]
+        leaves_early = any(successor not in body for block in body[:-1] for successor in block.successors)
+        return self._cost(calls) is not None and not leaves_early
+
+    def _take_over(self, block: Block, other: Block) -> None:
+        """`other` is gone, and `block` now leads wherever it led."""
+        del self._predecessors[other]
+        for successor in dict.fromkeys(other.successors):
+            remaining = [source for source in self._predecessors[successor] if source not in (block, other)]
+            self._predecessors[successor] = [*remaining, block]
+        block.hints |= other.hints
+        block.loop_start = other.loop_start or block.loop_start
+
+    def merge(self, block: Block) -> bool:
+        if len(set(block.successors)) != 1:
+            return False
+        following = block.successors[0]
+        if following is block or self._predecessors[following] != [block]:
+            return False
+        self.replacements |= {phi: ir.incoming(phi, block) for phi in following.phis}
+        block.insts[-1:] = [inst for inst in following.insts if inst.op != "phi"]
+        for successor in following.successors:
+            successor.rename_predecessor(following, block)
+        self._take_over(block, following)
+        return True
+
+    def _is_arm(self, block: Block, arm: Block, budget: int) -> bool:
+        if self._predecessors[arm] != [block] or self._loop_of.get(arm) is not self._loop_of.get(block):
+            return False
+        cost = self._cost(arm.insts[:-1]) if arm is not block and arm.insts[-1].op == "br" else None
+        return cost is not None and cost <= budget
+
+    def absorb_arms(self, block: Block, budget: int) -> bool:
+        if len(set(block.successors)) != 2:
+            return False
+        for side, (arm, other) in enumerate((block.successors, block.successors[::-1])):
+            if not self._is_arm(block, arm, budget):
+                continue
+            if other in arm.successors:
+                self._absorb(block, arm, other, taken_if=not side)
+                return True
+            if (
+                len(arm.successors) == 1
+                and other.successors == arm.successors
+                and self._is_arm(block, other, budget)
+            ):
+                self._bypass(block, other)
+                return True
+        return False
+
+    def _bypass(self, block: Block, arm: Block) -> None:
+        block.insts[-1:-1] = arm.insts[:-1]
+        block.retarget(arm, arm.successors[0])
+        arm.successors[0].rename_predecessor(arm, block)
+        self._take_over(block, arm)
+
+    def _absorb(self, block: Block, arm: Block, shared: Block, taken_if: bool) -> None:
+        """Both `block` and `arm` may go to `shared`."""
+        branch = block.insts.pop()
+        block.insts += arm.insts[:-1]
+        writer, condition = Writer(block.insts, branch.where), branch.args[0]
+        for phi in shared.phis:
+            values = ir.incoming(phi, arm), ir.incoming(phi, block)
+            chosen = (
+                values[0]
+                if values[0] == values[1]
+                else writer.select(condition, *values[:: 1 if taken_if else -1])
+            )
+            kept = [
+                (source, value)
+                for source, value in zip(phi.blocks, phi.args, strict=True)
+                if source not in (arm, block)
+            ]
+            phi.blocks = [*(source for source, _ in kept), block]
+            phi.args = [*(value for _, value in kept), chosen]
+        onward = next((successor for successor in arm.successors if successor is not shared), None)
+        if onward:
+            tests = (condition, taken_if), (arm.insts[-1].args[0], arm.successors[0] is onward)
+            both = [test if wanted else writer.op("xor", test, 1) for test, wanted in tests]
+            writer.jump(onward, shared, condition=writer.op("and", *both))
+            onward.rename_predecessor(arm, block)
+        else:
+            writer.jump(shared)
+        self._take_over(block, arm)

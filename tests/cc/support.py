@@ -1,0 +1,46 @@
+"""Compile C text, and run it in the emulator or as the host build."""
+
+import numpy as np
+
+from blobkit._base.clang import CSource
+from blobkit.oracle.host import build_host_kernel
+from blobkit.oracle.shave.core import ShaveCore
+from blobkit.patches.cc import compile_c
+from tests.harness import stage
+
+PRELUDE = "#include <blobkit/kernel.h>\n#include <stdint.h>\n"
+
+
+def compiled(text, optimization="2", **options):
+    return compile_c(CSource(PRELUDE + '#line 1 "kernel.c"\n' + text), optimization=optimization, **options)
+
+
+def emulate(kernel, inputs, output, skew=0):
+    """The output array and the cycles spent."""
+    staged = stage(inputs, [output], skew=skew)
+    cycles = ShaveCore(staged.memory).run(kernel, staged.call, 50_000_000).cycles
+    return staged.outputs[0].copy(), cycles
+
+
+def on_host(text, inputs, output):
+    staged = stage(inputs, [output])
+    build_host_kernel(CSource(PRELUDE + text)).run(staged.memory, staged.call)
+    return staged.outputs[0].copy()
+
+
+def elementwise(c_type, statement, out_type=None, declarations=""):
+    """A kernel that runs `statement` for each `i`, with inputs `a` and `b` and output `y`."""
+    return f"""{declarations}
+        BLOBKIT_KERNEL(args) {{
+            const {c_type} *a = bk_data(args, 0), *b = bk_data(args, 1);
+            {out_type or c_type} *y = bk_data(args, 2);
+            for (unsigned i = 0, n = bk_count(args, 2); i < n; i++) {{ {statement} }}
+        }}"""
+
+
+def random_words(count, seed=0):
+    """Random 32-bit patterns, a third of them at the edges where carries and signs change."""
+    rng = np.random.default_rng(seed)
+    edges = np.array([0, 1, 2, 31, 32, 0x7F, 0x80, 0xFFFF, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF], np.uint32)
+    words = rng.integers(0, 1 << 32, count, dtype=np.uint32)
+    return np.where(rng.random(count) < 1 / 3, rng.choice(edges, count), words)
