@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from blobkit._base.errors import DamagedError, UnknownFormatError, UnsupportedError
 from blobkit.formats import elf
@@ -15,11 +15,15 @@ from blobkit.formats.kernel_elf import is_kernel_elf
 from blobkit.formats.layout import Buffer
 from blobkit.formats.metadata import Metadata, read_metadata
 from blobkit.formats.npu3720.reader import read_schedule as read_3720_schedule
+from blobkit.formats.npu4000.reader import read_schedule as read_4000_schedule
 from blobkit.formats.schedule import Code, Schedule
-from blobkit.formats.trailer import read_trailer
+from blobkit.formats.trailer import FOOTER, read_trailer
 from blobkit.formats.versions import Versions, read_versions
 
-_SCHEDULE_READERS = {"3720": read_3720_schedule}
+_SCHEDULE_READERS: dict[str, Callable[[Elf, Metadata], Schedule]] = {
+    "3720": read_3720_schedule,
+    **{chip: partial(read_4000_schedule, chip=chip) for chip in ("4000", "5010")},
+}
 
 
 class BlobFile:
@@ -36,6 +40,8 @@ class BlobFile:
         if elf.elf_class(payload) != elf.CLASS_64:
             raise _not_a_blob()
         self.elf = Elf(payload)
+        self.elf_offset = 0  # in `raw`
+        self.footer_offset = len(self.raw) - FOOTER.size
         if next(self.elf.of_type(elf.SHT_METADATA), None) is None:
             raise _not_a_blob()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
 
 from blobkit._base.errors import DamagedError, UnsupportedError
@@ -39,6 +40,8 @@ class Image:
             section.index: self._load(section, section.index in relocated)
             for section in sorted(loaded, key=lambda section: section.size > 1 << 28)
         }
+        self._by_address = list(self.sections.values())
+        self._starts = [segment.address for segment in self._by_address]
         self.buffers = {kind: self._bind(flag, kind) for flag, kind in _BUFFER_KINDS.items()}
         self._values = {RUNTIME_SYMBOLS: runtime_symbols}
         for table in tables:
@@ -58,10 +61,16 @@ class Image:
 
     def stored_at(self, address: int, what: str) -> tuple[Segment, int, Buffer]:
         """The section with content at `address`: its segment, its index and its relocated bytes."""
-        for index, segment in self.sections.items():
-            if segment.data is not None and segment.holds(range(address, address + 1)):
-                return segment, index, segment.data
-        raise DamagedError(f"{what} points outside the blob's sections ({address:#x})")
+        segment = self.find(address)
+        if segment is None or segment.data is None or segment.section is None:
+            raise DamagedError(f"{what} points outside the blob's sections ({address:#x})")
+        return segment, segment.section, segment.data
+
+    def find(self, address: int) -> Segment | None:
+        """The loaded section that holds `address`."""
+        index = bisect_right(self._starts, address) - 1
+        segment = self._by_address[index] if index >= 0 else None
+        return segment if segment and address < segment.address + segment.size else None
 
     def _place(self, size: int) -> int:
         address = self._next_address

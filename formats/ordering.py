@@ -54,6 +54,10 @@ class _Barriers:
 
 def execution_order(schedule: Schedule, seed: int | None = None) -> list[Task]:
     """A legal order of all tasks. A seed picks at random among those that could run at the same time."""
+    if schedule.faults:
+        raise KernelFault(
+            schedule.faults[0], "The blob is inconsistent; `blobkit verify` lists what is wrong."
+        )
     queues: dict[str, deque[Task]] = {}
     for task in schedule.tasks:
         queues.setdefault(task.queue, deque()).append(task)

@@ -47,7 +47,7 @@ class Barrier(NamedTuple):
 class Task:
     engine: ClassVar[str]
 
-    index: int  # within its list
+    index: int  # among the invocations, the DPU tasks, or the tasks of one DMA port
     queue: str  # tasks of one queue start in order
     waits: tuple[int, ...]  # indices into Schedule.barriers
     posts: tuple[int, ...]
@@ -89,7 +89,10 @@ class DmaTask(Task):
     port: int
     source: Pattern
     destinations: tuple[Pattern, ...]  # several for a broadcast to tiles; none for a task that moves no data
-    unsupported: str | None = None  # a feature it uses that blobkit does not model
+    # "data", "signal" (barriers only), "fetch" (task records to CMX), or "register" (feeds or times an engine)
+    kind: str = "data"
+    conversion: tuple[str, str] | None = None  # the element types that it reads and writes, if they differ
+    unsupported: str | None = None  # why it is more than a copy of bytes; a conversion is named here too
 
     def __str__(self) -> str:
         return f"DMA task {self.index} on port {self.port}"
@@ -107,12 +110,14 @@ class ActTask(Task):
 
     engine = "ACT"
 
-    kind: str  # "kernel", or the name of a cache operation
+    kind: str  # "kernel", "warm-up", or the name of a cache operation, such as "cache prefetch"
     tile: int
-    code: Code | None
+    code: Code | None  # only for kind "kernel"
     range_index: int
     range_site: Site
     parameters: ParameterBlock
+    # The code that a prefetch loads, or that a warm-up calls on its own dummy parameters, ahead of its use.
+    preloads: Code | None = None
 
     @property
     def inputs(self) -> tuple[Operand, ...]:
@@ -146,6 +151,7 @@ class Schedule:
     tasks: tuple[Task, ...]
     stacks: Mapping[int, range]  # a SHAVE's stack on each tile
     sites: Callable[[], Iterable[Site]]  # every record that the schedule was read from
+    faults: tuple[str, ...] = ()  # reasons why some of its tasks would never reach their engine
 
     @cached_property
     def invocations(self) -> tuple[ActTask, ...]:

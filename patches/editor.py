@@ -24,6 +24,7 @@ class Editor:
         self.contents: dict[int, bytearray] = {}
         self._relocations: dict[int, dict[int, Place]] = {}
         self._installs: list[tuple[Kernel, Sequence[ActTask]]] = []
+        self._reshaped: set[ActTask] = set()
 
     def install(self, tasks: Sequence[ActTask], kernel: Kernel) -> None:
         """Give these invocations a copy of `kernel` that no other shares."""
@@ -41,6 +42,7 @@ class Editor:
     ) -> None:
         """Give an invocation a new block. Each operand must lie within one of its present ones."""
         old = task.parameters
+        self._reshaped.add(task)
         segment, section = self._stored(old.span)
         assert old.descriptor_size
         layout = DESCRIPTORS[old.descriptor_size]
@@ -54,7 +56,10 @@ class Editor:
         for operand, field in zip((*inputs, *outputs), block.data_fields, strict=True):
             index = next(k for k, p in enumerate(present) if operand.address in p.span)
             model = (section, old_start + index * layout.size + layout.offset("data"))
-            self._relocate_like(model, start + field, operand.address - present[index].address)
+            if self._is_relocated(model):
+                self._relocate_like(model, start + field, operand.address - present[index].address)
+            else:  # from NPU4000 on, CMX addresses are final in the file
+                layout.update(content, start + field - layout.offset("data"), data=operand.address)
         model = (section, old_start + layout.offset("dims"))
         first_array = old_start + len(present) * layout.size + len(old.attributes)
         for field, target in block.pointers.items():
@@ -69,12 +74,17 @@ class Editor:
 
     def _lay_out_text(self) -> None:
         """Intel's code stays where it is. blobkit's kernels follow it, without those no longer used."""
-        replaced = {task for _, tasks in self._installs for task in tasks}
-        earlier: dict[Code, list[ActTask]] = {}
-        for task in self.schedule.invocations:
-            if task.code and is_installed(self.schedule, task.code):
-                earlier.setdefault(task.code, []).extend([task] * (task not in replaced))
-        codes = {task.code for task in self.schedule.invocations if task.code}
+        installs = [(kernel, [*tasks]) for kernel, tasks in self._installs]
+        self._carry_preloads(installs)
+        replaced = {task for _, tasks in installs for task in tasks}
+        users = {task: code for task in self.schedule.invocations if (code := task.code or task.preloads)}
+        earlier: dict[Code, list[ActTask]] = {
+            code: [] for code in set(users.values()) if is_installed(self.schedule, code)
+        }
+        for task, code in users.items():
+            if code in earlier and task not in replaced:
+                earlier[code].append(task)
+        codes = set(users.values())
         segment, section = self._stored(range(min(codes).address, max(c.address + c.size for c in codes)))
         keep = max(
             min((code.address - segment.address for code in earlier), default=segment.size),
@@ -84,13 +94,26 @@ class Editor:
         kept = [(self.blob.kernel(code), tasks) for code, tasks in earlier.items() if tasks]
         text = self._content(section)
         del text[keep:]
-        for kernel, tasks in sorted([*kept, *self._installs], key=lambda entry: entry[1][0].index):
+        for kernel, tasks in sorted([*kept, *installs], key=lambda entry: min(t.index for t in entry[1])):
             start = align(len(text), TEXT_ALIGNMENT)
             text += bytes(start - len(text)) + installed_form(kernel)
-            for site, code in {task.range_site: task.code for task in tasks if task.code}.items():
+            for site, code in {task.range_site: users[task] for task in tasks if task in users}.items():
                 self._move_pointer(site, "text_window_base", start - (code.address - segment.address))
                 fields = {"kernel_entry": kernel.entry, "code_size": len(kernel.text)}
                 site.layout.update(self._content(site.section), site.offset, **fields)
+
+    def _carry_preloads(self, installs: list[tuple[Kernel, list[ActTask]]]) -> None:
+        """When no invocation runs a kernel any more, its prefetches and warm-ups go to its first successor."""
+        successors = {task: install for install in installs for task in install[1]}
+        for preload in (task for task in self.schedule.invocations if task.preloads):
+            users = [task for task in self.schedule.invocations if task.code == preload.preloads]
+            if users and all(task in successors for task in users):
+                kernel, tasks = successors[users[0]]
+                # A warm-up really calls the code, on a block that holds no scalars and no index map.
+                extension = kernel.notes.extension
+                plain = not (extension and (extension.scalars or extension.indexed))
+                if preload.kind != "warm-up" or (plain and users[0] not in self._reshaped):
+                    tasks.append(preload)
 
     def _stored(self, span: range) -> tuple[Segment, int]:
         segment = self.schedule.segment_at(span)
@@ -103,8 +126,7 @@ class Editor:
             self.contents[section] = bytearray(self.blob.elf.sections[section].data)
         return self.contents[section]
 
-    def _find_relocation(self, place: Place) -> Place:
-        """The entry that has the last word on the pointer at `place`."""
+    def _is_relocated(self, place: Place) -> bool:
         section, offset = place
         if section not in self._relocations:
             self._relocations[section] = {
@@ -113,7 +135,12 @@ class Editor:
                 if table.info == section
                 for number, (target, *_) in enumerate(elf.RELOCATION.tuples(table.data))
             }
-        if offset not in self._relocations[section]:
+        return offset in self._relocations[section]
+
+    def _find_relocation(self, place: Place) -> Place:
+        """The entry that has the last word on the pointer at `place`."""
+        section, offset = place
+        if not self._is_relocated(place):
             raise DamagedError(
                 f"the pointer at {offset:#x} in {self.blob.elf.sections[section]} is not relocated"
             )

@@ -14,6 +14,7 @@ from blobkit.formats.layout import Buffer
 from blobkit.patches.editor import Editor
 
 _GROUPS_LISTED = 12
+_FIRST_CHIP = "3720"  # MoviTools and npunlock build for it, and their ELFs name no chip
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,11 @@ def check_fit(blob: BlobFile, kernel: Kernel) -> list[str]:
         raise UnsupportedError(
             f"the kernel is for NPU{notes.chip} and the blob for NPU{blob.chip}",
             "Build the kernel for this chip.",
+        )
+    if not notes.chip and blob.chip != _FIRST_CHIP:
+        raise UnsupportedError(
+            f"the kernel does not say which chip it is for, and NPU{blob.chip} runs only its own machine code",
+            f"If it was built for this chip, say so with --kernel-chip {blob.chip}.",
         )
     if layout and notes.descriptor_size and notes.descriptor_size != layout:
         raise UnsupportedError(

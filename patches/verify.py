@@ -88,7 +88,7 @@ def _buffers(blob: BlobFile) -> Iterator[str]:
 
 
 def _accesses(task: Task) -> Iterator[tuple[str, range]]:
-    if isinstance(task, DmaTask) and task.destinations and not task.unsupported:
+    if isinstance(task, DmaTask) and task.destinations and (task.conversion or not task.unsupported):
         yield "reads", task.source.span
         yield from (("writes", pattern.span) for pattern in task.destinations)
     elif isinstance(task, ActTask):
@@ -131,13 +131,18 @@ def _barriers(blob: BlobFile) -> Iterator[str]:
         successor = barrier.successor
         if successor is not None and schedule.barriers[successor].physical_id != barrier.physical_id:
             yield f"barrier {index} passes its physical id to barrier {successor}, which has another"
-    if consistent:
+    if consistent and not schedule.faults:
         execution_order(schedule)
+
+
+def _dispatch(blob: BlobFile) -> Iterator[str]:
+    yield from blob.schedule.faults
 
 
 def _code(blob: BlobFile) -> Iterator[str]:
     schedule = blob.schedule
-    for code, task in {task.code: task for task in reversed(schedule.invocations) if task.code}.items():
+    users = {code: task for task in reversed(schedule.invocations) if (code := task.code or task.preloads)}
+    for code, task in users.items():
         segment = schedule.segment_at(range(code.address, code.address + code.size))
         where = schedule.describe(code.address)
         if segment is None or segment.data is None:
@@ -176,6 +181,7 @@ _SCHEDULE_CHECKS = {
     "buffers": _buffers,
     "bounds": _bounds,
     "barriers": _barriers,
+    "dispatch": _dispatch,
     "code": _code,
     "operands": _operands,
 }
