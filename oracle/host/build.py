@@ -21,11 +21,11 @@ _LIBC_SECONDS = 1800  # about a minute on an idle core
 _STACK_BYTES = 1 << 20  # the 7 KB limit is the SHAVE compiler's to check: frames differ here
 
 _DIALECT = (
-    *("--target=wasm32-wasip1", "-O2", "-std=gnu17", "-fgnu89-inline", "-fsigned-char", "-ffp-contract=off"),
+    *("--target=wasm32-wasip1", "-O2", "-std=gnu17", "-fsigned-char", "-ffp-contract=off"),
     *("-fno-strict-aliasing", "-fno-math-errno", "-fno-color-diagnostics", "-w"),
     *("-Xclang", "-mlong-double-64", "-Xclang", "-fnative-half-arguments-and-returns"),
     *("-Wno-implicit-function-declaration", "-Wno-int-conversion", "-Wno-incompatible-pointer-types"),
-    "-Wno-implicit-int",
+    *("-Wno-implicit-int", "-fno-delete-null-pointer-checks", "-fno-finite-loops"),
 )
 # size_t is `unsigned` on SHAVE, and kernels spell it so in their own prototypes.
 _PRELUDE = """
@@ -54,8 +54,9 @@ _LONG_DOUBLE_FUNCTION = re.compile(
     rb"|frexp|hypot|ilogb|ldexp|[lt]gamma|l{0,2}(?:rint|round)|log(?:10|1p|2|b)?|modf|nan|nearbyint"
     rb"|nextafter|pow|remainder|remquo|scalbl?n|sqrt|trunc)l"
 )
-_GUARDED_FUNCTION = re.compile(rb"mem(cpy|move|set)|strcpy|(frexp|modf|remquo)f?|nexttowardf|__assert_fail")
-_DECLARATION = re.compile(rb"^declare [^@\n]*@(\w+)\(.*\n", re.MULTILINE)
+_GUARDED_FUNCTION = re.compile(rb"mem(cpy|move|set)|strcpy|(frexp|modf|remquo)f?|__assert_fail")
+_FIXED_FUNCTION = re.compile(rb"(acoshf?|nexttowardf)|(?:llvm\.)?(log2|log10|fma)(?:\.f64)?")
+_DECLARATION = re.compile(rb"^declare [^@\n]*@([\w.]+)\(.*\n", re.MULTILINE)
 
 
 def build_host_kernel(source: CSource, descriptor_size: int = DEFAULT_DESCRIPTOR_SIZE) -> HostKernel:
@@ -138,6 +139,8 @@ def _library_name(name: bytes) -> bytes:
     if long_form := _LONG_DOUBLE_FUNCTION.fullmatch(name):
         name = long_form[1]
     name = re.sub(rb"^nexttowardl?$", b"nextafter", name)
+    if fixed := _FIXED_FUNCTION.fullmatch(name):
+        return b"__fixed_" + (fixed[1] or fixed[2])
     return b"__guarded_" + name if _GUARDED_FUNCTION.fullmatch(name) else name
 
 
@@ -148,12 +151,11 @@ def _redirect_calls(module: bytes) -> bytes:
         if new != old:
             if b"@%s(" % new in module:
                 module = module.replace(declaration[0], b"")
-            module = re.sub(rb"@%s(?![\w.])" % old, b"@" + new, module)
+            module = re.sub(rb"@%s(?![\w.])" % re.escape(old), b"@" + new, module)
     return module
 
 
 def _link(kernel_object: bytes) -> bytes:
-    guard = _FOLDER / "guard.c"
     linker = [f"--export={ENTRY_POINT}", "--export=__heap_base", f"-z,stack-size={_STACK_BYTES}"]
     libc_marker = cache_folder("zig") / f"wasi-libc-{_toolchain_key().split()[0]}"
     if not libc_marker.exists():
@@ -163,7 +165,9 @@ def _link(kernel_object: bytes) -> bytes:
         options = ["-target", "wasm32-wasi", "-O2", "-s", "-mexec-model=reactor"]
         options += [f"-Wl,{option}" for option in linker]
         done = run_zig(
-            ["cc", *options, guard, "kernel.o", "-o", "kernel.wasm"], cwd=scratch, timeout=_LIBC_SECONDS
+            ["cc", *options, *sorted(_FOLDER.glob("*.c")), "kernel.o", "-o", "kernel.wasm"],
+            cwd=scratch,
+            timeout=_LIBC_SECONDS,
         )
         if done.returncode:
             raise _link_error(_messages(done.stderr))

@@ -99,6 +99,3 @@ STORES_RESULT(float, modff, (float x, float *result), (x, result))
 STORES_RESULT(double, modf, (double x, double *result), (x, result))
 STORES_RESULT(float, remquof, (float x, float y, int *result), (x, y, result))
 STORES_RESULT(double, remquo, (double x, double y, int *result), (x, y, result))
-
-/* The kernel's long double is a double. */
-float __guarded_nexttowardf(float x, double y) { return nexttowardf(x, y); }

@@ -113,6 +113,16 @@ def test_long_double_functions_are_the_double_ones(header):
     np.testing.assert_allclose(result, np.tanh(x) + np.sqrt(x) + x**1.5, 1e-15)
 
 
+def test_corners_where_the_libc_itself_is_wrong():
+    calls = (
+        "acoshf(x[0]), acosh(x[1]), log2(x[2]), log10l(x[2]), fma(x[2], -x[2], x[3]), nexttowardf(x[3], -1)"
+    )
+    x = np.float64([-68.32225, -1e6 - 0.3, 1.68696665e-308, 0, 0, 0])
+    y = evaluate(f"y[i] = (double[]){{{calls}}}[i];", x, "#include <math.h>")
+    np.testing.assert_allclose(y, [np.nan, np.nan, np.log2(x[2]), np.log10(x[2]), 0, -(2.0**-149)], 4e-16)
+    assert np.signbit(y[4])
+
+
 def test_definitions_and_include_folders(tmp_path):
     (tmp_path / "my hé").mkdir()
     (tmp_path / "my hé" / "far.h").write_text("#define FAR 20")
