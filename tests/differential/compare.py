@@ -87,6 +87,6 @@ def assert_matches_host(source: CSource, trials, level, tolerance=0, descriptor_
             wrong = differences(actual, expected, tolerance)
             assert not len(wrong), (
                 f"{source.name} at -O{level}, skew {trial.skew}: output {index} ({actual.dtype}) differs at"
-                f" {len(wrong)} of {actual.size} places. At {wrong[:4]}, SHAVE has {actual.ravel()[wrong[:4]]}"
-                f" and the host {expected.ravel()[wrong[:4]]}"
+                f" {len(wrong)} of {actual.size} places. At {wrong[:4]},"
+                f" SHAVE has {actual.ravel()[wrong[:4]]} and the host {expected.ravel()[wrong[:4]]}"
             )

@@ -148,7 +148,8 @@ class Expressions:
 
     def wrapping(self, kind, depth):
         (a, b), unsigned = self.pair(kind, depth), U64 if kind.bits == 64 else U32
-        return f"({kind})(({unsigned}){a} {self.rng.choice('++--**&|^')} {self.rng.choice(['', '', '', '~', '-'])}({unsigned}){b})"
+        operator, prefix = self.rng.choice("++--**&|^"), self.rng.choice(["", "", "", "~", "-"])
+        return f"({kind})(({unsigned}){a} {operator} {prefix}({unsigned}){b})"
 
     def widening(self, kind, depth):
         """Signed arithmetic with room to spare, then its high part or a saturation."""
@@ -177,14 +178,16 @@ class Expressions:
     def division(self, kind, depth):
         rng, (a, b) = self.rng, self.pair(kind, depth)
         variable = f"(({b} | 2) & ~1)" if kind.is_signed else f"({b} | 1)"  # neither 0 nor -1
-        return f"({kind})({a} {rng.choice('/%')} {rng.choice([variable, variable, *rng.sample([2, 3, 7, 10, 64, 255, 1000, -8, -5], 2)])})"
+        operator, constants = rng.choice("/%"), rng.sample([2, 3, 7, 10, 64, 255, 1000, -8, -5], 2)
+        return f"({kind})({a} {operator} {rng.choice([variable, variable, *constants])})"
 
     def bit_trick(self, kind, depth):
         rng, value, suffix = self.rng, self.of(kind, depth), "ll" * (kind.bits == 64)
+        zeros = f"__builtin_{rng.choice(['clz', 'ctz'])}{suffix}"
         return rng.choice(
             [
                 f"({kind})__builtin_popcount{suffix}({value})",
-                f"({kind})WITH(z_, {value}, z_ ? __builtin_{rng.choice(['clz', 'ctz'])}{suffix}(z_) : {kind.bits})",
+                f"({kind})WITH(z_, {value}, z_ ? {zeros}(z_) : {kind.bits})",
                 f"({kind})__builtin_bswap{max(kind.bits, 16)}({value})",
                 f"({kind})WITH(n_, {value}, n_ < 0 ? -(u{max(kind.bits, 32)})n_ : n_)",
             ]

@@ -88,6 +88,8 @@ def main(argv=None):
                     text = shrunk_failure(source, trials, level, message)
                     (options.shrink / f"seed_{seed}_O{level}.c").write_text(text)
                 failed.add(seed)
+        if (seed + 1 - seeds.start) % 25 == 0:
+            print(f"up to seed {seed}: {len(failed)} failed", file=sys.stderr, flush=True)
     print(f"{len(seeds) - len(failed):,} of {len(seeds):,} programs match at -O{', -O'.join(options.levels)}")
     return int(bool(failed))
 

@@ -9,7 +9,10 @@ from tests.differential import sweep
 from tests.differential.compare import LEVELS, assert_matches_host
 from tests.differential.programs import random_program, random_trials
 
-UNDEFINED = "signed-integer-overflow,shift-base,shift-exponent,integer-divide-by-zero,float-cast-overflow,array-bounds,builtin"
+UNDEFINED = (
+    "signed-integer-overflow,shift-base,shift-exponent,integer-divide-by-zero,"
+    "float-cast-overflow,array-bounds,builtin"
+)
 
 
 @pytest.mark.parametrize("level", LEVELS)

@@ -1,4 +1,4 @@
-"""The runtime, through the real back end and emulator, gives the bits whose accuracy tests/runtime measures."""
+"""On the emulated SHAVE, the runtime gives the bits whose accuracy tests/runtime measures."""
 
 import numpy as np
 import pytest

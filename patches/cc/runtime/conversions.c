@@ -3,13 +3,17 @@
 #include "bits.h"
 
 INLINE uint64_t infinity(int fraction_bits, int bias) { return (uint64_t)(2 * bias + 1) << fraction_bits; }
-INLINE int sign_position(int fraction_bits, int bias) { return 64 - leading_zeros(infinity(fraction_bits, bias)); }
+INLINE int sign_position(int fraction_bits, int bias) {
+    return 64 - leading_zeros(infinity(fraction_bits, bias));
+}
 
 INLINE uint64_t change_format(uint64_t bits, int from_fraction, int from_bias, int to_fraction, int to_bias) {
     int sign_at = sign_position(from_fraction, from_bias);
-    uint64_t magnitude = bits & ((1ull << sign_at) - 1), sign = bits >> sign_at << sign_position(to_fraction, to_bias);
+    uint64_t magnitude = bits & ((1ull << sign_at) - 1);
+    uint64_t sign = bits >> sign_at << sign_position(to_fraction, to_bias);
     if (RARELY((int)(magnitude >> from_fraction) > 2 * from_bias)) {
-        uint64_t payload = magnitude << (64 - from_fraction), quiet = (uint64_t)(payload != 0) << (to_fraction - 1);
+        uint64_t payload = magnitude << (64 - from_fraction);
+        uint64_t quiet = (uint64_t)(payload != 0) << (to_fraction - 1);
         return sign | infinity(to_fraction, to_bias) | quiet | payload >> (64 - to_fraction);
     }
     /* Word by word: LLVM would turn a test of all 64 bits into a comparison of doubles. */
@@ -54,7 +58,11 @@ INLINE uint64_t magnitude_of(int64_t x) { return x < 0 ? -(uint64_t)x : (uint64_
 
 double __floatundidf(uint64_t x) { return double_from_bits(nearest_double(x)); }
 double __floatunsidf(uint32_t x) { return double_from_bits(nearest_double(x)); }
-double __floatdidf(int64_t x) { return double_from_bits((uint64_t)(x < 0) << 63 | nearest_double(magnitude_of(x))); }
+double __floatdidf(int64_t x) {
+    return double_from_bits((uint64_t)(x < 0) << 63 | nearest_double(magnitude_of(x)));
+}
 double __floatsidf(int32_t x) { return __floatdidf(x); }
 float __floatundisf(uint64_t x) { return float_from_bits(nearest_float(x)); }
-float __floatdisf(int64_t x) { return float_from_bits((uint32_t)(x < 0) << 31 | nearest_float(magnitude_of(x))); }
+float __floatdisf(int64_t x) {
+    return float_from_bits((uint32_t)(x < 0) << 31 | nearest_float(magnitude_of(x)));
+}

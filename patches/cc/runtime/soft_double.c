@@ -13,7 +13,9 @@ INLINE int is_zero(uint64_t x) { return !(top_word(x) | (uint32_t)x); }
 INLINE int is_finite(uint64_t x) { return top_word(x) < INFINITE >> 32; }
 INLINE int is_nan(uint64_t x) { return condensed(x) > INFINITE >> 32; }
 
-OUT_OF_LINE uint64_t rounded(uint64_t significand, int exponent) { return pack(significand, exponent, BINARY64); }
+OUT_OF_LINE uint64_t rounded(uint64_t significand, int exponent) {
+    return pack(significand, exponent, BINARY64);
+}
 
 OUT_OF_LINE uint64_t add(uint64_t a, uint64_t b) {
     if ((a & ~SIGN) < (b & ~SIGN)) {
@@ -35,11 +37,13 @@ double __subdf3(double a, double b) { return double_from_bits(add(double_bits(a)
 
 INLINE uint64_t multiply(uint64_t a, uint64_t b) {
     int has_zero = is_zero(a) || is_zero(b);
-    if (RARELY(!is_finite(a) || !is_finite(b))) return has_zero || is_nan(a) || is_nan(b) ? QUIET_NAN : INFINITE;
+    if (RARELY(!is_finite(a) || !is_finite(b)))
+        return has_zero || is_nan(a) || is_nan(b) ? QUIET_NAN : INFINITE;
     if (has_zero) return 0;
     Unpacked x = unpack(a & ~SIGN, BINARY64), y = unpack(b & ~SIGN, BINARY64);
     Uint128 product = multiply_wide(x.significand << 11, y.significand);
-    return rounded(product.high << 11 | product.low >> 53 | (product.low << 11 != 0), x.exponent + y.exponent + 42);
+    return rounded(product.high << 11 | product.low >> 53 | (product.low << 11 != 0),
+                   x.exponent + y.exponent + 42);
 }
 
 double __muldf3(double a, double b) {

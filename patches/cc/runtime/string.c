@@ -5,7 +5,9 @@
 typedef uint32_t __attribute__((may_alias)) Word;
 
 INLINE int is_aligned(const void *address) { return (uintptr_t)address % sizeof(Word) == 0; }
-INLINE int align_alike(const void *a, const void *b) { return ((uintptr_t)a ^ (uintptr_t)b) % sizeof(Word) == 0; }
+INLINE int align_alike(const void *a, const void *b) {
+    return ((uintptr_t)a ^ (uintptr_t)b) % sizeof(Word) == 0;
+}
 
 INLINE void copy_upwards(unsigned char *to, const unsigned char *from, size_t size) {
     if (align_alike(to, from)) {
@@ -77,4 +79,6 @@ int strncmp(const char *left, const char *right, size_t size) {
 
 int strcmp(const char *left, const char *right) { return strncmp(left, right, SIZE_MAX); }
 char *strchr(const char *text, int value) { return memchr(text, value, strlen(text) + 1); }
-char *strcpy(char *restrict target, const char *restrict source) { return memcpy(target, source, strlen(source) + 1); }
+char *strcpy(char *restrict target, const char *restrict source) {
+    return memcpy(target, source, strlen(source) + 1);
+}

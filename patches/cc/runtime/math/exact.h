@@ -25,7 +25,10 @@ real NAME(frexp)(real x, int *exponent) {
 }
 
 int NAME(ilogb)(real x) {
-    return is_finite_nonzero(x) ? exponent_of(x) : is_infinite(x) ? INT32_MAX : is_nan(x) ? FP_ILOGBNAN : FP_ILOGB0;
+    return is_finite_nonzero(x) ? exponent_of(x)
+           : is_infinite(x)     ? INT32_MAX
+           : is_nan(x)          ? FP_ILOGBNAN
+                                : FP_ILOGB0;
 }
 
 real NAME(logb)(real x) {

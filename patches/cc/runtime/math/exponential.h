@@ -16,7 +16,9 @@ typedef struct {
     int32_t exponent;
 } Exponential;
 
-INLINE Exponential exp_of_reduced(real r, int32_t exponent) { return (Exponential){r + r * r * exp_tail(r), exponent}; }
+INLINE Exponential exp_of_reduced(real r, int32_t exponent) {
+    return (Exponential){r + r * r * exp_tail(r), exponent};
+}
 
 /* For |x| up to EXP_LIMIT. */
 SHARED Exponential exp_parts(real x) {

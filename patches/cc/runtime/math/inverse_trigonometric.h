@@ -1,7 +1,9 @@
 /* asin, acos, atan and atan2. */
 
 /* quadrants * pi / 2 - angle, for 1 or 2 quadrants */
-INLINE real back_from(real quadrants, real angle) { return quadrants * HALF_PI_1 - (angle - quadrants * HALF_PI_2); }
+INLINE real back_from(real quadrants, real angle) {
+    return quadrants * HALF_PI_1 - (angle - quadrants * HALF_PI_2);
+}
 
 /* asin(a) up to 1/2. Beyond, acos(a) / 2, which is asin(sqrt((1 - a) / 2)). */
 SHARED real small_arc(real a) {
@@ -35,7 +37,8 @@ real NAME(atan2)(real y, real x) {
     real run = magnitude(x), rise = magnitude(y);
     int steep = rise > run;
     /* Two zeros lie on the axis, and two infinities on the diagonal. */
-    real slope = CHOOSE(rise == run, select(run == 0, 0, 1), select(steep, run, rise) / select(steep, rise, run));
+    real slope =
+        CHOOSE(rise == run, select(run == 0, 0, 1), select(steep, run, rise) / select(steep, rise, run));
     real angle = slope_angle(slope, steep);
     return flip_sign(CHOOSE(sign_of(x) != 0, back_from(2, angle), angle), sign_of(y));
 }

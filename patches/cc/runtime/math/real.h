@@ -129,4 +129,6 @@ SHARED Wide wide_add(Wide large, Wide small) {
     return wide_sum(sum.high, sum.low + (large.low + small.low));
 }
 
-SHARED Wide wide_multiply(Wide a, Wide b) { return wide_sum(a.high * b.high, a.high * b.low + a.low * narrow(b)); }
+SHARED Wide wide_multiply(Wide a, Wide b) {
+    return wide_sum(a.high * b.high, a.high * b.low + a.low * narrow(b));
+}

@@ -16,7 +16,9 @@ real NAME(erfc)(real x) {
 }
 
 /* In either order. */
-static Wide wide_total(Wide a, Wide b) { return magnitude(a.high) < magnitude(b.high) ? wide_add(b, a) : wide_add(a, b); }
+static Wide wide_total(Wide a, Wide b) {
+    return magnitude(a.high) < magnitude(b.high) ? wide_add(b, a) : wide_add(a, b);
+}
 
 OUT_OF_LINE Wide log_of_wide(Wide x) {
     real nearest = narrow(x);
@@ -32,7 +34,8 @@ OUT_OF_LINE Wide log_gamma_positive(real x) {
     }
     real inverse = 1 / narrow(z);
     Wide result = wide_add(wide_multiply(wide_add(z, widen(-HALF)), log_of_wide(z)), wide_negate(z));
-    result = wide_add(result, wide_sum(HALF_LOG_2PI_1, HALF_LOG_2PI_2 + inverse * stirling_tail(inverse * inverse)));
+    result = wide_add(result,
+                      wide_sum(HALF_LOG_2PI_1, HALF_LOG_2PI_2 + inverse * stirling_tail(inverse * inverse)));
     return wide_total(result, wide_negate(log_of_wide(product)));
 }
 
@@ -42,7 +45,8 @@ static Wide log_gamma(real x) {
     Wide result = log_gamma_positive(a);
     if (x > 0) return result;
     real offset = magnitude(a - nearest_even(a));
-    real wave = offset > HALF * HALF ? cos_near_zero(2 * HALF_PI * (HALF - offset)) : sin_near_zero(2 * HALF_PI * offset);
+    real wave = offset > HALF * HALF ? cos_near_zero(2 * HALF_PI * (HALF - offset))
+                                     : sin_near_zero(2 * HALF_PI * offset);
     result = wide_total(result, log_of_wide(wide_multiply(widen(a), widen(wave))));
     return wide_total(WIDE_CONSTANT(LOG_PI), wide_negate(result));
 }
