@@ -5,16 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from blobkit._base.errors import InputError, MissingToolError
+from blobkit._base.errors import InputError
 from blobkit._base.progress import log
 from blobkit.arrays import Array
+from blobkit.device.discovery import find_device, may_have_npu
+from blobkit.device.options import DeviceOptions, parse_index
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.oracle.emulator import Settings, emulate
+
+if TYPE_CHECKING:
+    from blobkit.device.origin import DeviceRecord
 
 BACKENDS = ("auto", "emulator", "npu")
 
@@ -27,6 +32,7 @@ class RunResult(Mapping[str, Array]):
     backend: str
     shave_cycles: int | None = None  # summed over invocations; only the emulator counts them
     warnings: tuple[str, ...] = field(default=(), repr=False)
+    device: DeviceRecord | None = field(default=None, repr=False)  # the chip and the versions, from an NPU
 
     def __getitem__(self, name: str) -> Array:
         return self.outputs[name]
@@ -73,15 +79,42 @@ class EmulatorSession:
         """The emulator keeps nothing between runs."""
 
 
-def open_session(blob: BlobFile, backend: str = "auto", settings: Settings | None = None) -> Session:
-    """A backend chosen by name never falls back to another."""
-    if backend not in BACKENDS:
-        raise InputError(f"unknown backend {backend!r}", f"Choose one of {', '.join(BACKENDS)}.")
-    if backend == "npu":
-        raise MissingToolError("this version of blobkit cannot run on a device", "Use the emulator backend.")
-    if backend == "auto":
+def open_session(
+    blob: BlobFile,
+    backend: str = "auto",
+    settings: Settings | None = None,
+    *,
+    timeout: float | None = None,
+    preflight: bool | None = None,
+    isolate: bool | None = None,
+) -> Session:
+    """A backend chosen by name never falls back to another. `npu:1` is the second device.
+
+    On a device, `settings` govern the pre-flight. The keywords default to BLOBKIT_NPU_TIMEOUT,
+    BLOBKIT_SKIP_PREFLIGHT and BLOBKIT_NPU_ISOLATE.
+    """
+    name, colon, number = backend.partition(":") if isinstance(backend, str) else ("", "", "")
+    if name not in BACKENDS or (colon and name != "npu"):
+        raise InputError(f"unknown backend {backend!r}", f"Choose one of {', '.join(BACKENDS)} or npu:N.")
+    settings = settings or Settings()
+    needs_emulator = settings.profile or settings.stand_ins
+    if name == "npu" and needs_emulator:
+        raise InputError("only the emulator can profile a kernel or stand in for one", "Use that backend.")
+    if name == "emulator" or needs_emulator:
+        return EmulatorSession(blob, settings)
+    if name == "auto" and not may_have_npu():
         _say_once("No NPU is in use: running on the emulator.")
-    return EmulatorSession(blob, settings or Settings())
+        return EmulatorSession(blob, settings)
+
+    from blobkit.device.auto import objection
+    from blobkit.device.session import NpuSession
+
+    index = parse_index(number, repr(backend)) if colon else None
+    options = DeviceOptions.resolve(index, timeout, preflight, isolate)
+    if name == "auto" and (reason := objection(blob, options.index)):
+        _say_once(reason)
+        return EmulatorSession(blob, settings)
+    return NpuSession(blob, find_device(options.index), settings, options)
 
 
 @cache

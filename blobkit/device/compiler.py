@@ -1,4 +1,4 @@
-"""The `driver` compiler: Intel's own, as it comes with the NPU's driver. BLOBKIT_DEVICE chooses the device."""
+"""The `driver` compiler: Intel's own, as the NPU's driver brings it. BLOBKIT_DEVICE chooses the device."""
 
 from __future__ import annotations
 

@@ -15,7 +15,9 @@ MAX_COMMAND_LISTS = 8
 _SLICE_NS = 50_000_000  # the wait returns to Python this often, so that Ctrl-C is seen
 _NOT_READY = int(abi.Result.NOT_READY)
 
-# Runners that were closed while their job ran on. Nothing cancels a job, and it owns its buffers.
+# Nothing cancels a job, and it owns its buffers. So its runner is kept from the garbage collector while it
+# is in flight, and one that is closed meanwhile is released later.
+_in_flight: set[Runner] = set()
 _abandoned: list[Runner] = []
 
 
@@ -43,7 +45,6 @@ class Runner:
         self._reset = context.api["zeFenceReset"]
         self._lists: dict[tuple[Memory, ...], _CommandList] = {}
         self._releases: list[Callable[[], object]] = []
-        self._running = False
         self.graph = Graph(context, blob)
         try:
             _require_agreement(self.graph, inputs, outputs)
@@ -89,17 +90,17 @@ class Runner:
         return commands
 
     def run(self, buffers: tuple[Memory, ...]) -> None:
-        """One inference, on the inputs and then the outputs. After an interrupted one, `settle` comes first."""
+        """One inference, on the inputs and then the outputs. After an interrupted one, call `settle`."""
         commands = self._lists.get(buffers) or self._record(buffers)
-        self._running = True  # before the call, since Ctrl-C is raised as soon as it returns
+        _in_flight.add(self)  # before the call, since Ctrl-C is raised as soon as it returns
         if code := self._submit(self._queue, 1, commands.as_array, self._fence):
-            self._running = False
+            _in_flight.discard(self)
             raise explain("zeCommandQueueExecuteCommandLists", code)
         self.settle()
 
     def settle(self) -> None:
         """Wait for the job in flight, if there is one."""
-        if not self._running:
+        if self not in _in_flight:
             return
         deadline = time.monotonic() + self.timeout
         while (code := self._synchronize(self._fence, _SLICE_NS)) == _NOT_READY:
@@ -114,14 +115,14 @@ class Runner:
             if code := self._reset(self._fence):
                 raise DeviceLost(explain("zeFenceReset", code).cause, AFTER_A_LOSS)
         finally:
-            self._running = False
+            _in_flight.discard(self)
 
     def close(self) -> None:
         """Release everything: at once, or at a later `Runner(...)` if a job is still running."""
-        if self._running and self._synchronize(self._fence, 0) == _NOT_READY:
+        if self in _in_flight and self._synchronize(self._fence, 0) == _NOT_READY:
             _abandoned.append(self)
             return
-        self._running = False
+        _in_flight.discard(self)
         fence_and_queue = self._releases[::-1]
         lists = [commands.close for commands in self._lists.values()]
         for release in (*fence_and_queue[:-1], *lists, *fence_and_queue[-1:], self.graph.close):

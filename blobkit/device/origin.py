@@ -1,0 +1,85 @@
+"""Who made the code in a blob, and the record of a device result that says so."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from blobkit._base import VERSION
+from blobkit._base.errors import UnsupportedError
+from blobkit.device.info import DeviceInfo
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.groups import is_installed
+from blobkit.formats.kernel import Kernel
+from blobkit.formats.schedule import Code, Schedule
+
+
+def readable_schedule(blob: BlobFile) -> Schedule | None:
+    """None for a chip whose tasks blobkit cannot read. It cannot have patched such a blob either."""
+    try:
+        return blob.schedule
+    except UnsupportedError:
+        return None
+
+
+def installed_kernels(blob: BlobFile) -> dict[Code, Kernel]:
+    """The kernels that blobkit, rather than Intel's compiler, put in the blob."""
+    schedule = readable_schedule(blob)
+    if schedule is None:
+        return {}
+    codes = dict.fromkeys(task.code for task in schedule.invocations if task.code)
+    return {code: blob.kernel(code) for code in codes if is_installed(schedule, code)}
+
+
+def toolchains(blob: BlobFile) -> list[str]:
+    return sorted({name for kernel in installed_kernels(blob).values() if (name := kernel.notes.toolchain)})
+
+
+def rungs_needed(blob: BlobFile) -> list[str]:
+    """The rungs of the self-test that must have passed before `auto` sends this blob to a device."""
+    needs = {"open": set(toolchains(blob)) - {"movitools"}, "builtin": blob.versions.compiler == "builtin"}
+    return [rung for rung, needed in needs.items() if needed]
+
+
+@dataclass(frozen=True)
+class DeviceRecord:
+    """What a result from a device depends on. Quote it with the result."""
+
+    device: DeviceInfo
+    blob_compiler: str | None  # the version of Intel's compiler that made the blob, or "builtin"
+    # A blob names its kernels' toolchains only, so the versions are those installed at the time of the run.
+    toolchains: Mapping[str, str | None]
+
+    @classmethod
+    def of(cls, blob: BlobFile, device: DeviceInfo) -> DeviceRecord:
+        return cls(
+            device, blob.versions.compiler, {name: toolchain_version(name) for name in toolchains(blob)}
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        made_by = {"blob_compiler": self.blob_compiler, "toolchains": dict(self.toolchains)}
+        return {**self.device.to_json(), **made_by, "blobkit_version": VERSION}
+
+    def __str__(self) -> str:
+        compiler = [f"compiler {self.blob_compiler}"] * bool(self.blob_compiler)
+        kernels = [f"toolchain {name} ({version or 'not here'})" for name, version in self.toolchains.items()]
+        return ", ".join([str(self.device), *compiler, *kernels])
+
+
+def toolchain_version(name: str) -> str | None:
+    """None if that toolchain is not installed here."""
+    from importlib import metadata
+
+    from blobkit._base.errors import BlobkitError
+    from blobkit.patches.movitools.location import find_movitools
+
+    try:
+        if name == "open":
+            return f"blobkit {VERSION}, ziglang {metadata.version('ziglang')}"
+        if name == "movitools" and (found := find_movitools()):
+            # Its files state no version in one place, but their sizes tell the releases apart.
+            return ", ".join(f"{tool.name} of {tool.stat().st_size} bytes" for tool in found.tools)
+    except (metadata.PackageNotFoundError, BlobkitError, OSError):
+        return None
+    return f"blobkit {VERSION}" if name == "asm" else None

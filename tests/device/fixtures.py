@@ -1,0 +1,70 @@
+"""NPUs for tests. Import the fixtures that you need into a conftest.py."""
+
+import ctypes
+import gc
+import os
+
+import pytest
+
+from blobkit import backends
+from blobkit._base.errors import BlobkitError
+from blobkit.device import discovery, history, runner
+from tests.device.stand_in import StandIn
+
+_VARIABLES = ("BLOBKIT_DEVICE", "BLOBKIT_NPU_TIMEOUT", "BLOBKIT_SKIP_PREFLIGHT", "BLOBKIT_NPU_ISOLATE")
+
+
+@pytest.fixture
+def stand_in(tmp_path_factory, monkeypatch):
+    """A StandIn, which blobkit now takes for this machine's NPU. Breaking one of its rules fails the test.
+
+    It has no history, since that is kept for each loader's path.
+    """
+    folder = tmp_path_factory.mktemp("npu")
+    npu = StandIn(folder)
+    for name in _VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    for name, value in npu.environment.items():
+        monkeypatch.setenv(name, value)
+    # The rest of the cache is worth keeping between tests.
+    monkeypatch.setattr(history, "cache_root", lambda: folder)
+    monkeypatch.setattr(history, "cache_folder", lambda kind: _made(folder / kind))
+    backends._say_once.cache_clear()
+    yield npu
+    npu.heal()
+    runner._release_finished()
+    gc.collect(1)
+    npu.close()
+    assert not npu.violations
+
+
+def _made(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def live_objects(npu):
+    """How many of the driver's objects this process still holds."""
+    return ctypes.CDLL(os.fspath(npu.library)).stand_in_live_objects()
+
+
+@pytest.fixture
+def real_npu():
+    """This machine's NPU3720, as a DeviceInfo. Tests that take it are marked `npu`."""
+    if not discovery.may_have_npu():
+        pytest.skip("needs an Intel NPU")
+    try:
+        device = discovery.find_device()
+    except BlobkitError as error:
+        pytest.skip(f"needs a working NPU driver: {error.cause}")
+    if device.chip != "3720":
+        pytest.skip(f"needs an NPU3720 for its blobs, not {device}; `blobkit doctor --self-test` suits any")
+    return device
+
+
+@pytest.fixture(params=["stand_in", pytest.param("real_npu", marks=pytest.mark.npu)])
+def any_npu(request):
+    """Runs a test on the stand-in and, under `pytest -m npu`, on the real device."""
+    if request.param == "real_npu" and "npu" not in request.config.getoption("markexpr"):
+        pytest.skip("needs an Intel NPU, and `-m npu` to allow running untried code on it")
+    request.getfixturevalue(request.param)
