@@ -16,6 +16,8 @@ from blobkit.device.discovery import find_device, may_have_npu
 from blobkit.device.options import DeviceOptions, parse_index
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import numpy_dtype
+from blobkit.formats.schedule import ActTask
+from blobkit.oracle.call import Outcome
 from blobkit.oracle.emulator import Settings, emulate
 
 if TYPE_CHECKING:
@@ -63,9 +65,12 @@ class EmulatorSession:
 
     def __init__(self, blob: BlobFile, settings: Settings) -> None:
         self.blob, self.settings = blob, settings
+        self.outcomes: Mapping[ActTask, Outcome] = {}  # of the last run, if it was profiled
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array] | None = None) -> RunResult:
         emulation = emulate(self.blob, inputs, self.settings)
+        if self.settings.profile:
+            self.outcomes = emulation.outcomes
         for target, array in zip(outputs or (), emulation.outputs, strict=False):
             target[...] = array
         names = (port.name for port in self.blob.metadata.outputs)
@@ -76,7 +81,7 @@ class EmulatorSession:
         return np.zeros(shape, numpy_dtype(dtype))
 
     def close(self) -> None:
-        """The emulator keeps nothing between runs."""
+        """The emulator holds nothing that needs releasing."""
 
 
 def open_session(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,18 +10,28 @@ import click
 from blobkit._base.errors import blaming
 from blobkit._base.files import refuse_overwriting
 from blobkit.cli import options
-from blobkit.cli.output import print_json, say
+from blobkit.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
+    from blobkit.arrays import Inputs
+    from blobkit.backends import RunResult
+    from blobkit.blob import Blob
     from blobkit.checking import CheckResult
+
+_ROWS_SHOWN = 12
 
 
 @click.command()
 @click.argument("blob")
 @options.execution
 @options.output("OUT.npz", "The outputs, by name. OUT.npy takes a single one.")
+@click.option(
+    "--profile", is_flag=True, help="On the emulator: cycles by group, invocation, function and C line."
+)
 @options.as_json
-def run(blob: str, input_files: tuple[str, ...], output: str, as_json: bool, **settings: Any) -> None:
+def run(
+    blob: str, input_files: tuple[str, ...], output: str, profile: bool, as_json: bool, **settings: Any
+) -> None:
     """Run one inference. Exit 1 if a kernel faults."""
     from blobkit.arrays import describe, read_inputs, write_outputs
     from blobkit.blob import open as open_blob
@@ -30,7 +41,10 @@ def run(blob: str, input_files: tuple[str, ...], output: str, as_json: bool, **s
     with blaming(blob):
         inputs, files = read_inputs(opened.inputs, input_files)
     refuse_overwriting(output, [blob, *files])
-    result = opened.run(inputs, **settings)
+    with blaming(blob):
+        result, groups = (
+            _profile(opened, inputs, **settings) if profile else (opened.run(inputs, **settings), None)
+        )
     write_outputs(output, result)
     if as_json:
         print_json(
@@ -42,11 +56,67 @@ def run(blob: str, input_files: tuple[str, ...], output: str, as_json: bool, **s
                 "shave_cycles": result.shave_cycles,
                 "outputs": list(map(port_summary, opened.outputs)),
                 "warnings": result.warnings,
+                "device": result.device and result.device.to_json(),
+                "profile": groups,
             }
         )
         return
     say(f"{output}: {'; '.join(map(describe, opened.outputs))}")
-    say(what_ran(result.backend, result.shave_cycles))
+    say(what_ran(result.backend, result.shave_cycles) + (f" ({result.device})" if result.device else ""))
+    if groups is not None:
+        _print_profile(groups)
+
+
+def _profile(
+    blob: Blob, inputs: Inputs, backend: str, cycle_budget: int | None, allow_unwritten: bool
+) -> tuple[RunResult, list[dict[str, Any]]]:
+    from dataclasses import replace
+
+    from blobkit.arrays import in_port_order
+    from blobkit.backends import EmulatorSession, open_session
+    from blobkit.blob import _settings
+    from blobkit.device.profile import profile_groups
+    from blobkit.kernel_files import warn
+
+    session = open_session(
+        blob._parsed, backend, replace(_settings(cycle_budget, allow_unwritten), profile=True)
+    )
+    assert isinstance(session, EmulatorSession)  # a device refuses to profile
+    result = session.run(in_port_order(blob.inputs, inputs))
+    warn(result.warnings)
+    return result, profile_groups(blob._parsed, session.outcomes)
+
+
+def _print_profile(groups: Sequence[Mapping[str, Any]]) -> None:
+    from blobkit.device.bench import CYCLES_NOTE
+
+    total = sum(group["cycles"] for group in groups)
+    for group in sorted(groups, key=lambda group: -group["cycles"]):
+        cycles = group["cycles"]
+        name = group["node"] or group["kernel"] or "Intel's kernel"
+        say(f"\nGroup {group['group']} ({name}): {cycles:,} cycles, {cycles / max(total, 1):.1%} of all")
+        say("Units in use: " + ", ".join(f"{unit} {share:.0%}" for unit, share in group["occupancy"].items()))
+        invocations = [
+            (f"{one['index']} (tile {one['tile']}, {one['elements']:,} elements)", one["cycles"])
+            for one in group["invocations"]
+        ]
+        _print_costs("Invocation", invocations, cycles)
+        _print_costs("Function", [(one["name"], one["cycles"]) for one in group["functions"]], cycles)
+        lines = [(one["file"] and f"{one['file']}:{one['line']}", one["cycles"]) for one in group["lines"]]
+        _print_costs("Line", lines, cycles)
+    say(f"\n{CYCLES_NOTE}" if groups else "No group runs on SHAVE, so there is nothing to profile.")
+
+
+def _print_costs(heading: str, costs: Sequence[tuple[str | None, int]], total: int) -> None:
+    """Prints nothing if no row has a name, as with the functions and lines of Intel's kernels."""
+    if not any(name for name, _ in costs):
+        return
+    rows, rest = list(costs[:_ROWS_SHOWN]), costs[_ROWS_SHOWN:]
+    if rest:
+        rows.append((f"{len(rest):,} more (see --json)", sum(cycles for _, cycles in rest)))
+    say()
+    cells = ((name or "(unknown)", f"{cycles:,}", f"{cycles / max(total, 1):.1%}") for name, cycles in rows)
+    print_table((heading, "Cycles", "Share"), cells)
 
 
 @click.command()
