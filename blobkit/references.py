@@ -136,12 +136,12 @@ def _groups_of(blob: BlobFile, source: CSource, index: int | None) -> list[Group
 
 def run_on_cpu(path: StrPath, blob: BlobFile, inputs: Sequence[Array]) -> list[Array]:
     """What OpenVINO computes for the model on the CPU, in FP32."""
-    from blobkit.graph.models import _import_openvino, _relayed
+    from blobkit.graph.models import import_openvino, relayed
 
     metadata = blob.metadata
     with blaming(path), open_input(path):
-        openvino = _import_openvino()
-        with _relayed(
+        openvino = import_openvino()
+        with relayed(
             "run the model on the CPU", "Check that it is the model that this blob was compiled from."
         ):
             core = openvino.Core()

@@ -60,7 +60,7 @@ def _weights(net: Element, xml_path: Path) -> Weights:
     return map_file(path)
 
 
-def _import_openvino() -> Any:
+def import_openvino() -> Any:
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     try:
         return import_module("openvino")
@@ -72,7 +72,7 @@ def _import_openvino() -> Any:
 
 
 @contextmanager
-def _relayed(action: str, advice: str) -> Iterator[None]:
+def relayed(action: str, advice: str) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -86,11 +86,11 @@ def _relayed(action: str, advice: str) -> Iterator[None]:
 
 
 def _read_through_openvino(path: Path, shapes: Mapping[str, Shape]) -> Graph:
-    openvino = _import_openvino()
-    with _relayed("read the model", "Check that the file is whole, and export it again."):
+    openvino = import_openvino()
+    with relayed("read the model", "Check that the file is whole, and export it again."):
         model = openvino.Core().read_model(path)
     by_position = _input_shapes(model, shapes)
-    with _relayed("give the model those shapes", "Check the shapes of its inputs."):
+    with relayed("give the model those shapes", "Check the shapes of its inputs."):
         if by_position:
             model.reshape({at: openvino.PartialShape(list(shape)) for at, shape in by_position.items()})
         passes = import_module("openvino.passes")
@@ -99,7 +99,7 @@ def _read_through_openvino(path: Path, shapes: Mapping[str, Shape]) -> Graph:
         manager.run_passes(model)
     with tempfile.TemporaryDirectory(prefix="blobkit-") as folder:
         xml, weights = Path(folder, "model.xml"), Path(folder, "model.bin")
-        with _relayed("convert the model", "Check that the temporary folder has room for a copy of it."):
+        with relayed("convert the model", "Check that the temporary folder has room for a copy of it."):
             openvino.serialize(model, xml, weights, "IR_V11")
         del model
         return read_net(parse_net(xml.read_bytes()), weights.read_bytes())

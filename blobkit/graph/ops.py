@@ -95,6 +95,7 @@ def custom(
     carrier: str | None = None,
     scope: Scope = "element",
     scalars: Mapping[str, int | float] | None = None,
+    index: bool | None = None,
     name: str | None = None,
     _patch_targets: Iterable[object] | None = None,
     **keywords: Any,
@@ -103,7 +104,8 @@ def custom(
 
     `carrier` is the operation whose place the kernel takes, and plain keywords are its attributes.
     `scope` says how much of the tensor one invocation must see. `scalars` are named parameters of the
-    kernel. The output is like the first input, unless `_shape`, `_dtype` or `_outputs` say otherwise.
+    kernel, and `index` says whether it calls `bk_index`, where its source does not show that.
+    The output is like the first input, unless `_shape`, `_dtype` or `_outputs` say otherwise.
     """
     attrs, metadata = _split_keywords(keywords)
     if name is not None and metadata.setdefault("_name", name) != name:
@@ -126,7 +128,7 @@ def custom(
     carried = _try_rule(operation, call)  # it also completes the attributes
     specs = _declared_outputs(metadata) or (_custom_output(call, carrier, carried, metadata),)
     targets = None if _patch_targets is None else tuple(_patch_targets)
-    request = CustomOp(_source(source), kernel, carrier, scope, _scalars(scalars or {}), targets)
+    request = CustomOp(_source(source), kernel, carrier, scope, _scalars(scalars or {}), targets, index)
     node = _make_node(carrier or NO_CARRIER, operation, call, specs, metadata)
     return _result(dataclasses.replace(node, custom=request))
 

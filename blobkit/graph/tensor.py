@@ -101,6 +101,7 @@ class CustomOp:
     scope: Scope = "element"
     scalars: Mapping[str, int | float] = field(default_factory=dict)
     patch_targets: tuple[Any, ...] | None = None
+    index: bool | None = None  # whether the kernel calls bk_index; None looks in its source
 
 
 @dataclass(frozen=True, eq=False, repr=False)

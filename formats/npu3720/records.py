@@ -122,3 +122,9 @@ ACT_INVOCATION = Record(
     "kernel_range_index" / c.Int32ul,
     "pad" / c.Bytes(4),
 )
+
+
+def barrier_group(wait_mask: int) -> dict[str, int]:
+    """The fields that repeat a wait mask whose bits all lie in one byte."""
+    byte = max(wait_mask.bit_length() - 1, 0) // 8
+    return {"barrier_group": byte + 1 if wait_mask else 0, "barrier_group_mask": wait_mask >> 8 * byte}

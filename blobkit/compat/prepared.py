@@ -1,0 +1,405 @@
+"""A graph compiled with its carriers, and the plans that give its custom nodes their kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from blobkit._base.clang import CSource
+from blobkit._base.errors import CompileError, InputError, UnsupportedError
+from blobkit._base.files import StrPath
+from blobkit.blob import Blob
+from blobkit.compat.bindings import Binding, ReviewedBinding, bound_indices, unfit
+from blobkit.compat.errors import native_errors
+from blobkit.compat.groups import ActGroup, CustomMapping, describe_group
+from blobkit.compat.kernels import CompiledKernel, KernelSpec, with_settings
+from blobkit.compat.records import IrCompileResult, NpuProvenance, write_patch_report
+from blobkit.compiling.carrier import Carrier, Placement, install
+from blobkit.compiling.kernels import Definitions, KernelSource, kernel_of
+from blobkit.compiling.requests import Request
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernel import Kernel
+from blobkit.formats.kernel_elf import write_kernel_elf
+from blobkit.graph import Graph, SerializedIR, Tensor, serialize_ir
+from blobkit.kernel_files import warn
+from blobkit.patches.splice import check_fit
+from blobkit.patches.toolchains import BuildOptions, Target
+from blobkit.program import Origin, Program, contracts_of
+
+if TYPE_CHECKING:
+    from blobkit.compat.contracts import CarrierContract
+
+_Value = TypeVar("_Value")
+Kernels = Mapping[Tensor, KernelSpec | CompiledKernel | bytes | StrPath]
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What `prepare` was told about the steps after it."""
+
+    backend: str = "auto"
+    build: BuildOptions = BuildOptions()  # noqa: RUF009 (it is frozen)
+    build_flags: str = ""
+
+
+class PreparedGraph:
+    """Made by `prepare` or `load_prepared`. Any number of programs can be built from it."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        requests: Sequence[Request],
+        carrier: Carrier,
+        ir: SerializedIR | None,
+        defaults: Defaults,
+        status: str = "automatic",
+    ) -> None:
+        self.graph, self.compiler = graph, carrier.compiler
+        self._requests, self._carrier, self._ir, self._defaults, self._status = (
+            requests,
+            carrier,
+            ir,
+            defaults,
+            status,
+        )
+        raw = [request.custom.patch_targets is not None for request in requests]
+        if any(raw) and not all(raw):
+            raise InputError("only some custom nodes have _patch_targets", "Give them to all, or to none.")
+
+    @cached_property
+    def serialized_ir(self) -> SerializedIR | None:
+        """What Intel's compiler was given. For the builtin one, the graph's IR if it has one."""
+        try:
+            return (
+                replace(self._ir, custom_nodes=self.graph.custom_nodes)
+                if self._ir
+                else serialize_ir(self.graph)
+            )
+        except InputError:
+            return None
+
+    @property
+    def ir_provenance(self) -> IrCompileResult:
+        return IrCompileResult(**vars(self._provenance), graph_blob=bytes(self._carrier.blob.raw))
+
+    @property
+    def _provenance(self) -> NpuProvenance:
+        return NpuProvenance.from_json(self._carrier.provenance)
+
+    @cached_property
+    def groups(self) -> tuple[ActGroup, ...]:
+        """In schedule order. Those of custom nodes are exact; the rest are inferred."""
+        blob, placements = self._carrier.blob, [p for p in self._carrier.placements if p.invocations]
+        taken = {index for placement in placements for index in placement.invocations}
+        if any(task.code and task.index not in taken for task in blob.schedule.invocations):
+            rest = (
+                tuple(t.index for t in g.invocations if t.index not in taken and t.outputs)
+                for g in blob.groups
+            )
+            placements += [Placement(invocations) for invocations in rest if invocations]
+        tasks = blob.schedule.invocations
+        return tuple(
+            describe_group(
+                number, [(tasks[at], *placement.operands(tasks[at])) for at in placement.invocations]
+            )
+            for number, placement in enumerate(sorted(placements, key=lambda one: one.invocations))
+        )
+
+    @property
+    def mappings(self) -> tuple[CustomMapping, ...]:
+        mappings = []
+        for request, placement in zip(self._requests, self._carrier.placements, strict=True):
+            status = self._status if placement.invocations else "explicit-required"
+            if request.custom.patch_targets is not None:
+                placement, status = self._from_targets(request, placement), "raw-explicit"
+            indices = self._indices_of(placement)
+            mappings.append(
+                CustomMapping(request.node.outputs[0], request.name, indices, placement.reason, status)
+            )
+        return tuple(mappings)
+
+    def _indices_of(self, placement: Placement) -> tuple[int, ...]:
+        return tuple(g.index for g in self.groups if set(g.invocation_indices) & set(placement.invocations))
+
+    def explain(self) -> str:
+        lines = [f"{self.graph!r}, from the {self.compiler} compiler", *map(str, self.groups)]
+        lines += [f"{m.name}: {m.status}, groups {list(m.group_indices)} ({m.reason})" for m in self.mappings]
+        return "\n".join(lines)
+
+    def find_groups(
+        self,
+        *,
+        input_count: int | None = None,
+        dtype: str | None = None,
+        input_dtypes: Sequence[str] | None = None,
+        output_dtype: str | None = None,
+        element_count: int | None = None,
+        scalar_input_indices: Sequence[int] | None = None,
+        input_1_scalar: bool | None = None,
+    ) -> tuple[ActGroup, ...]:
+        """The groups that pass every filter that is given."""
+        filters = {
+            "input_count": input_count,
+            "dtype": dtype,
+            "input_dtypes": None if input_dtypes is None else tuple(input_dtypes),
+            "output_dtype": output_dtype,
+            "element_count": element_count,
+            "scalar_input_indices": None if scalar_input_indices is None else tuple(scalar_input_indices),
+            "input_1_scalar": input_1_scalar,
+        }
+        given = {key: value for key, value in filters.items() if value is not None}
+        return tuple(g for g in self.groups if all(getattr(g, key) == value for key, value in given.items()))
+
+    def find_group(self, **filters: Any) -> ActGroup:
+        """The one group that `find_groups` finds."""
+        found = self.find_groups(**filters)
+        if len(found) != 1:
+            raise InputError(f"{len(found)} groups match {filters}", "\n".join(map(str, self.groups)))
+        return found[0]
+
+    def probe_binding(
+        self, output: Tensor, carriers: object = (), *, coverage_kind: str | None = None
+    ) -> ReviewedBinding:
+        """A node's groups. The mapping is exact, so nothing is compiled again and `carriers` has no effect."""
+        (request,) = self._by_request({output: None}, "probe_binding")
+        placement = self._carrier.placements[self._requests.index(request)]
+        if not placement.invocations:
+            raise _unmapped(request, placement)
+        return ReviewedBinding(output, self._indices_of(placement), coverage_kind, placement.reason)
+
+    def require(self, contract: CarrierContract) -> PreparedGraph:
+        contract.validate(self)
+        return self
+
+    def plan(
+        self,
+        *,
+        bindings: Mapping[Tensor, Binding] | None = None,
+        kernels: Kernels | None = None,
+        linker_script: bytes | StrPath | None = None,
+        definitions: Definitions = (),
+        include_dirs: Sequence[StrPath] = (),
+    ) -> BuildPlan:
+        """Settle each custom node's groups and kernel. No C is compiled yet."""
+        bound, given = (
+            self._by_request(bindings or {}, "bindings"),
+            self._by_request(kernels or {}, "kernels"),
+        )
+        steps, owners = [], dict[int, Request]()
+        for request, placement in zip(self._requests, self._carrier.placements, strict=True):
+            if request in bound:
+                placement = self._from_binding(request, placement, bound[request])
+            elif request.custom.patch_targets is not None:
+                placement = self._from_targets(request, placement)
+            if not placement.invocations:
+                raise _unmapped(request, placement)
+            for index in placement.invocations:
+                if index in owners:
+                    raise InputError(
+                        f"invocation {index} is bound twice, once to {request}", "See `explain()`."
+                    )
+                owners[index] = request
+            kernel = kernel_of(given[request]) if request in given else request.kernel
+            if kernel is None:
+                raise InputError(
+                    f"{request} has no kernel", "Give it source=, or pass kernels={output: ...}."
+                )
+            original = given.get(request, request.custom.kernel)
+            steps.append(
+                _Step(
+                    request,
+                    placement,
+                    with_settings(kernel, definitions, linker_script, include_dirs),
+                    original,
+                )
+            )
+        reviewed = tuple(
+            one if isinstance(one := bound.get(r), ReviewedBinding) else None for r in self._requests
+        )
+        return BuildPlan(self, tuple(steps), reviewed)
+
+    def build(
+        self,
+        *,
+        bindings: Mapping[Tensor, Binding] | None = None,
+        kernels: Kernels | None = None,
+        linker_script: bytes | StrPath | None = None,
+        definitions: Definitions = (),
+        include_dirs: Sequence[StrPath] = (),
+        **build_options: Any,
+    ) -> Program:
+        """`plan`, then the plan's `build`, which takes the remaining keywords."""
+        return self.plan(
+            bindings=bindings,
+            kernels=kernels,
+            linker_script=linker_script,
+            definitions=definitions,
+            include_dirs=include_dirs,
+        ).build(**build_options)
+
+    def export(self, path: StrPath, *, plan: BuildPlan | None = None) -> None:
+        """Write a bundle that `load_prepared` opens with no graph compiler. It holds no kernel source."""
+        from blobkit.compat.prepared_files import export_prepared
+
+        if plan is not None and plan.prepared is not self:
+            raise InputError("the plan belongs to another prepared graph", "Make it with this one's `plan`.")
+        placements = (
+            self._carrier.placements if plan is None else tuple(step.placement for step in plan._steps)
+        )
+        export_prepared(
+            path, self.graph, self._requests, replace(self._carrier, placements=placements), self._defaults
+        )
+
+    def _by_request(self, by_tensor: Mapping[Tensor, _Value], what: str) -> dict[Request, _Value]:
+        requests = {tensor: request for request in self._requests for tensor in request.node.outputs}
+        for tensor in by_tensor:
+            if tensor not in requests:
+                raise InputError(
+                    f"{what}: {tensor!r} is not the output of a custom node here", "Check the key."
+                )
+        return {requests[tensor]: value for tensor, value in by_tensor.items()}
+
+    def _from_binding(self, request: Request, own: Placement, binding: Binding) -> Placement:
+        groups = [self.groups[index] for index in bound_indices(request, binding, self.groups)]
+        invocations = tuple(index for group in groups for index in group.invocation_indices)
+        if sorted(invocations) != sorted(own.invocations) and (reason := unfit(request, groups)):
+            raise InputError(f"{request}: {reason}", "See `explain()`.")
+        return _overriding(request, own, invocations)
+
+    def _from_targets(self, request: Request, own: Placement) -> Placement:
+        known = {target.invocation_index: target for group in self.groups for target in group.targets}
+        for target in request.custom.patch_targets or ():
+            found = known.get(getattr(target, "invocation_index", -1))
+            if found is None or _essentials(found) != _essentials(target):
+                raise InputError(
+                    f"{request}: {target} is not in the blob, which has {found}", "Leave _patch_targets out."
+                )
+        return _overriding(
+            request, own, tuple(t.invocation_index for t in request.custom.patch_targets or ())
+        )
+
+
+def _essentials(target: Any) -> tuple[int, ...]:
+    output = getattr(target, "output", target)
+    return target.range_index, target.input_count, output.element_count, output.span_bytes
+
+
+def _overriding(request: Request, own: Placement, invocations: tuple[int, ...]) -> Placement:
+    if sorted(invocations) == sorted(own.invocations):
+        return own
+    if request.extension or own.blocks:
+        raise UnsupportedError(
+            f"{request} cannot be bound by hand", "Leave its binding out: it is found by name."
+        )
+    if own.invocations:
+        warn(
+            [
+                f"{request} is bound to invocations {list(invocations)}, but its own are {list(own.invocations)}"
+            ]
+        )
+    return Placement(invocations, reason="bound by hand")
+
+
+def _unmapped(request: Request, placement: Placement) -> CompileError:
+    return CompileError(
+        f"{request} has no invocations of its own: {placement.reason}",
+        "Try another carrier or shape, leave `carrier` out, or bind it by hand; `prepare(graph).explain()` helps.",
+    )
+
+
+@dataclass(frozen=True)
+class _Step:
+    request: Request
+    placement: Placement
+    kernel: KernelSource
+    given: object  # the kernel as the user gave it
+
+
+@dataclass(frozen=True)
+class BuildPlan:
+    """Each custom node's groups and kernel, in graph order."""
+
+    prepared: PreparedGraph
+    _steps: tuple[_Step, ...]
+    reviewed_bindings: tuple[ReviewedBinding | None, ...]
+
+    @property
+    def group_indices(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(self.prepared._indices_of(step.placement) for step in self._steps)
+
+    @property
+    def kernels(self) -> tuple[KernelSpec | CompiledKernel, ...]:
+        return tuple(map(_as_object, self._steps))
+
+    def explain(self) -> str:
+        rows = zip(self._steps, self.group_indices, self.kernels, strict=True)
+        return "\n".join(
+            f"{step.request.name}: groups {list(groups)} run {kernel!r}" for step, groups, kernel in rows
+        )
+
+    def build(
+        self,
+        *,
+        toolchain: str | None = None,
+        optimization: str | None = None,
+        fast_math: bool | None = None,
+        backend: str | None = None,
+        movi_dll_dir: StrPath | None = None,
+        movi_worker: object = None,
+    ) -> Program:
+        """Compile the kernels, equal ones once, and install them. What is left out is as `prepare` was told."""
+        prepared, blob = self.prepared, self.prepared._carrier.blob
+        chosen: dict[str, Any] = {
+            "toolchain": toolchain,
+            "optimization": optimization,
+            "fast_math": fast_math,
+        }
+        chosen["movi_dll_dir"] = movi_dll_dir
+        options = replace(prepared._defaults.build, **{k: v for k, v in chosen.items() if v is not None})
+        built: dict[tuple[KernelSource, Target], Kernel] = {}
+        work = []
+        for step in self._steps:
+            target = Target(
+                blob.chip, blob.descriptor_size or DEFAULT_DESCRIPTOR_SIZE, step.request.extension
+            )
+            if (step.kernel, target) not in built:
+                with native_errors("shavecc"):
+                    built[step.kernel, target] = step.kernel.build(target, options)
+                warn([f"{step.request}: {one}" for one in check_fit(blob, built[step.kernel, target])])
+            work.append((step.request, step.placement, built[step.kernel, target]))
+        origin = Origin(
+            prepared.compiler,
+            prepared.graph,
+            prepared._provenance,
+            lambda: prepared.serialized_ir,
+            lambda: prepared.ir_provenance,
+            lambda: self._reports(work),
+        )
+        patched = Blob([install(blob, work) if work else blob.raw], f"the blob of {prepared.graph.name}")
+        return Program(patched, *contracts_of(prepared.graph), origin, backend or prepared._defaults.backend)
+
+    def _reports(self, work: Sequence[tuple[Request, Placement, Kernel]]) -> Iterator[bytes]:
+        before = carrier = self.prepared._carrier.blob
+        targets = {
+            target.invocation_index: target for group in self.prepared.groups for target in group.targets
+        }
+        for count, (request, placement, kernel) in enumerate(work, start=1):
+            after = BlobFile(install(carrier, work[:count]))
+            yield write_patch_report(
+                before, after, request.name, kernel, [targets[i] for i in placement.invocations]
+            )
+            before = after
+
+
+def _as_object(step: _Step) -> KernelSpec | CompiledKernel:
+    code = step.kernel.code
+    if isinstance(step.given, KernelSpec | CompiledKernel):
+        return step.given
+    if isinstance(code, CSource):
+        return KernelSpec(
+            code.text.encode(), definitions=code.definitions, linker_script=step.kernel.linker_script
+        )
+    return CompiledKernel(write_kernel_elf(code))

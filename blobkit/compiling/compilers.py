@@ -1,0 +1,118 @@
+"""The three graph compilers, and the choice between them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from blobkit._base.errors import InputError, MissingToolError, UnsupportedError
+from blobkit._base.progress import log
+from blobkit.compiling import builtin
+from blobkit.compiling.carrier import Carrier
+from blobkit.compiling.requests import Request
+from blobkit.device import compiler as driver
+from blobkit.graph import Graph, SerializedIR
+from blobkit.intel import offline
+
+COMPILERS = ("auto", "builtin", "offline", "driver")
+DEFAULT_CHIP = "3720"
+_PROVENANCE_FIELDS = (
+    "driver_index",
+    "device_index",
+    "driver_version",
+    "vendor_id",
+    "device_id",
+    "graph_extension_version",
+    "compiler_version",
+)
+_INTEL_VENDOR_ID = 0x8086
+
+
+@dataclass(frozen=True)
+class CompilerOptions:
+    compiler: str = "auto"
+    chip: str | None = None  # by default the device's, or else DEFAULT_CHIP
+    config: Mapping[str, str] = field(default_factory=dict)
+    timeout: float = offline.DEFAULT_TIMEOUT
+    openvino: str | None = None  # the release that the offline compiler comes from
+
+    def __post_init__(self) -> None:
+        if self.compiler not in COMPILERS:
+            raise InputError(f"unknown compiler {self.compiler!r}", f"Choose one of {', '.join(COMPILERS)}.")
+        if self.chip not in (None, *offline.CHIPS):
+            raise InputError(f"unknown chip {self.chip!r}", f"Choose one of {', '.join(offline.CHIPS)}.")
+
+
+def compile_carrier(
+    graph: Graph, requests: Sequence[Request], options: CompilerOptions
+) -> tuple[Carrier, SerializedIR | None]:
+    """`auto` takes Intel's compiler when one is present. A compiler chosen by name never falls back."""
+    name, chip = _choose(options)
+    if name == "builtin":
+        if options.compiler == "auto" and (reason := builtin.obstacle(graph, requests, chip)):
+            raise MissingToolError(
+                f"this graph needs Intel's compiler, which is not installed (as for the builtin one, {reason})",
+                "Run `blobkit setup`.",
+            )
+        return builtin.compile_builtin(graph, requests, chip), None
+    can_link = options.compiler == "auto" and builtin.obstacle(graph, requests, chip) is None
+    try:
+        carrier, ir = _compile_with_intel(name, chip, graph, requests, options)
+    except UnsupportedError as error:
+        if not can_link:
+            raise
+        reason = error.cause
+    else:
+        failed = zip(requests, carrier.placements, strict=True)
+        reason = next((f"{r}: {p.reason}" for r, p in failed if not p.invocations), None)
+        if not reason or not can_link or any(request.custom.patch_targets for request in requests):
+            return carrier, ir
+    log.warning("Using the builtin compiler, since Intel's could not carry %s.", reason)
+    return builtin.compile_builtin(graph, requests, chip), None
+
+
+def _choose(options: CompilerOptions) -> tuple[str, str]:
+    name, chip = options.compiler, options.chip
+    if name == "driver" or (name == "auto" and not options.openvino and driver.is_available()):
+        if chip in (None, driver.chip()):
+            return "driver", driver.chip()
+        if name == "driver":
+            raise InputError(
+                f"the driver compiles for NPU{driver.chip()}, not NPU{chip}", "Use the offline compiler."
+            )
+    if name == "auto":
+        name = "offline" if options.openvino or offline.is_available() else "builtin"
+    return name, chip or DEFAULT_CHIP
+
+
+def _compile_with_intel(
+    name: str, chip: str, graph: Graph, requests: Sequence[Request], options: CompilerOptions
+) -> tuple[Carrier, SerializedIR]:
+    from blobkit.compiling.intel import compile_with_intel
+
+    def compile_ir(ir: SerializedIR, config: Mapping[str, str]) -> bytes:
+        common: dict[str, Any] = {"config": config, "timeout": options.timeout}
+        if name == "driver":
+            return driver.compile_ir(ir.xml, ir.weights, **common)
+        return offline.compile_ir(ir.xml, ir.weights, chip=chip, version=options.openvino, **common)
+
+    blob, placements, ir = compile_with_intel(graph, requests, compile_ir, options.config)
+    if name == "driver":
+        provenance = {key: getattr(driver.provenance(), key) for key in _PROVENANCE_FIELDS}
+    else:
+        version = tuple(int(part) for part in (blob.versions.compiler or "0.0").split("."))
+        provenance = {
+            "vendor_id": _INTEL_VENDOR_ID,
+            "device_id": offline.CHIPS[chip][0],
+            "compiler_version": version,
+        }
+    return Carrier(blob, name, placements, provenance), ir
+
+
+def compiler_identity(options: CompilerOptions) -> str:
+    """Text that changes whenever these options would reach another compiler."""
+    name, chip = _choose(options)
+    if name == "offline":
+        return f"{name} {chip} {offline.require_installation(options.openvino).version}"
+    return f"{name} {chip} {driver.provenance() if name == 'driver' else ''}"

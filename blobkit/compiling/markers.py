@@ -1,0 +1,107 @@
+"""Finding where a chunk lies in its tensor, from a constant that travels with it.
+
+A blob does not record a chunk's position. But a constant operand is cut up and permuted exactly as the data
+beside it, so a constant that counts its own elements shows the position, and DMA alone reveals it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.dtypes import numpy_dtype
+from blobkit.formats.extension import MAX_INDEX_LEVELS, IndexLevel, IndexMap
+from blobkit.formats.ordering import execution_order
+from blobkit.formats.schedule import ActTask, DmaTask, DpuTask, Segment, Task
+from blobkit.formats.transfer import pattern_view, segment_for
+
+UNKNOWN_BYTE = 0xFF
+# A digit is stored as these bits plus its value, so that it is an ordinary number that nothing rounds.
+_CODES = {"f16": (0x0400, 30_000), "f32": (0x20000000, 1 << 29), "i32": (1, 1 << 30), "u32": (1, 1 << 30)}
+_CODES |= {"i16": (1, 30_000), "u16": (1, 30_000)}
+MARKER_DTYPES = tuple(_CODES)
+
+Integers = NDArray[np.int64]
+
+
+def base_of(dtype: str) -> int:
+    return _CODES[dtype][1]
+
+
+def bits_of(array: NDArray[Any]) -> NDArray[Any]:
+    return array.view(f"<u{array.itemsize}")
+
+
+def encode(numbers: Integers, dtype: str, digit: int) -> NDArray[Any]:
+    """One digit of each number, lowest first."""
+    zero, base = _CODES[dtype]
+    target = numpy_dtype(dtype)
+    return (numbers // base**digit % base + zero).astype(f"<u{target.itemsize}").view(target)
+
+
+def decode(marker: NDArray[Any], dtype: str) -> Integers | None:
+    """The digits, or None if these are not all digits."""
+    zero, base = _CODES[dtype]
+    digits = bits_of(marker).astype(np.int64) - zero
+    return digits if ((digits >= 0) & (digits < base)).all() else None
+
+
+def constant_inputs(blob: BlobFile, wanted: Collection[int]) -> dict[int, list[NDArray[Any]]]:
+    """The inputs of these invocations, flat, as far as they are constants. Other bytes are UNKNOWN_BYTE."""
+    schedule = blob.schedule
+    memory: dict[Segment, NDArray[np.uint8]] = {}
+
+    def cells(task: Task, span: range) -> tuple[NDArray[np.uint8], Segment]:
+        segment = segment_for(schedule, task, span, "uses")
+        if segment not in memory:
+            unknown = np.full(0 if segment.data else segment.size, UNKNOWN_BYTE, np.uint8)
+            memory[segment] = np.frombuffer(segment.data, np.uint8) if segment.data else unknown
+        return memory[segment], segment
+
+    def window(task: Task, span: range) -> NDArray[np.uint8]:
+        array, segment = cells(task, span)
+        return array[span.start - segment.address : span.stop - segment.address]
+
+    found = {}
+    for task in execution_order(schedule):
+        if isinstance(task, DmaTask):
+            for pattern in task.destinations:
+                view = pattern_view(*cells(task, pattern.span), pattern)
+                source = (
+                    None if task.unsupported else pattern_view(*cells(task, task.source.span), task.source)
+                )
+                view[...] = UNKNOWN_BYTE if source is None else source.reshape(view.shape)
+        elif isinstance(task, ActTask) and task.code and task.index in wanted:
+            found[task.index] = [window(task, o.span).copy().view(numpy_dtype(o.dtype)) for o in task.inputs]
+        for span in _computed_spans(task):
+            if schedule.segment_at(span):
+                window(task, span)[...] = UNKNOWN_BYTE
+    return found
+
+
+def _computed_spans(task: Task) -> list[range]:
+    if isinstance(task, DpuTask):
+        return [span for work in task.workloads() for span in work.destination.spans(work.box)]
+    return [operand.span for operand in task.outputs] if isinstance(task, ActTask) else []
+
+
+def infer_index_map(indices: Integers, levels_left: int = MAX_INDEX_LEVELS) -> IndexMap | None:
+    """The loop nest that produces these indices, if one does."""
+    steps = np.diff(indices)
+    if not len(steps) or (steps == steps[0]).all():
+        return IndexMap(int(indices[0]), (IndexLevel(0, len(indices), int(steps[0]) if len(steps) else 1),))
+    # The first run may be cut short, even to one element.
+    for step in dict.fromkeys(steps[:2].tolist()) if levels_left > 1 else ():
+        starts = np.concatenate(([0], np.flatnonzero(steps != step) + 1))
+        runs = np.diff(starts, append=len(indices))
+        length = int(runs.max())
+        if (runs[1:-1] == length).all():
+            skip, firsts = length - int(runs[0]), indices[starts]
+            firsts[0] -= skip * step
+            if outer := infer_index_map(firsts, levels_left - 1):
+                return IndexMap(outer.first, (IndexLevel(skip, length, step), *outer.levels))
+    return None

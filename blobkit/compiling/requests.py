@@ -1,0 +1,68 @@
+"""What each custom node of a graph needs from a compiler."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from blobkit._base.cache import digest
+from blobkit._base.clang import CSource
+from blobkit.compiling.kernels import KernelSource, kernel_of
+from blobkit.formats.extension import Extension
+from blobkit.formats.kernel import Kernel
+from blobkit.graph import CustomOp, Graph, Node
+
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    node: Node
+    custom: CustomOp
+    name: str
+    kernel: KernelSource | None  # None until a plan supplies one
+    extension: Extension | None  # None where the carrier's own parameter block will do
+    reads_attributes: bool
+
+    @property
+    def indexed(self) -> bool:
+        return bool(self.extension and self.extension.indexed)
+
+    def __str__(self) -> str:
+        return f"custom node {self.name!r}"
+
+
+def requests_of(graph: Graph) -> tuple[Request, ...]:
+    return tuple(_request(node, node.custom, graph.layer_names[node]) for node in graph.nodes if node.custom)
+
+
+def _request(node: Node, custom: CustomOp, name: str) -> Request:
+    given = custom.source if custom.kernel is None else custom.kernel
+    kernel = None if given is None else kernel_of(given)
+    found = kernel.code if kernel else None
+    text = _COMMENT.sub(" ", found.text) if isinstance(found, CSource) else ""
+    built_for = found.notes.extension if isinstance(found, Kernel) else None
+    indexed = custom.index
+    if indexed is None:
+        indexed = bool(re.search(r"\bbk_(row_)?index\b", text) or (built_for and built_for.indexed))
+    scalars = tuple(
+        (key, "int" if isinstance(value, int) else "float") for key, value in custom.scalars.items()
+    )
+    extension = Extension(len(node.inputs) + len(node.outputs), custom.scope, indexed, scalars)
+    is_plain = custom.scope == "element" and not indexed and not scalars
+    return Request(node, custom, name, kernel, None if is_plain else extension, "bk_attributes" in text)
+
+
+def fingerprint(graph: Graph, requests: tuple[Request, ...]) -> str:
+    """A hash of everything about a graph but its kernels' code."""
+    numbers = {node: number for number, node in enumerate(graph.layer_names)}
+    parts: list[bytes | str] = [repr([(r.extension, dict(r.custom.scalars)) for r in requests])]
+    for node, name in graph.layer_names.items():
+        sources = [(numbers[tensor.producer], tensor.output_index) for tensor in node.inputs]
+        specs = [str(spec) for spec in node.output_specs]
+        parts.append(
+            repr((name, node.op, node.opset, sorted(node.attrs.items()), specs, sources, node.xml_extras))
+        )
+        parts.append(b"" if node.value is None else node.value.tobytes())
+    outputs = [(numbers[tensor.producer], tensor.output_index) for tensor in graph.outputs]
+    return digest([*parts, repr((outputs, graph.output_names))])
