@@ -117,13 +117,15 @@ def load_converted(f: Function, stored: str, type: Type, target: Operand, *acces
         target.set((packed << 4).shuffled(pairs, packed) >> 4)
         return
     value = _fetch(f, Type.named(stored).times(type.lanes), *access)
-    target.set((value.to(U32) << 16).view(F32.times(type.lanes)) if stored == "B16" else value.to(type))
+    target.set(
+        (value.to(U32) << 16).view(F32.times(type.lanes)) if stored == "B16" else converted(value, type)
+    )
 
 
-def store(f: Function, type: Type, stored: Type, saturate: bool, source: Operand, *access: Operand) -> None:
+def store(f: Function, type: Type, stored: Type, source: Operand, *access: Operand) -> None:
     site, hint, base, offset, *mask = access
     value = source.get(type)
-    value = value if stored == type else converted(value, stored, saturate)
+    value = value if stored == type else converted(value, stored, saturate=False)
     address, where = base.get(U32) + offset.get(U32), site.get(U64)
     if not mask:
         _put(f, value, address, where, hint)
@@ -180,7 +182,7 @@ def _load_converted(op: Operation) -> list[Step]:
     return [step(load_converted, stored, type, op.result(), *access), *_increment(op, stored_size)]
 
 
-@means(r"LSU.\.ST[OXI]?\.\d+(\.[LH])?|LSU.\.STC[XI]?\..*")
+@means(r"LSU.\.ST[OXI]?\.\d+(\.[LH])?|LSU.\.STC[XI]?\.\w+\.\w+")
 def _store(op: Operation) -> list[Step]:
     if op.verb.startswith("STC"):
         data = op.place(0)
@@ -192,7 +194,7 @@ def _store(op: Operation) -> list[Step]:
     mask = [state.LANE_MASK.element(0, data.size)] if op.masked else []
     access = _access(op, state.WRITE_WINDOWS)
     return [
-        step(store, type, stored, op.words[-1] == "SAT", data, *access, *mask),
+        step(store, type, stored, data, *access, *mask),
         *_increment(op, stored.size),
     ]
 

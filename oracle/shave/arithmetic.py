@@ -15,12 +15,12 @@ from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import Function, Operand
 from blobkit.oracle.shave.ir import I32, I64, U16, U32, U64, Type, Value
 from blobkit.oracle.shave.operations import (
+    LOGIC,
     Operation,
     Pick,
     Refusal,
     bit_fields,
     bitwise,
-    logic,
     means,
     rearrangement,
 )
@@ -60,9 +60,7 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "SUB": lambda a, b: a - b,
     "MUL": lambda a, b: a * b,
     "DIV": lambda a, b: a / b,
-    "AND": lambda a, b: a & b,
-    "OR": lambda a, b: a | b,
-    "XOR": lambda a, b: a ^ b,
+    **LOGIC,
     "SHL": _shift_left,
     "SHR": _shift_right,
     "ROL": lambda a, b: a << (b & 31) | a >> (~b + 1 & 31),
@@ -220,21 +218,20 @@ def _divide(op: Operation) -> list[Step]:
     return [step(divide, op.verb, op.type(), Kind.SITE, op.result(), op.place(1), op.place(2))]
 
 
-def reduce(f: Function, verb: str, type: Type, target: Operand, source: Operand) -> None:
-    lanes = source.get(type)
-    lanes = lanes.to(Type("F", 64)) if type.is_float else lanes
+def add_lanes(f: Function, type: Type, target: Operand, source: Operand) -> None:
+    lanes = source.get(type).to(Type("F", 64))
     total = lanes[0]
     for lane in range(1, type.lanes):
-        total = total + lanes[lane] if verb == "SUM" else logic(verb, total, lanes[lane])
+        total += lanes[lane]
     if type.is_half:  # round to odd first, so that passing through float changes nothing
         bits, lost = total.view(U64), (1 << 29) - 1
         total = ((bits | (bits & lost) + lost) & ~lost).view(total.type)
     target.set(total.to(type).view(Type("U", type.bits)).to(U32))
 
 
-@means(r"SAU\.(SUMX\.F..|ORX\.X32)")
-def _reduce(op: Operation) -> list[Step]:
-    return [step(reduce, op.verb[:-1], op.type(1), op.result(), op.place(1))]
+@means(r"SAU\.SUMX\.F..")
+def _add_lanes(op: Operation) -> list[Step]:
+    return [step(add_lanes, op.type(1), op.result(), op.place(1))]
 
 
 def accumulate(f: Function, verb: str, type: Type, accumulator: Operand, *operands: Operand) -> None:

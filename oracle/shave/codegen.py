@@ -73,7 +73,7 @@ class Function(Code):
 
     def call(self, routine: Routine, index: int) -> int:
         """Write the step that starts at word `index`, and return the index of the next."""
-        arguments = []
+        arguments: list[object] = []
         index += 1
         for argument in routine.arguments:
             if isinstance(argument, Kind):

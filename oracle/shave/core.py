@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import struct
-from collections import Counter
 from functools import lru_cache
 
 import numpy as np
@@ -14,20 +13,18 @@ from blobkit._base.errors import InputError, KernelFault, UnsupportedError
 from blobkit.formats.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.forms import Reg
 from blobkit.formats.shave.isa import instruction_set
-from blobkit.oracle.call import Call, Outcome, PacketCount
+from blobkit.oracle.call import Call, Outcome
 from blobkit.oracle.memory import Memory, Region, host_address
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.faults import Reporter
-from blobkit.oracle.shave.program import Block, Program, program_for
+from blobkit.oracle.shave.program import Program, program_for
 from blobkit.oracle.shave.state import Stop, place_of
-from blobkit.oracle.shave.translate import Exit
 
 DEFAULT_BUDGET = 1_000_000_000  # cycles in one call; about two seconds on a device
 RETURN_ADDRESS = 0x1C000000  # in the runtime's own code
 
 _SLICE_CYCLES = 2_000_000  # native code returns this often, so that Python sees Ctrl-C
 _ARGUMENT, _STACK_POINTER, _LINK = (place_of(Reg("i", number)).offset for number in (18, 19, 30))
-_CONFIGURATION = state.CONTROLS.element(27, 4).offset
 _WORD, _LONG, _THREE_LONGS = struct.Struct("<I"), struct.Struct("<q"), struct.Struct("<3Q")
 _LINKAGE = struct.Struct("<4Q")  # BLOCK_TABLE to REGIONS
 
@@ -37,7 +34,6 @@ def _initial_state(junk: int) -> bytes:
     image = bytearray(state.CARRIED.offset)
     image[: state.JUNK_BYTES] = hashlib.shake_128(str(junk).encode()).digest(state.JUNK_BYTES)
     _WORD.pack_into(image, _LINK, RETURN_ADDRESS)
-    _WORD.pack_into(image, _CONFIGURATION, 9)  # as a device has it
     return bytes(image)
 
 
@@ -61,9 +57,9 @@ class ShaveCore:
         written = tuple(np.zeros(len(output), np.bool_) for output in call.outputs)
         self._prepare(program, call, [host_address(flags) for flags in written])
         with program.lock:
-            before = {address: block.runs for address, block in program.blocks.items()} if profile else None
+            before = program.runs() if profile else None
             cycles = self._execute(program, kernel, call, budget)
-            counts = None if before is None else _packet_counts(program, before)
+            counts = None if before is None else program.packet_counts(before)
         site, address, size = _THREE_LONGS.unpack_from(self._state, state.STRAY_READ.offset)
         warnings = (self._reporter(kernel, call).stray_read(site, address, size),) if size else ()
         return Outcome(cycles, written, warnings, counts)
@@ -121,7 +117,7 @@ class ShaveCore:
             fuel = min(budget - cycles, _SLICE_CYCLES)
             _LONG.pack_into(buffer, state.FUEL.offset, fuel)
             reason = resume(address, block.address)
-            spent = fuel - _LONG.unpack_from(buffer, state.FUEL.offset)[0]
+            spent: int = fuel - _LONG.unpack_from(buffer, state.FUEL.offset)[0]
             cycles += spent
             program.ran(spent)
             details = _THREE_LONGS.unpack_from(buffer, state.STOP.offset)
@@ -131,59 +127,11 @@ class ShaveCore:
                     return cycles
                 target = details[1] - TEXT_BASE if exit.computes else exit.context.offset
                 if exit.fault or not 0 <= target < len(kernel.text):
-                    raise _exit_fault(self._reporter(kernel, call), source, exit, target)
+                    raise self._reporter(kernel, call).bad_exit(exit, target)
                 block = program.follow(source, exit, target)
             elif reason == Stop.FUEL:
                 block = program.blocks[details[0]]
                 if cycles + block.cycles > budget:
-                    raise _budget_fault(self._reporter(kernel, call), block, budget, budget - cycles)
-            elif reason == Stop.DIVISION:
-                raise KernelFault(
-                    f"integer division by zero, {self._reporter(kernel, call).site(details[0])}",
-                    "What the device gives for it is not known. Test the divisor first.",
-                )
+                    raise self._reporter(kernel, call).over_budget(block.offset_at(budget - cycles), budget)
             else:
-                raise self._reporter(kernel, call).bad_access(reason == Stop.WRITE, *details)
-
-
-def _exit_fault(reporter: Reporter, source: Block, exit: Exit, target: int) -> KernelFault:
-    if exit.fault:
-        return reporter.fault(exit.fault, exit.context.offset, exit.advice)
-    if exit.computes == "loop":
-        what = f"a hardware loop ends at {TEXT_BASE + target:#x}, outside the kernel's code"
-        return reporter.fault(what, exit.context.offset, "Check the register that holds its end.")
-    return reporter.fault(
-        f"jump to {TEXT_BASE + target & 0xFFFFFFFF:#x}, outside the kernel's code",
-        exit.origin,
-        "Check function pointers, and local arrays whose overrun could reach a saved return address.",
-    )
-
-
-def _budget_fault(reporter: Reporter, block: Block, budget: int, left: int) -> KernelFault:
-    offset = 0
-    for offset, cycles, _ in block.packets:  # noqa: B007 (the packet that the budget runs out in)
-        left -= cycles
-        if left < 0:
-            break
-    return reporter.fault(
-        f"the kernel did not return within its budget of {budget:,} cycles",
-        offset,
-        "Look for a loop that never ends, or raise the budget.",
-    )
-
-
-def _packet_counts(program: Program, before: dict[int, int]) -> dict[int, PacketCount]:
-    runs: Counter[int] = Counter()
-    cycles: Counter[int] = Counter()
-    units: dict[int, list[int]] = {}
-    for address, block in program.blocks.items():
-        if times := block.runs - before.get(address, 0):
-            for offset, spent, used in block.packets:
-                runs[offset] += times
-                cycles[offset] += times * spent
-                busy = units.setdefault(offset, [0] * 8)
-                for unit in range(8):
-                    busy[unit] += times * (used >> unit & 1)
-    return {
-        offset: PacketCount(runs[offset], cycles[offset], tuple(units[offset])) for offset in sorted(runs)
-    }
+                raise self._reporter(kernel, call).stopped(Stop(reason), *details)

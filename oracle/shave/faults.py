@@ -12,6 +12,8 @@ from blobkit.formats.shave.forms import Unit
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.oracle.call import Call
 from blobkit.oracle.memory import Memory
+from blobkit.oracle.shave.state import Stop
+from blobkit.oracle.shave.translate import REFUSAL_ADVICE, Exit
 
 _NEAR_BYTES = 1 << 20  # further from every operand than this, an address is simply wild
 _NULL_BYTES = 4096
@@ -46,7 +48,39 @@ class Reporter:
     def fault(self, what: str, offset: int, advice: str) -> KernelFault:
         return KernelFault(f"{what}, {self.instruction(offset)}", advice)
 
-    def bad_access(self, writes: bool, site: int, address: int, size: int) -> KernelFault:
+    def over_budget(self, offset: int, budget: int) -> KernelFault:
+        what = f"the kernel did not return within its budget of {budget:,} cycles"
+        return self.fault(what, offset, "Look for a loop that never ends, or raise the budget.")
+
+    def bad_exit(self, exit: Exit, target: int) -> KernelFault:
+        if exit.origin is None and target == len(self.kernel.text) and not exit.computes:
+            return KernelFault(
+                "the kernel runs off the end of its code", "End it with BRU.JMP i30 and NOP 6."
+            )
+        if exit.fault:
+            return self.fault(exit.fault, exit.context.offset, exit.advice)
+        outside = f"{TEXT_BASE + target:#x}, outside the kernel's code"
+        if exit.computes == "loop":
+            what = f"a hardware loop ends at {outside}"
+            return self.fault(what, exit.context.offset, "Check the register that holds its end.")
+        assert exit.origin is not None
+        advice = "Check function pointers, and local arrays whose overrun could reach a saved return address."
+        return self.fault(f"jump to {outside}", exit.origin, advice)
+
+    def stopped(self, reason: Stop, site: int, value: int, size: int) -> KernelFault:
+        if reason == Stop.DIVISION:
+            return KernelFault(
+                f"integer division by zero, {self.site(site)}",
+                "What the device gives for it is not known. Test the divisor first.",
+            )
+        if reason == Stop.CONFIGURATION:
+            return KernelFault(
+                f"refused: a control register that holds {value:#x} is not modelled, {self.site(site)}",
+                REFUSAL_ADVICE,
+            )
+        return self._bad_access(reason == Stop.WRITE, site, value, size)
+
+    def _bad_access(self, writes: bool, site: int, address: int, size: int) -> KernelFault:
         access = f"{'write' if writes else 'read'} of {_count(size)} at {address:#x}"
         name, span = self._nearest(address, size)
         if span is self.call.stack and address < span.start:

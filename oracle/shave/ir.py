@@ -6,6 +6,7 @@ compile the result. Nothing here may become a library call: a JIT on Windows has
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -85,7 +86,13 @@ class Value:
     def _arithmetic(self, operation: str, other: Value | float) -> Value:
         if self.type.is_half:  # float has enough bits that rounding twice changes nothing
             return self.widened()._arithmetic(operation, self._like(other).widened()).to(self.type)
-        return self._binary("f" * self.type.is_float + operation, other)
+        if self.type.is_float:
+            return self._binary("f" + operation, other).with_one_nan()
+        return self._binary(operation, other)
+
+    def with_one_nan(self) -> Value:
+        """Which NaN an operation gives would otherwise depend on the host and on how it was compiled."""
+        return self.unless(self.is_nan(), math.nan)
 
     def __add__(self, other: Value | float) -> Value:
         return self._arithmetic("add", other)

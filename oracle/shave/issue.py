@@ -77,7 +77,7 @@ def _operation(slot: Slot, chip: str) -> Operation:
 def _steps_of(op: Operation) -> list[Step]:
     meaning = meaning_of(op.form)
     if meaning is None:
-        raise Refusal(f"the meaning of {op.unit.name}.{op.form.name} is not established")
+        raise Refusal(f"the meaning of {op.unit.name}.{op.form.name} is only a guess")
     return list(meaning(op))
 
 
@@ -136,12 +136,12 @@ def register_operand(slot: Slot, index: int) -> Place:
 
 
 def _samples(form: Form, chip: str) -> Iterator[Operation]:
-    # Control register 18 is the only operand value that calls for a routine of its own.
-    for number in (0, 18):
+    # Control registers are the only operands whose values choose between routines.
+    for number in (0, moves.FLAGS_CONTROL, moves.CONFIGURATION_CONTROL):
         operands = tuple(number if f.kind in "#s" else f.read(0) for f in form.fields)
         for masked in (False, True):
             yield Operation(form, operands, latency(form, chip), masked)
-        if form.name != "CPIT":
+        if not form.name.startswith(("CPIT", "CPTI", "CMTI")):
             return
 
 

@@ -85,13 +85,13 @@ class NativeCode:
         llvm = _llvm()
         sources = source_digest(Path(__file__).parent, Path(isa.__file__).parent)
         with _llvm_lock:
-            code = cached(
+            self.object_code = cached(
                 "shave",
                 [sources, str(llvm.llvm_version_info), *host, *key],
                 lambda: compile_object(host, write(), simplify=simplify),
             )
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host))
-            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(self.object_code))
             self._engine.finalize_object()
 
     def address(self, name: str) -> int:
@@ -120,15 +120,15 @@ class Library(dict[Routine, int]):
         super().__init__()
         self.host = host
         self._routines: dict[int, Routine] = {}
-        self._code = NativeCode(
+        self.code = NativeCode(
             host, ["library", chip], lambda: library_text(chip, host.converts_halves), simplify=False
         )
-        self.window_finder = self._code.address(access.WINDOW_FINDER)
+        self.window_finder = self.code.address(access.WINDOW_FINDER)
         signature = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_void_p, ctypes.c_void_p)
-        self.resume: Callable[[int, int], int] = signature(self._code.address(_RESUME))
+        self.resume: Callable[[int, int], int] = signature(self.code.address(_RESUME))
 
     def __missing__(self, routine: Routine) -> int:
-        address = self[routine] = self._code.address(routine.name)
+        address = self[routine] = self.code.address(routine.name)
         self._routines[address] = routine
         return address
 

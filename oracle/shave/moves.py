@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import Function, Operand
-from blobkit.oracle.shave.ir import I32, U8, U32, Type
+from blobkit.oracle.shave.ir import I32, U8, U32, U64, Type
 from blobkit.oracle.shave.operations import (
     Operation,
     Pick,
@@ -18,10 +18,13 @@ from blobkit.oracle.shave.operations import (
     permuted,
     rearrangement,
 )
-from blobkit.oracle.shave.state import Place
+from blobkit.oracle.shave.state import Place, Stop
 from blobkit.oracle.shave.steps import Constant, Kind, Result, Step, routine, step
 
-_FLAGS_CONTROL = 18  # the control register that holds the flags of lanes 0 to 7
+FLAGS_CONTROL = 18  # the control register that holds the flags of lanes 0 to 7
+CONFIGURATION_CONTROL = 27  # it chooses how floats round to integers; a device starts it at 9, toward zero
+# These never change here. Register 31 would ask for pre-emption, and 26 would say where to go for it.
+_CONTROLS = {26: 0, CONFIGURATION_CONTROL: 9, 31: 0}
 
 
 def compare(f: Function, type: Type, flags: Operand, a: Operand, b: Operand) -> None:
@@ -41,6 +44,12 @@ def _compare_immediate(op: Operation) -> list[Step]:
     return [step(compare, I32, op.flags(1), op.place(0), Constant.of_lanes([signed], 4))]
 
 
+def _control(op: Operation, index: int) -> Constant:
+    if op.number(index) not in _CONTROLS:
+        raise Refusal(f"what control register {op.number(index)} holds is not modelled")
+    return Constant(_CONTROLS[op.number(index)])
+
+
 def probe_control(f: Function, kind: str, flags: Operand, bits: Operand, control: Operand) -> None:
     if kind == "BITN":  # some bit is clear: every flag, so that ANDACC changes nothing
         flags.set(f.constant(U8, 15).where((bits.get(U32) & ~control.get(U32)).differs(0), 0))
@@ -50,25 +59,29 @@ def probe_control(f: Function, kind: str, flags: Operand, bits: Operand, control
 
 @means(r"CMU\.CMTI\.(BITN|C16)")
 def _probe_control(op: Operation) -> list[Step]:
-    control = state.CONTROLS.element(op.number(1), 4)
-    return [step(probe_control, op.words[1], op.flags(1), op.place(0), control)]
+    return [step(probe_control, op.words[1], op.flags(1), op.place(0), _control(op, 1))]
 
 
 @means(r"CMU\.CPTI")
 def _read_control(op: Operation) -> list[Step]:
-    return [step(copy, 4, op.result(), state.CONTROLS.element(op.number(1), 4))]
+    return [step(copy, 4, op.result(), _control(op, 1))]
 
 
 def unpack_flags(f: Function, flags: Operand, source: Operand) -> None:
     flags.set((source.get(U32).splat(8) >> f.constants(U32, range(0, 32, 4)) & 15).to(U8))
 
 
+def keep_control(f: Function, site: Operand, source: Operand, control: Operand) -> None:
+    value = source.get(U32)
+    with f.when(value.differs(control.get(U32)), rarely=True):
+        f.stop(Stop.CONFIGURATION, site.get(U64), value)
+
+
 @means(r"CMU\.CPIT")
 def _write_control(op: Operation) -> list[Step]:
-    steps = [step(copy, 4, state.CONTROLS.element(op.number(0), 4), op.place(1))]
-    if op.number(0) == _FLAGS_CONTROL:
-        steps.append(step(unpack_flags, op.flags(8), op.place(1)))
-    return steps
+    if op.number(0) == FLAGS_CONTROL:
+        return [step(unpack_flags, op.flags(8), op.place(1))]
+    return [step(keep_control, Kind.SITE, op.place(1), _control(op, 0))]
 
 
 def extreme(f: Function, verb: str, type: Type, target: Operand, flags: Operand, *sources: Operand) -> None:
@@ -226,4 +239,4 @@ def interleave(f: Function, verb: str, type: Type, first: Operand, second: Opera
 
 @means(r"CMU\.VD?ILV\..*")
 def _interleave(op: Operation) -> list[Step]:
-    return [step(interleave, op.verb, op.type(), op.result(0), op.result(1), op.place(2), op.place(3))]
+    return [step(interleave, op.verb, op.type(), op.result(0), op.result(1), op.first_source(2), op.place(3))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -62,6 +63,8 @@ class Operation:
 
     def place(self, index: int, size: int = 0) -> Place:
         place = place_of(self.register(index), size)
+        if self.masked and size == 8 and place.offset < state.SCALARS.end:
+            raise Refusal("how a lane predicate applies to a pair of i registers is not known")
         if place.offset < state.SCALARS.end < place.end or place.end > state.VECTORS.end:
             raise Refusal("it names registers past the last one")
         return place
@@ -91,6 +94,12 @@ class Operation:
         self.flag_lanes = lanes
         return self.flags_to.element(0, lanes)
 
+
+LOGIC: dict[str, Callable[[Value, Value], Value]] = {
+    "AND": operator.and_,
+    "OR": operator.or_,
+    "XOR": operator.xor,
+}
 
 Meaning = Callable[[Operation], Sequence[Step]]
 _MEANINGS: list[tuple[str, Meaning]] = []
@@ -127,11 +136,7 @@ def blend(f: Function, size: int, target: Operand, source: Operand, mask: Operan
 
 
 def bitwise(f: Function, verb: str, size: int, target: Operand, a: Operand, b: Operand) -> None:
-    target.set(logic(verb, a.get(Type.raw(size)), b.get(Type.raw(size))))
-
-
-def logic(verb: str, a: Value, b: Value) -> Value:
-    return a & b if verb == "AND" else a | b if verb == "OR" else a ^ b
+    target.set(LOGIC[verb](a.get(Type.raw(size)), b.get(Type.raw(size))))
 
 
 def permuted(source: Value, picks: Value) -> Value:
@@ -172,9 +177,9 @@ def rearrangement(target: Place | Result, source: Place, other: Place, picks: Se
 
 
 def converted(value: Value, lane: Type, saturate: bool = True) -> Value:
-    """Each lane as another type. Floats round to nearest, integers toward zero; NaN becomes 0."""
+    """Each lane as another type: to the nearest float, or toward zero to an integer, with 0 for NaN."""
     if lane.is_float:
-        return value.to(lane)
+        return (value.widened().with_one_nan() if value.type.is_float else value).to(lane)
     if not saturate:
         return (converted(value, I32) if value.type.is_float else value).to(lane)
     lowest, highest = lane.limits

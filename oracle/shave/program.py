@@ -5,12 +5,15 @@ from __future__ import annotations
 import threading
 from array import array
 from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 
 from blobkit._base.errors import UnsupportedError
 from blobkit.formats.kernel import TEXT_BASE
+from blobkit.formats.shave.forms import Unit
 from blobkit.formats.shave.isa import Packet, instruction_set
+from blobkit.oracle.call import PacketCount
 from blobkit.oracle.shave import control, jit
 from blobkit.oracle.shave.translate import LEAVE, Context, Exit, Translation, Translator
 
@@ -30,6 +33,11 @@ class Block:
     @property
     def runs(self) -> int:
         return self.words[control.RUNS_WORD]
+
+    def offset_at(self, cycle: int) -> int:
+        """The packet that is issuing so many cycles into the block."""
+        ends = accumulate(packet.cycles for packet in self.packets)
+        return next(packet.offset for packet, end in zip(self.packets, ends, strict=True) if end > cycle)
 
 
 class Program:
@@ -94,6 +102,24 @@ class Program:
         self._unfused = [block for block in self._unfused if block.runs < least_runs]
         for block, address in zip(hot, addresses, strict=True):
             block.words[0] = address
+
+    def runs(self) -> dict[int, int]:
+        return {address: block.runs for address, block in self.blocks.items()}
+
+    def packet_counts(self, earlier_runs: dict[int, int]) -> dict[int, PacketCount]:
+        """What has run since `runs` returned `earlier_runs`."""
+        counts: dict[int, PacketCount] = {}
+        for address, block in self.blocks.items():
+            times = block.runs - earlier_runs.get(address, 0)
+            for offset, cycles, slots in block.packets if times else ():
+                so_far = counts.get(offset, PacketCount(0, 0, (0,) * len(Unit)))
+                operations = list(so_far.operations)
+                for slot in slots:
+                    operations[slot.unit] += times
+                counts[offset] = PacketCount(
+                    so_far.runs + times, so_far.cycles + times * cycles, tuple(operations)
+                )
+        return dict(sorted(counts.items()))
 
     def _context_number(self, exit: Exit) -> int:
         return self._context_numbers.setdefault((exit.context, exit.computes), len(self._context_numbers))

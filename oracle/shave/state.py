@@ -51,8 +51,7 @@ IAU_RESULT = _after(FLAGS, 4)
 JUNK_BYTES = IAU_RESULT.end
 
 CARRY = _after(IAU_RESULT, 4)
-CONTROLS = _after(CARRY, 32 * 4)
-REPEATS_LEFT = _after(CONTROLS, 4)
+REPEATS_LEFT = _after(CARRY, 4)
 LOOPS_LEFT = _after(REPEATS_LEFT, 4)
 TARGET = _after(LOOPS_LEFT, 4)
 JUMP_TARGETS = _after(TARGET, 16 * 4)  # of the branches in flight, oldest first
@@ -87,6 +86,7 @@ class Stop(IntEnum):
     READ = 2  # site, address, size
     WRITE = 3  # site, address, size
     DIVISION = 4  # site
+    CONFIGURATION = 5  # site, the new value
 
 
 def register_bytes(register: Reg) -> int:

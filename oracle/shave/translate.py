@@ -25,6 +25,8 @@ from blobkit.oracle.shave.operations import Refusal, copy
 from blobkit.oracle.shave.state import LATCH_BYTES, Place
 from blobkit.oracle.shave.steps import Constant, Kind, Live, Result, Routine, Step, routine, step
 
+REFUSAL_ADVICE = "The emulator runs only what has been checked against real code. A device may still run it."
+
 _MAX_PACKETS = 96  # bounds the time and the stack frame that a fused function takes
 _MAX_LOCAL_LATCHES = 128
 _SELECTOR = 16  # where a latch keeps its lane mask or index
@@ -62,16 +64,22 @@ class Exit(NamedTuple):
     context: Context
     link: int | None = None  # the index of its word
     computes: str = ""  # "jump", or "loop" for the end of a hardware loop
-    origin: int = 0  # the offset of the branch that leads here
+    origin: int | None = None  # the offset of the branch that leads here
     fault: str = ""
     advice: str = ""
+
+
+class Issued(NamedTuple):
+    offset: int
+    cycles: int  # a branch can cut a NOP short
+    slots: tuple[Slot, ...]  # those that run
 
 
 @dataclass
 class Translation:
     words: list[int]
     cycles: int = 0
-    packets: list[tuple[int, int, int]] = field(default_factory=list)  # offset, cycles, a bit for each unit
+    packets: list[Issued] = field(default_factory=list)
     exits: list[Exit] = field(default_factory=list)
 
 
@@ -125,7 +133,7 @@ class Translator:
         ]
         self._last_read: dict[int, int] = {}  # of each carried latch, as a word index
         self._local_latches = 0
-        self._origin = context.offset
+        self._origin: int | None = None
 
     def translate(self) -> Translation:
         self._emit(_ENTER)
@@ -133,9 +141,7 @@ class Translator:
             while self._continues():
                 pass
         except Refusal as refusal:
-            self._fail(
-                f"refused: {refusal}", "The emulator runs only what has been checked against real code."
-            )
+            self._fail(f"refused: {refusal}", REFUSAL_ADVICE)
         except Conflict as conflict:
             self._fail(f"hazard: {conflict}", "The device gives wrong data for this. Move the operation.")
         except DamagedError as error:
@@ -170,7 +176,6 @@ class Translator:
         return self._issue(packet, slots, flow)
 
     def _issue(self, packet: Packet, slots: tuple[Slot, ...], flow: Slot | None) -> bool:
-        units = 0
         if packet.slots:
             steps = steps_for(slots, self._chip)
             self._scoreboard = self._scoreboard.issue(packet, self._holds, self._chip)
@@ -178,10 +183,8 @@ class Translator:
                 self._start_flow(packet, flow)
             for unit, one in steps:
                 self._emit(one, site_of(packet.offset, unit))
-            for slot in slots:
-                units |= 1 << slot.unit
         cycles = min(packet.cycles, self._branches[0].wait) if self._branches else packet.cycles
-        self._block.packets.append((packet.offset, cycles, units))
+        self._block.packets.append(Issued(packet.offset, cycles, slots))
         self._pass(cycles)
         self._stage, self._holds, self._repeating, self._offset = Stage.FRESH, True, False, packet.end
         waiting = tuple(self._branches)
@@ -235,12 +238,21 @@ class Translator:
         self._disturb(one.touched)
         for index, result in one.results:
             write = _Write(self._block.cycles + result.latency, result, result.place.bytes_mask)
+            if result.landing is None:
+                self._refuse_collision(write)
             write.words, write.undisturbed = (start + index,), result.selector is None
             if result.selector:
                 write.words += (len(words) + 1,)
                 self._move(0, result.selector.offset, result.selector.size)
                 self._disturb(result.selector.bytes_mask)
             self._writes.append(write)
+
+    def _refuse_collision(self, new: _Write) -> None:
+        for write in self._writes:
+            if write.due == new.due and write.mask & new.mask and write.result.landing is None:
+                raise Refusal(
+                    "two results land in one register in the same cycle, and which wins is not known"
+                )
 
     def _disturb(self, touched: int) -> None:
         for write in self._writes:
