@@ -119,10 +119,6 @@ def _stub_warnings(kernel: Kernel) -> Iterator[str]:
         yield f"the kernel holds {reached}; where that is the stub of MLIBM_DEFINE_LINK_COMPAT, it gives 0"
 
 
-class _Undefined(CompileError):
-    symbols: frozenset[str] = frozenset()
-
-
 class _Build:
     def __init__(
         self,
@@ -134,29 +130,22 @@ class _Build:
     ) -> None:
         self.stages, self.headers, self.options = stages, headers, options
         self.script, self.libraries = script, libraries
+        self.undefined: set[str] = set()  # what the math library alone did not define
 
     def run(self, source: CSource) -> tuple[bytes, tuple[str, ...]]:
-        """The ELF and the warnings. The first link is the one proven on hardware: the math library alone."""
+        """The ELF and the warnings."""
         object_file, warnings = self._compile(source)
         try:
-            return self._link(object_file, self.libraries[:1]), warnings
-        except _Undefined as error:
-            undefined = error
-        stubs_suffice = undefined.symbols.issubset(_LINK_STUBS)
-        if len(self.libraries) > 1:
-            try:
-                return self._link(object_file, self.libraries), warnings
-            except InputError:
-                if not stubs_suffice:
-                    raise
-        elif not stubs_suffice:
-            raise undefined
+            return self._link(object_file), warnings
+        except InputError:
+            if self.undefined.isdisjoint(_LINK_STUBS):
+                raise
         with_stubs = replace(
             source,
             text=f"{source.text}\n\n#include <npunlock/npu3720_kernel.h>\n",
             definitions=(*source.definitions, "MLIBM_DEFINE_LINK_COMPAT"),
         )
-        return self._link(self._compile(with_stubs)[0], self.libraries[:1]), warnings
+        return self._link(self._compile(with_stubs)[0]), warnings
 
     def _compile(self, source: CSource) -> tuple[bytes, tuple[str, ...]]:
         text = paste(source, self.headers).text.encode(errors="replace")
@@ -165,17 +154,17 @@ class _Build:
             raise CompileError(f"MoviTools does not compile it:\n{messages}")
         return object_file, tuple(_WARNING.findall(messages))
 
-    def _link(self, object_file: bytes, libraries: Sequence[str]) -> bytes:
-        elf, messages = self.stages.link(object_file, self.script, libraries)
+    def _link(self, object_file: bytes) -> bytes:
+        """The first try is the one proven on hardware: with the math library alone."""
+        elf, messages = self.stages.link(object_file, self.script, self.libraries[:1])
+        self.undefined = set(_UNDEFINED.findall(messages))
+        if elf is None and self.undefined and len(self.libraries) > 1:
+            elf, messages = self.stages.link(object_file, self.script, self.libraries)
         if "cannot find entry symbol" in messages:  # only a warning, to the linker
             raise CompileError(
                 f"there is no function {ENTRY_POINT}", "Define it, not static, or use BLOBKIT_KERNEL(args)."
             )
-        if elf is not None:
-            read_kernel_elf(elf)  # what a blob cannot carry must not reach the cache
-            return elf
-        if symbols := frozenset(_UNDEFINED.findall(messages)):
-            error = _Undefined(f"MoviTools does not link it:\n{messages}", "Define what is missing.")
-            error.symbols = symbols
-            raise error
-        raise CompileError(f"MoviTools does not link it:\n{messages}")
+        if elf is None:
+            raise CompileError(f"MoviTools does not link it:\n{messages}")
+        read_kernel_elf(elf)  # what a blob cannot carry must not reach the cache
+        return elf

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from blobkit._base.errors import CompileError, UnsupportedError
 from blobkit._base.files import MAX_SOURCE_BYTES, read_source
 from blobkit._base.text import printable
 
-MAX_PASTED_FILES = 5000
+MAX_PASTED_FILES, MAX_LEVELS = 5000, 200
 
 # Comments and literals are matched so that a directive inside one is left alone.
 _COMMENT = r"/\*.*?(?:\*/|\Z)|//(?:\\\n|[^\n])*"
@@ -36,6 +37,12 @@ _DEFINITION = re.compile(r"(?P<name>[A-Za-z_]\w*(?:\([\w, .]*\))?)(?:=(?P<value>
 class Pasted(NamedTuple):
     text: str
     has_kernel_header: bool
+
+
+class _Header(NamedTuple):
+    path: Path
+    real_path: Path
+    text: str
 
 
 def paste(source: CSource, system_folders: Sequence[Path]) -> Pasted:
@@ -65,6 +72,7 @@ class _Paster:
         self.folders = folders
         self.numbers: dict[Path, int] = {}  # of every header seen
         self.pasted_files = self.pasted_size = 0
+        self._find = cache(self._search)
 
     def pieces(self, text: str, name: str, folder: Path | None, chain: tuple[Path, ...]) -> Iterator[str]:
         """`chain` holds the headers that are being pasted, this one last."""
@@ -94,27 +102,31 @@ class _Paster:
             yield f"\n#line {line + 1} {label}"
         yield f"{text[copied:]}\n\n{closing}"  # the blank line absorbs a last backslash
 
-    def _find(self, operand: str, folder: Path | None) -> Path | None:
+    def _search(self, operand: str, folder: Path | None) -> _Header | None:
         """What is not found stays an `#include`, for MoviTools to find, skip or report."""
         name = _HEADER_NAME.match(operand)
         if name is None:
             return None
         first = [folder] if folder and name["quoted"] else []
         paths = (place / (name["quoted"] or name["angled"]) for place in (*first, *self.folders))
-        return next(filter(os.path.isfile, paths), None)
+        path = next(filter(os.path.isfile, paths), None)
+        return path and _Header(path, path.resolve(), read_source(path))
 
-    def _header(self, path: Path, chain: tuple[Path, ...]) -> Iterator[str]:
-        real = path.resolve()
+    def _header(self, header: _Header, chain: tuple[Path, ...]) -> Iterator[str]:
+        path, real, text = header
         if real in chain:  # its guard would stop it here
             return
         self.numbers.setdefault(real, len(self.numbers))
-        text = read_source(path)
         self.pasted_files += 1
         self.pasted_size += len(text)
-        if self.pasted_files > MAX_PASTED_FILES or self.pasted_size > MAX_SOURCE_BYTES or len(chain) >= 200:
+        if (
+            self.pasted_files > MAX_PASTED_FILES
+            or self.pasted_size > MAX_SOURCE_BYTES
+            or len(chain) >= MAX_LEVELS
+        ):
             raise UnsupportedError(
                 f"its headers come to over {MAX_PASTED_FILES:,} inclusions, {MAX_SOURCE_BYTES:,} bytes "
-                "or 200 levels",
+                f"or {MAX_LEVELS} levels",
                 "MoviTools gets a copy of a header for each #include. Include fewer.",
             )
         yield from self.pieces(text, os.fspath(path), path.parent, (*chain, real))

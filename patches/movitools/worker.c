@@ -134,5 +134,5 @@ void start(void) {
     HANDLE thread = CreateThread(NULL, STACK_BYTES, call, NULL, STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
     if (!thread) give_up(CRASHED, STATUS_NO_MEMORY);
     if (WaitForSingleObject(thread, request.milliseconds) == WAIT_TIMEOUT) give_up(TIMED_OUT, 0);
-    quit(1);
+    give_up(CRASHED, STATUS_STACK_OVERFLOW); /* Wine ends a thread that has no stack left for `on_crash` */
 }

@@ -1,0 +1,1 @@
+"""The native C API: a small library that hands each call to `server.py` in a Python child process."""
