@@ -12,58 +12,62 @@ from typing import TYPE_CHECKING, Any
 
 from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, blaming
-from blobkit._base.files import StrPath, map_file, refuse_overwriting, write_atomic
+from blobkit._base.files import StrPath, refuse_overwriting, write_atomic
+from blobkit.blob_files import BlobSource
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernel import Kernel
 from blobkit.formats.kernel_elf import write_kernel_elf
 from blobkit.formats.layout import Buffer
 from blobkit.formats.metadata import Port
-from blobkit.formats.shave.listing import disassemble
 from blobkit.kernel_files import read_kernel, warn
 from blobkit.patches.splice import Change, choose_group, pair_groups, splice
-from blobkit.patches.verify import Finding, verify
-from blobkit.summary import summarize
 
 if TYPE_CHECKING:
     from blobkit.arrays import Inputs
     from blobkit.backends import RunResult
     from blobkit.checking import CheckResult
+    from blobkit.differences import Difference
     from blobkit.oracle.emulator import Settings
+    from blobkit.patches.verify import Finding
 
 DEFAULT_RANGE = (-4.0, 4.0)
 
 
 def open(source: StrPath | bytes) -> Blob:
-    """The blob in a file, or in bytes."""
-    if isinstance(source, bytes | bytearray | memoryview):
-        blob = Blob([bytes(source)])
-    else:
-        blob = Blob([map_file(source)], os.fspath(source), Path(source).absolute())
-    blob._parsed  # noqa: B018 (so that a file of another kind is refused here)
-    return blob
+    """The blob in a file, or in bytes, in any wrapper. `FILE#PART` chooses among several; so does `parts`."""
+    name = "the blob" if isinstance(source, bytes | bytearray | memoryview) else os.fspath(source)
+    found = BlobSource.of(source)
+    with blaming(name):
+        if not found.needs_choice:
+            found.blob  # noqa: B018 (so that a file of another kind is refused here)
+    return Blob(found, name)
 
 
 class Blob:
     """A compiled model. It never changes: `patch` gives a new one. Make it with `blobkit.open`."""
 
     def __init__(
-        self,
-        pieces: Sequence[Buffer],
-        name: str = "the blob",
-        path: Path | None = None,
-        change: Change | None = None,
+        self, source: BlobSource | Sequence[Buffer], name: str = "the blob", change: Change | None = None
     ) -> None:
-        self._pieces, self._name, self._path = pieces, name, path
+        self._source, self._name = source if isinstance(source, BlobSource) else BlobSource(source), name
         self.change = change  # what the patch that made this blob did
 
-    @cached_property
+    @property
     def _parsed(self) -> BlobFile:
         with blaming(self._name):
-            return BlobFile(self._pieces[0] if len(self._pieces) == 1 else self.to_bytes())
+            return self._source.blob
 
     def __repr__(self) -> str:
-        return f"<Blob {self._name!r}, {sum(map(len, self._pieces)):,} bytes>"
+        return f"<Blob {self._name!r}, {sum(map(len, self._source.pieces)):,} bytes>"
+
+    @cached_property
+    def parts(self) -> dict[str, Blob]:
+        """By name, each blob of a file that holds several. Empty for a file of one, and for a part."""
+        source = self._source
+        with blaming(self._name):
+            names = [part.name for part in source.parts if part.name and source.chosen is None]
+        return {name: Blob(source.choosing(name), f"{self._name}#{name}") for name in names}
 
     @property
     def chip(self) -> str:
@@ -87,25 +91,68 @@ class Blob:
             return self._parsed.descriptor_size
 
     def to_bytes(self) -> bytes:
-        return b"".join(self._pieces)
+        """The whole file, wrappers included."""
+        return b"".join(self._source.pieces)
 
     def save(self, path: StrPath) -> None:
         """Write the blob atomically. The file that it was opened from is refused."""
-        refuse_overwriting(path, [self._path])
-        write_atomic(path, *(memoryview(piece) for piece in self._pieces))
+        refuse_overwriting(path, [self._source.path])
+        write_atomic(path, *(memoryview(piece) for piece in self._source.pieces))
 
     def inspect(self) -> dict[str, Any]:
         """What `blobkit inspect --json` prints."""
+        from blobkit.summary import summarize, summarize_parts
+
+        source = self._source
         with blaming(self._name):
-            return summarize(self._parsed)
+            return (
+                summarize_parts(source.raw, source.parts) if source.needs_choice else summarize(source.blob)
+            )
 
     def verify(self) -> list[Finding]:
         """Everything that is structurally wrong; empty if nothing is."""
+        from blobkit.patches.verify import verify
+
+        if self.parts:
+            found = ((name, finding) for name, part in self.parts.items() for finding in part.verify())
+            return [replace(finding, message=f"part {name}: {finding.message}") for name, finding in found]
         with blaming(self._name):
             return verify(self._parsed)
 
+    def diff(self, other: Blob | StrPath | bytes) -> list[Difference]:
+        """How another blob differs in meaning; empty if only placement and wrappers do."""
+        from blobkit.differences import Difference, compare, prepare
+
+        other = other if isinstance(other, Blob) else open(other)
+        if self.parts and other.parts:
+            if list(self.parts) != list(other.parts):
+                return [Difference("parts", "names", ", ".join(self.parts), ", ".join(other.parts))]
+            found = ((name, d) for name, part in self.parts.items() for d in part.diff(other.parts[name]))
+            return [replace(d, subject=f"part {name}: {d.subject}") for name, d in found]
+        sides = []
+        for blob in (self, other):
+            with blaming(blob._name):
+                sides.append(prepare(blob._parsed))
+        return compare(*sides)
+
+    def extract(self, folder: StrPath) -> list[Path]:
+        """Write the bare blob, its sections, constants and kernels into a new or empty folder."""
+        from blobkit.extraction import blob_files, write_files
+
+        with blaming(self._name):
+            return write_files(folder, blob_files(self._source))
+
+    def to_html(self) -> str:
+        """The page that `blobkit view` writes."""
+        from blobkit.views.page import render
+
+        with blaming(self._name):
+            return render(self._parsed, Path(self._name).name)
+
     def disassemble(self, group: int | None = None) -> str:
         """A group's kernel as text that `asm` turns back into the same code."""
+        from blobkit.formats.shave.listing import disassemble
+
         with blaming(self._name):
             return disassemble(self._kernel(group))
 
@@ -161,7 +208,7 @@ class Blob:
                 found = built.kernel
             pieces, change = splice(file, target, _for_chip(found, kernel_chip))
         warn(change.warnings)
-        return Blob(pieces, f"{self._name} (patched)", self._path, change)
+        return Blob(replace(self._source, pieces=pieces), f"{self._name} (patched)", change)
 
     def run(
         self,

@@ -9,14 +9,15 @@ from pathlib import Path
 
 from blobkit._base.clang import CSource
 from blobkit._base.errors import BlobkitWarning, UnsupportedError, blaming
-from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, decode_source, map_file
+from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, decode_source
+from blobkit.blob_files import BlobSource
 from blobkit.formats import elf
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.kernel import Kernel
 from blobkit.formats.kernel_elf import read_kernel_elf
 from blobkit.formats.layout import Buffer
-from blobkit.formats.shave.assembler import assemble
-from blobkit.formats.trailer import MAGIC as TRAILER_MAGIC
+from blobkit.formats.wrappers import may_hold_blob
+from blobkit.formats.wrappers.foreign import is_obsolete_blob
 
 ASSEMBLY_SUFFIXES = (".s", ".asm")
 
@@ -30,13 +31,14 @@ def read_kernel(
 ) -> CSource | Kernel | BlobFile:
     """What a path, or bytes, hold. Text is C unless the file's name says assembly."""
     path = None if isinstance(given, bytes | bytearray | memoryview) else given
-    raw = memoryview(given) if isinstance(given, bytes | bytearray | memoryview) else map_file(given)
+    source = BlobSource.of(given)
+    raw = source.raw
     name = "kernel.c" if path is None else os.fspath(path)
     with blaming(name):
-        if elf.elf_class(raw) == elf.CLASS_32:
+        if elf.elf_class(raw) == elf.CLASS_32 and not is_obsolete_blob(raw):
             return read_kernel_elf(raw)
-        if raw[: len(elf.MAGIC)] == elf.MAGIC or raw[-len(TRAILER_MAGIC) :] == TRAILER_MAGIC:
-            return BlobFile(raw)
+        if may_hold_blob(raw):
+            return source.blob
         if len(raw) > MAX_SOURCE_BYTES:
             raise UnsupportedError(
                 f"the source has {len(raw):,} bytes and the limit is {MAX_SOURCE_BYTES:,}",
@@ -44,6 +46,8 @@ def read_kernel(
             )
         text = decode_source(bytes(raw), name)
         if Path(name).suffix.lower() in ASSEMBLY_SUFFIXES:
+            from blobkit.formats.shave.assembler import assemble
+
             return assemble(text, name, chip)
     folder = None if path is None else Path(path).absolute().parent
     return CSource(text, name, folder, tuple(definitions), tuple(Path(d).absolute() for d in include_dirs))

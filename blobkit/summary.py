@@ -3,28 +3,83 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from blobkit import usage
+from blobkit._base.errors import DamagedError, InputError, UnsupportedError
+from blobkit.formats import elf
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.groups import Group
-from blobkit.formats.metadata import Port
+from blobkit.formats.kernel_names import known_kernel
+from blobkit.formats.metadata import Metadata, Port
 from blobkit.formats.parameters import Operand
+from blobkit.formats.precision import dpu_precision
 from blobkit.formats.schedule import ActTask, Code, DmaTask, DpuTask, Schedule
+from blobkit.formats.wrappers import Part
 from blobkit.patches.splice import KernelSummary
+from blobkit.requirements import requirements
 
-SCHEMA = "blobkit.inspect.v1"
+SCHEMA, PARTS_SCHEMA = "blobkit.inspect.v1", "blobkit.parts.v1"
+_KNOWN_TASK_FORMATS = ("7.", "11.")  # major versions of the mapped inference
+_UNREAD = dict.fromkeys(("descriptor_size", "barrier_count", "tasks", "memory"))
 
 
 def summarize(blob: BlobFile) -> dict[str, Any]:
-    metadata, versions, trailer = blob.metadata, blob.versions, blob.trailer
-    kernels = {code: _kernel(blob, code) for code in {group.code for group in blob.groups}}
+    """`unread` says why, if the chip or version is such that only the container can be shown."""
+    report = _container(blob, None) | _UNREAD | {"groups": [], "dpu": [], "dma": [], "unread": None}
+    try:
+        report |= _container(blob, blob.metadata)
+        report |= _work(blob)
+    except (UnsupportedError, DamagedError) as error:
+        is_known = (blob.versions.mapped_inference or "7.").startswith(_KNOWN_TASK_FORMATS)
+        if isinstance(error, DamagedError) and is_known:
+            raise
+        report["unread"] = error.cause
+    return report
+
+
+def summarize_parts(raw: memoryview, parts: Sequence[Part]) -> dict[str, Any]:
+    """A file of several blobs."""
+    return {
+        "schema": PARTS_SCHEMA,
+        "size": len(raw),
+        "wrappers": wrapper_list(parts[0], shared_with=parts[-1]),
+        "parts": [outline(raw, part) for part in parts],
+    }
+
+
+def outline(raw: memoryview, part: Part) -> dict[str, Any]:
+    """What can be said of a blob without reading its tasks: one row of a table."""
+    row: dict[str, Any] = {"part": part.name or None, "size": len(part.data), "wrappers": wrapper_list(part)}
+    try:
+        blob = BlobFile(raw, part)
+        report = _container(blob, blob.metadata)
+    except InputError as error:
+        return row | {"error": error.cause}
+    return row | {key: report[key] for key in ("name", "chip", "tiles", "versions", "inputs", "outputs")}
+
+
+def wrapper_list(part: Part, shared_with: Part | None = None) -> list[dict[str, Any]]:
+    return [
+        {"kind": wrapper.kind, "description": wrapper.description, **wrapper.facts}
+        for wrapper in part.wrappers
+        if shared_with is None or any(wrapper is other for other in shared_with.wrappers)
+    ]
+
+
+def _container(blob: BlobFile, metadata: Metadata | None) -> dict[str, Any]:
+    versions, trailer = blob.versions, blob.trailer
+    tiles = metadata and metadata.tiles
     return {
         "schema": SCHEMA,
         "size": len(blob.raw),
-        "name": metadata.name,
+        "part": blob.part.name or None,
+        "wrappers": wrapper_list(blob.part),
+        "name": metadata and metadata.name,
         "chip": blob.chip,
-        "tiles": metadata.tiles,
+        "tiles": tiles,
         "versions": {
             "compiler": versions.compiler,
             "openvino": trailer and trailer.openvino,
@@ -32,14 +87,28 @@ def summarize(blob: BlobFile) -> dict[str, Any]:
             "loader_abi": versions.loader_abi,
             "mapped_inference": versions.mapped_inference,
         },
-        "descriptor_size": blob.descriptor_size,
-        "inputs": list(map(port_summary, metadata.inputs)),
-        "outputs": list(map(port_summary, metadata.outputs)),
+        "requires": requirements(blob, tiles if metadata else None),
+        "inputs": list(map(port_summary, metadata.inputs if metadata else ())),
+        "outputs": list(map(port_summary, metadata.outputs if metadata else ())),
         "section_count": len(blob.elf.sections),
         "relocation_count": blob.relocation_count,
-        "barrier_count": len(blob.schedule.barriers),
-        "tasks": _task_counts(blob.schedule),
-        "groups": [_group(group, kernels[group.code]) for group in blob.groups],
+        "bytes": usage.file_bytes(blob),
+        "sections": usage.section_list(blob),
+    }
+
+
+def _work(blob: BlobFile) -> dict[str, Any]:
+    schedule = blob.schedule
+    kernels = {code: _kernel(blob, code) for code in {group.code for group in blob.groups}}
+    nodes = _node_names(blob)
+    return {
+        "descriptor_size": blob.descriptor_size,
+        "barrier_count": len(schedule.barriers),
+        "tasks": _task_counts(schedule),
+        "groups": [_group(group, kernels[group.code], nodes) for group in blob.groups],
+        "dpu": _dpu_operations(blob),
+        "dma": usage.dma_routes(schedule),
+        "memory": usage.memory_use(blob),
     }
 
 
@@ -52,24 +121,50 @@ def _task_counts(schedule: Schedule) -> dict[str, Any]:
     for task in schedule.tasks:
         if isinstance(task, DmaTask | DpuTask | ActTask):
             places[task.engine.lower()][task.port if isinstance(task, DmaTask) else task.tile] += 1
-    return {
+    counts: dict[str, dict[str, Any]] = {
         engine: {
             "count": counts.total(),
             "by_port" if engine == "dma" else "by_tile": {str(at): n for at, n in sorted(counts.items())},
         }
         for engine, counts in places.items()
     }
+    counts["act"]["by_kind"] = dict(Counter(task.kind for task in schedule.invocations))
+    return counts
+
+
+def _dpu_operations(blob: BlobFile) -> list[dict[str, Any]]:
+    tasks = (task for task in blob.schedule.tasks if isinstance(task, DpuTask))
+    counts = Counter((task.operation, dpu_precision(blob.elf, blob.chip, task)) for task in tasks)
+    return [
+        {"operation": operation, **precision._asdict(), "tasks": count}
+        for (operation, precision), count in counts.most_common()
+    ]
+
+
+def _node_names(blob: BlobFile) -> dict[ActTask, str]:
+    if next(blob.elf.of_type(elf.SHT_PROFILING), None) is None:
+        return {}
+    from blobkit.formats.profiling import invocation_names, node_of
+
+    return dict(zip(blob.schedule.invocations, map(node_of, invocation_names(blob) or ()), strict=False))
 
 
 def _kernel(blob: BlobFile, code: Code) -> tuple[str | None, dict[str, Any]]:
     kernel = blob.kernel(code)
-    return kernel.notes.node, asdict(KernelSummary.of(kernel))
+    known = known_kernel(kernel.text)
+    return kernel.notes.node, {
+        **asdict(KernelSummary.of(kernel)),
+        "releases": list(known.releases if known else ()),
+    }
 
 
-def _group(group: Group, kernel: tuple[str | None, dict[str, Any]]) -> dict[str, Any]:
+def _group(
+    group: Group, kernel: tuple[str | None, dict[str, Any]], nodes: dict[ActTask, str]
+) -> dict[str, Any]:
+    names = dict.fromkeys(filter(None, map(nodes.get, group.invocations)))
     return {
         "index": group.index,
-        "node": kernel[0],
+        "node": kernel[0] or ", ".join(names) or None,
         "kernel": dict(kernel[1]),
         "input_dtypes": list(group.input_dtypes),
         "output_dtypes": list(group.output_dtypes),

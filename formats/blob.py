@@ -6,19 +6,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 
-from blobkit._base.errors import DamagedError, UnknownFormatError, UnsupportedError
+from blobkit._base.errors import DamagedError, UnsupportedError
 from blobkit.formats import elf
 from blobkit.formats.elf import Elf
 from blobkit.formats.groups import Group, find_groups
 from blobkit.formats.kernel import Kernel, KernelNotes, installed_kernel
-from blobkit.formats.kernel_elf import is_kernel_elf
 from blobkit.formats.layout import Buffer
 from blobkit.formats.metadata import Metadata, read_metadata
 from blobkit.formats.npu3720.reader import read_schedule as read_3720_schedule
 from blobkit.formats.npu4000.reader import read_schedule as read_4000_schedule
 from blobkit.formats.schedule import Code, Schedule
-from blobkit.formats.trailer import FOOTER, read_trailer
+from blobkit.formats.trailer import PAYLOAD_ALIGNMENT, Trailer, read_trailer
 from blobkit.formats.versions import Versions, read_versions
+from blobkit.formats.wrappers import Part, choose_part, find_parts
+from blobkit.formats.wrappers.foreign import refusal
+from blobkit.formats.wrappers.openvino import EXPORT
 
 _SCHEDULE_READERS: dict[str, Callable[[Elf, Metadata], Schedule]] = {
     "3720": read_3720_schedule,
@@ -27,23 +29,29 @@ _SCHEDULE_READERS: dict[str, Callable[[Elf, Metadata], Schedule]] = {
 
 
 class BlobFile:
-    def __init__(self, raw: Buffer) -> None:
-        self.raw = memoryview(raw)
-        self.trailer = read_trailer(self.raw)
-        payload = self.raw[: self.trailer.payload_size] if self.trailer else self.raw
-        if self.trailer and self.trailer.fields.encrypted:
-            raise UnsupportedError(
-                "this export is encrypted", "Export the model without encryption callbacks."
-            )
-        if is_kernel_elf(payload):
-            raise UnknownFormatError("this is a SHAVE kernel, not a blob", "`blobkit disasm` reads kernels.")
-        if elf.elf_class(payload) != elf.CLASS_64:
-            raise _not_a_blob()
-        self.elf = Elf(payload)
-        self.elf_offset = 0  # in `raw`
-        self.footer_offset = len(self.raw) - FOOTER.size
+    """One blob: the `part` of a file that `find_parts` gave, or else the file's only or main one."""
+
+    def __init__(self, raw: Buffer, part: Part | None = None) -> None:
+        self.part = part = part or choose_part(find_parts(raw))
+        # `raw` is the whole file, unless the blob had to be unpacked. Offsets count from its start.
+        self.raw, self.elf_offset, self.wrapper_records = part.locate(memoryview(raw))
+        if elf.elf_class(part.data) != elf.CLASS_64:
+            raise refusal(part.data, part.wrappers)
+        self.elf = Elf(part.data)
         if next(self.elf.of_type(elf.SHT_METADATA), None) is None:
-            raise _not_a_blob()
+            raise refusal(part.data, ())
+
+    @cached_property
+    def export(self) -> memoryview | None:
+        """The bytes of the OpenVINO export that holds the blob, if one does."""
+        layers = self.part.layers
+        if not layers or layers[-1][0].kind != EXPORT:
+            return None
+        return layers[-2][1].data if len(layers) > 1 else self.raw
+
+    @cached_property
+    def trailer(self) -> Trailer | None:
+        return None if self.export is None else read_trailer(self.export)
 
     @cached_property
     def metadata(self) -> Metadata:
@@ -58,7 +66,10 @@ class BlobFile:
 
     @property
     def chip(self) -> str:
-        return self.versions.chip or self.metadata.arch.removeprefix("NPU")
+        try:
+            return self.versions.chip or self.metadata.arch.removeprefix("NPU")
+        except UnsupportedError:
+            return "unknown"
 
     @property
     def relocation_count(self) -> int:
@@ -93,17 +104,10 @@ class BlobFile:
         return kernel
 
     def with_contents(self, contents: Mapping[int, Buffer]) -> list[Buffer]:
-        """The whole file in pieces, with new contents for some sections and a trailer that fits."""
-        if self.trailer and self.trailer.fields.init_sizes:
-            raise UnsupportedError("this is a weightless export", "Export the model with its weights.")
+        """The whole file in pieces, with new contents for some sections and wrappers that fit."""
         pieces = self.elf.with_contents(contents)
-        if self.trailer:
-            return [*pieces, self.trailer.after(sum(map(len, pieces)))]
-        return pieces
-
-
-def _not_a_blob() -> UnknownFormatError:
-    return UnknownFormatError(
-        "this is not a compiled NPU blob",
-        "Give a file from OpenVINO's `export_model` for the NPU, or make one with `blobkit compile`.",
-    )
+        size, tail = sum(map(len, pieces)), self.elf.raw[self.elf.end :]
+        is_padding = 0 < len(tail) < PAYLOAD_ALIGNMENT and not len(self.elf.raw) % PAYLOAD_ALIGNMENT
+        if is_padding and not any(tail):
+            return self.part.rewrap([*pieces, bytes(-size % PAYLOAD_ALIGNMENT)])
+        return self.part.rewrap([*pieces, tail])

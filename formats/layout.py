@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import construct as c
 
 from blobkit._base.errors import DamagedError, UnsupportedError
 
 Buffer = bytes | bytearray | memoryview
+
+_WORD_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
+_UNKNOWN_FIELD = re.compile(r"(^|[._])(reserved|unused|unk|rsvd)|(^|_)pad($|_[0-9a-f]+$|_runtime)")
 
 
 def align(value: int, alignment: int) -> int:
@@ -67,38 +72,64 @@ class _BitFields(c.Adapter):  # type: ignore[misc]
 
 
 class Row:
-    """One record in place. Fields, bit fields included, are read on access: much quicker than parsing."""
+    """One record in place. Fields, bit fields included, are read on access: much quicker than parsing.
 
-    __slots__ = ("_offset", "_raw", "_readers")
+    Each Record makes a subclass with a property for each field.
+    """
 
-    def __init__(self, readers: dict[str, Callable[[Buffer, int], Any]], raw: Buffer, offset: int) -> None:
-        self._readers, self._raw, self._offset = readers, raw, offset
+    __slots__ = ("_offset", "_raw")
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in self._readers:
-            raise AttributeError(name)
-        return self._readers[name](self._raw, self._offset)
+    def __init__(self, raw: Buffer, offset: int) -> None:
+        self._raw, self._offset = raw, offset
 
     def __getitem__(self, name: str) -> Any:
-        return self._readers[name](self._raw, self._offset)
+        return getattr(self, name)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
 
-def _field_reader(start: int, field: Any) -> Callable[[Buffer, int], Any]:
-    end = start + field.sizeof()
+def _field_reader(start: int, field: Any) -> Callable[[Row], Any]:
     if isinstance(field, c.FormatField):
         unpack = struct.Struct(field.fmtstr).unpack_from
-        return lambda raw, at: unpack(raw, at + start)[0]
+        return lambda row: unpack(row._raw, row._offset + start)[0]
     if isinstance(field, c.Array) and isinstance(field.subcon, c.FormatField):
         unpack = struct.Struct(f"<{field.count}{field.subcon.fmtstr[1]}").unpack_from
-        return lambda raw, at: unpack(raw, at + start)
-    if isinstance(field, c.Bytes):
-        return lambda raw, at: bytes(raw[at + start : at + end])
-    return lambda raw, at: field.parse(raw[at + start : at + end])
+        return lambda row: unpack(row._raw, row._offset + start)
+    size = field.sizeof()
+    parse = bytes if isinstance(field, c.Bytes) else field.parse
+    return lambda row: parse(row._raw[row._offset + start : row._offset + start + size])
 
 
-def _bit_reader(start: int, size: int, shift: int, width: int) -> Callable[[Buffer, int], int]:
-    mask = (1 << width) - 1
-    return lambda raw, at: int.from_bytes(raw[at + start : at + start + size], "little") >> shift & mask
+def _bit_reader(start: int, size: int, shift: int, width: int) -> Callable[[Row], int]:
+    unpack, mask = struct.Struct("<" + _WORD_CODES[size]).unpack_from, (1 << width) - 1
+    return lambda row: unpack(row._raw, row._offset + start)[0] >> shift & mask  # type: ignore[no-any-return]
+
+
+class Field(NamedTuple):
+    """One value of a record, for those who list them all."""
+
+    name: str
+    offset: int
+    size: int  # of a bit field's whole word
+    code: str  # as the struct module spells one element; "s" for bytes
+    shift: int = 0
+    width: int = 0  # in bits; 0 unless it is a bit field
+
+    @property
+    def is_unknown(self) -> bool:
+        """Whether nothing public says what it holds."""
+        return _UNKNOWN_FIELD.search(self.name) is not None
+
+    def read(self, raw: Buffer, record: int = 0) -> Any:
+        """A number, bytes, or a tuple of numbers."""
+        values = struct.unpack_from(
+            f"<{self.size // struct.calcsize('<' + self.code)}{self.code}", raw, record + self.offset
+        )
+        if self.width:
+            return values[0] >> self.shift & (1 << self.width) - 1
+        return values[0] if len(values) == 1 else values
 
 
 class Record:
@@ -136,20 +167,42 @@ class Record:
         return found
 
     @cached_property
-    def _readers(self) -> dict[str, Callable[[Buffer, int], Any]]:
-        return {
+    def fields(self) -> tuple[Field, ...]:
+        """Every value in order. Together they cover each bit of the record once."""
+        found = []
+        for name, (start, field) in self._fields.items():
+            size, shift = field.sizeof(), 0
+            if isinstance(field, _BitFields):
+                for part, width in field.widths.items():
+                    label = f"{name}.{part}" if part == "unused" else part
+                    found.append(Field(label, start, size, _WORD_CODES[size], shift, width))
+                    shift += width
+            elif not isinstance(field, c.Struct):
+                element = field.subcon if isinstance(field, c.Array) else field
+                found.append(
+                    Field(name, start, size, element.fmtstr[1] if isinstance(element, c.FormatField) else "s")
+                )
+        return tuple(found)
+
+    @cached_property
+    def _row(self) -> type[Row]:
+        readers = {
             **{name: _bit_reader(*place) for name, place in self._bits.items()},
             **{name: _field_reader(*place) for name, place in self._fields.items()},
         }
+        return type(
+            "Row", (Row,), {"__slots__": (), **{name: property(read) for name, read in readers.items()}}
+        )
 
     def at(self, raw: Buffer, offset: int = 0) -> Row:
-        span(raw, offset, self.size, f"a {self.name}")
-        return Row(self._readers, raw, offset)
+        if not 0 <= offset <= len(raw) - self.size:
+            span(raw, offset, self.size, f"a {self.name}")
+        return self._row(raw, offset)
 
     def rows(self, raw: Buffer, count: int | None = None, offset: int = 0) -> list[Row]:
         count = len(raw) // self.size if count is None else count
         span(raw, offset, count * self.size, f"the table of {count:,} {self.name} records")
-        return [Row(self._readers, raw, offset + index * self.size) for index in range(count)]
+        return list(map(self._row, repeat(raw), range(offset, offset + count * self.size, self.size)))
 
     def tuples(self, raw: Buffer) -> Iterator[tuple[int, ...]]:
         """Every record of a table of plain integers, as fast as Python reads them."""

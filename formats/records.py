@@ -14,7 +14,6 @@ from blobkit.formats.elf import Elf, Section
 from blobkit.formats.layout import Record
 from blobkit.formats.parameters import ParameterBlock
 from blobkit.formats.schedule import Schedule
-from blobkit.formats.trailer import FOOTER
 
 # What the bytes of a section are, where no record covers them.
 _CONTENT_OF_TYPE = {
@@ -33,8 +32,8 @@ _CONTENT_OF_NAME = {
 
 
 class Stretch(NamedTuple):
-    """Bytes of the file. `kind` is "record", "code", "constants", "parameters" (attributes, dims and strides),
-    "strings", "estimates", "profiling", "wrapper", "padding" (all zeros) or "unknown"."""
+    """Bytes of the file. `kind` is "record", "code", "constants", "parameters" (attributes, dims and
+    strides), "strings", "estimates", "profiling", "wrapper", "padding" (all zeros) or "unknown"."""
 
     offset: int
     size: int
@@ -51,8 +50,7 @@ def iter_records(blob: BlobFile) -> Iterator[tuple[int, Record]]:
     with suppress(InputError):
         found |= _schedule_records(blob.elf, blob.schedule)
     records = {blob.elf_offset + offset: layout for offset, layout in found.items()}
-    if blob.trailer:
-        records[blob.footer_offset] = FOOTER
+    records |= blob.wrapper_records
     return iter(sorted(records.items(), key=lambda entry: entry[0]))
 
 

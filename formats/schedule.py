@@ -89,7 +89,7 @@ class DmaTask(Task):
     port: int
     source: Pattern
     destinations: tuple[Pattern, ...]  # several for a broadcast to tiles; none for a task that moves no data
-    # "data", "signal" (barriers only), "fetch" (task records to CMX), or "register" (feeds or times an engine)
+    # "data", "signal" (barriers only), "fetch" (task records to CMX), or "register" (to or from an engine)
     kind: str = "data"
     conversion: tuple[str, str] | None = None  # the element types that it reads and writes, if they differ
     unsupported: str | None = None  # why it is more than a copy of bytes; a conversion is named here too

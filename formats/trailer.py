@@ -6,13 +6,14 @@ appends fields to the one before.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import construct as c
 
 from blobkit._base.errors import DamagedError
-from blobkit.formats.layout import Buffer, Record, align, c_string
+from blobkit.formats.layout import Buffer, Record, c_string
 
 MAGIC = b"OVNPU"
 PAYLOAD_ALIGNMENT = 4096
@@ -77,11 +78,10 @@ class Trailer:
         version = self.fields.compiler_version
         return f"{version >> 16}.{version & 0xFFFF}" if version else None
 
-    def after(self, payload_bytes: int) -> bytes:
-        """Everything that follows a payload of this length: padding, the metadata and the footer."""
-        padded = align(payload_bytes, PAYLOAD_ALIGNMENT)
-        metadata: bytes = METADATA.build(self.fields)
-        return bytes(padded - payload_bytes) + metadata + FOOTER.make(payload_size=padded, magic=MAGIC)
+    def to_bytes(self, payload_size: int, init_sizes: Sequence[int]) -> bytes:
+        """The metadata and the footer, for a payload and init schedules of these sizes."""
+        metadata: bytes = METADATA.build({**self.fields, "init_sizes": init_sizes})
+        return metadata + FOOTER.make(payload_size=payload_size, magic=MAGIC)
 
 
 def read_trailer(raw: Buffer) -> Trailer | None:

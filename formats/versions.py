@@ -31,7 +31,7 @@ PLATFORM_INFO = Record(
     "element_size" / c.Int64ul,
     "arch" / c.Int64ul,
 )
-CHIPS = {3: "3720", 4: "4000", 5: "5010"}
+CHIPS = {3: "3720", 4: "4000", 5: "5010", 5020: "5020", 6010: "6010"}
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,7 @@ class Editor:
                 site.layout.update(self._content(site.section), site.offset, **fields)
 
     def _carry_preloads(self, installs: list[tuple[Kernel, list[ActTask]]]) -> None:
-        """When no invocation runs a kernel any more, its prefetches and warm-ups go to its first successor."""
+        """When no invocation runs a kernel any more, its prefetches and warm-ups go to its successor."""
         successors = {task: install for install in installs for task in install[1]}
         for preload in (task for task in self.schedule.invocations if task.preloads):
             users = [task for task in self.schedule.invocations if task.code == preload.preloads]

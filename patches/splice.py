@@ -10,6 +10,7 @@ from blobkit._base.errors import InputError, UnsupportedError
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.groups import Group
 from blobkit.formats.kernel import Kernel
+from blobkit.formats.kernel_names import known_kernel
 from blobkit.formats.layout import Buffer
 from blobkit.patches.editor import Editor
 
@@ -28,7 +29,9 @@ class KernelSummary:
     @classmethod
     def of(cls, kernel: Kernel) -> KernelSummary:
         digest = hashlib.sha256(kernel.text).hexdigest()
-        return cls(kernel.notes.name, kernel.notes.toolchain, len(kernel.text), kernel.entry, digest)
+        known = known_kernel(kernel.text)
+        name = kernel.notes.name or (known.names[0] if known else None)
+        return cls(name, kernel.notes.toolchain, len(kernel.text), kernel.entry, digest)
 
 
 @dataclass(frozen=True)
@@ -99,14 +102,16 @@ def pair_groups(
 def check_fit(blob: BlobFile, kernel: Kernel) -> list[str]:
     """Refuse a kernel that is known not to fit the blob. The result lists what could not be established."""
     notes, layout = kernel.notes, blob.descriptor_size
-    if notes.chip and notes.chip != blob.chip:
+    known = known_kernel(kernel.text)  # Intel's own, whatever the user says
+    chips = known.chips if known else (notes.chip or blob.chip,)
+    if blob.chip not in chips or notes.chip not in (None, blob.chip):
         raise UnsupportedError(
-            f"the kernel is for NPU{notes.chip} and the blob for NPU{blob.chip}",
+            f"the kernel is for NPU{notes.chip if blob.chip in chips else chips[0]} and the blob for NPU{blob.chip}",
             "Build the kernel for this chip.",
         )
     if not notes.chip and blob.chip != _FIRST_CHIP:
         raise UnsupportedError(
-            f"the kernel does not say which chip it is for, and NPU{blob.chip} runs only its own machine code",
+            f"the kernel does not say which chip it is for, and NPU{blob.chip} has its own machine code",
             f"If it was built for this chip, say so with --kernel-chip {blob.chip}.",
         )
     if layout and notes.descriptor_size and notes.descriptor_size != layout:

@@ -9,12 +9,13 @@ from itertools import pairwise
 
 from blobkit._base.errors import DamagedError, KernelFault
 from blobkit.formats import elf
+from blobkit.formats.accesses import accesses
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import dtype_bits
 from blobkit.formats.kernel import STACK_BYTES, TEXT_ALIGNMENT, TEXT_BASE
 from blobkit.formats.ordering import execution_order
 from blobkit.formats.parameters import BLOCK_ALIGNMENT
-from blobkit.formats.schedule import ActTask, DmaTask, DpuTask, Schedule, Task
+from blobkit.formats.schedule import ActTask, Schedule
 
 MAX_FINDINGS_OF_A_CHECK = 20
 
@@ -87,23 +88,10 @@ def _buffers(blob: BlobFile) -> Iterator[str]:
                 yield f"{kind} {port.name} has {port.nbytes:,} bytes, and its symbol says {buffer.size:,}"
 
 
-def _accesses(task: Task) -> Iterator[tuple[str, range]]:
-    if isinstance(task, DmaTask) and task.destinations and (task.conversion or not task.unsupported):
-        yield "reads", task.source.span
-        yield from (("writes", pattern.span) for pattern in task.destinations)
-    elif isinstance(task, ActTask):
-        yield from (("reads", operand.span) for operand in task.inputs)
-        yield from (("writes", operand.span) for operand in task.outputs)
-    elif isinstance(task, DpuTask):
-        for work in (work for work in task.workloads() if not work.unsupported):
-            yield from (("reads", span) for source in work.sources for span in source.spans(work.window))
-            yield from (("writes", span) for span in work.destination.spans(work.box))
-
-
 def _bounds(blob: BlobFile) -> Iterator[str]:
     schedule = blob.schedule
     for task in schedule.tasks:
-        for verb, span in _accesses(task):
+        for verb, span in accesses(task):
             segment = schedule.segment_at(span)
             access = f"{task} {verb} {span.stop - span.start:,} bytes at"
             if segment is None:

@@ -2,77 +2,83 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import os
+import sys
+from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Any
 
 import click
 
 from blobkit._base.errors import DamagedError, InputError, blaming
-from blobkit._base.files import map_file, refuse_overwriting, write_atomic
+from blobkit._base.files import refuse_overwriting, write_atomic
+from blobkit._base.text import printable
 from blobkit.cli import options
-from blobkit.cli.output import print_json, print_table, say
-
-_CHUNK_SIZES_SHOWN = 4
+from blobkit.cli.output import print_json, say
 
 
 @click.command()
-@click.argument("file")
+@click.argument("file", metavar="FILE|FOLDER")
+@click.option("--sections", is_flag=True, help="List the sections too.")
+@click.option("--records", is_flag=True, help="Print every field of every record, with its offset.")
+@click.option("--at", metavar="OFFSET", help="Say what the byte at this offset is, such as 0x1a40.")
 @options.as_json
-def inspect(file: str, as_json: bool) -> None:
-    """Show a blob's chip, versions, inputs, outputs, tasks and groups."""
-    from blobkit.blob import open as open_blob
+def inspect(file: str, sections: bool, records: bool, at: str | None, as_json: bool) -> None:
+    """Show what a blob needs, what runs where and in which precision, and where its bytes go.
 
-    report = open_blob(file).inspect()
+    A folder, or a file of several blobs, gives one table. FILE#PART chooses a blob in such a file.
+    """
+    from blobkit.blob import open as open_blob
+    from blobkit.views import text
+
+    if records and at is not None:
+        raise click.UsageError("--records and --at exclude each other")
+    if records:
+        _print_records(file, as_json)
+        return
+    if at is not None:
+        from blobkit.explanation import explain
+
+        with blaming(file):
+            report = {"schema": "blobkit.byte.v1", **explain(open_blob(file)._parsed, _offset(at))}
+        lines = text.byte_lines(report)
+    elif os.path.isdir(file):  # noqa: PTH112 (pathlib raises for a name that is too long)
+        from blobkit.folders import summarize_folder
+
+        report = summarize_folder(file)
+        lines = text.folder_lines(file, report)
+    else:
+        report = open_blob(file).inspect()
+        lines = (
+            text.parts_lines(file, report) if "parts" in report else text.blob_lines(file, report, sections)
+        )
     if as_json:
         print_json({**report, "file": file})
-        return
-    versions = ", ".join(
-        f"{key.replace('_', ' ')} {value}" for key, value in report["versions"].items() if value
-    )
-    say(
-        f"{file}: model {report['name']!r} for NPU{report['chip']}, "
-        f"{report['tiles']} tiles, {report['size']:,} bytes"
-    )
-    say(f"Versions: {versions}")
-    layout = f", descriptors of {size:#x} bytes" if (size := report["descriptor_size"]) else ""
-    say(
-        f"{report['section_count']} sections, {report['relocation_count']:,} relocations, "
-        f"{report['barrier_count']:,} barriers{layout}\n"
-    )
-    ports = (
-        (kind, p["name"], p["dtype"], p["shape"]) for kind in ("input", "output") for p in report[f"{kind}s"]
-    )
-    print_table(("Port", "Name", "Type", "Shape"), ports)
-    say()
-    print_table(("Engine", "Tasks", "Where"), (_engine_row(*entry) for entry in report["tasks"].items()))
-    say()
-    if report["groups"]:
-        headings = ("Group", "Operands", "Invocations", "Elements in each", "Kernel", "Node")
-        print_table(headings, map(_group_row, report["groups"]))
     else:
-        say("No group runs on SHAVE, so there is nothing to patch.")
+        _print_lines(lines)
 
 
-def _engine_row(engine: str, tasks: dict[str, Any]) -> tuple[object, ...]:
-    place = "port" if "by_port" in tasks else "tile"
-    where = ", ".join(f"{count:,} on {place} {at}" for at, count in tasks[f"by_{place}"].items())
-    return engine.upper(), f"{tasks['count']:,}", where
+def _offset(text: str) -> int:
+    try:
+        return int(text, 16 if text.lower().startswith("0x") else 10)
+    except ValueError:
+        raise click.BadParameter("give a number, such as 4096 or 0x1000", param_hint="--at") from None
 
 
-def _group_row(group: dict[str, Any]) -> tuple[object, ...]:
-    kernel, invocations = group["kernel"], group["invocations"]
-    sizes = Counter(sum(chunk["elements"] for chunk in one["outputs"][:1]) for one in invocations)
-    chunks = [f"{size:,}" + f" ({count}x)" * (count > 1) for size, count in sizes.items()]
-    origin = ", ".join(filter(None, (kernel["toolchain"], f"{kernel['size']:,} bytes")))
-    return (
-        group["index"],
-        f"({', '.join(group['input_dtypes'])}) -> {', '.join(group['output_dtypes'])}",
-        len(invocations),
-        ", ".join(chunks[:_CHUNK_SIZES_SHOWN] + ["..."] * (len(chunks) > _CHUNK_SIZES_SHOWN)),
-        f"{kernel['name'] or kernel['sha256'][:8]} ({origin})",
-        group["node"] or "",
-    )
+def _print_records(file: str, as_json: bool) -> None:
+    from blobkit.blob import open as open_blob
+    from blobkit.explanation import list_records
+    from blobkit.views.text import record_lines
+
+    with blaming(file):
+        records = list_records(open_blob(file)._parsed)
+        if as_json:
+            print_json({"schema": "blobkit.records.v1", "file": file, "records": list(records)})
+        else:
+            _print_lines(line for record in records for line in record_lines(record))
+
+
+def _print_lines(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(f"{line if line.isprintable() else printable(line)}\n" for line in lines)
 
 
 @click.command()
@@ -102,14 +108,17 @@ def verify(file: str, as_json: bool) -> int:
 @click.command()
 @click.argument("file")
 @options.group("The group to list. Without it, each different kernel of a blob is listed.")
+@click.option("--chip", metavar="CHIP", help="The chip of a kernel ELF that does not say.  [default: 3720]")
 @options.output("K.s", "Write the listing here.", required=False)
 @options.as_json
-def disasm(file: str, group: int | None, output: str | None, as_json: bool) -> None:
+def disasm(file: str, group: int | None, chip: str | None, output: str | None, as_json: bool) -> None:
     """List the SHAVE code in a blob or a kernel ELF, as text that `asm` takes."""
+    from blobkit.blob_files import split_part
+
     with blaming(file):
-        listings = _listings(file, group, only_one=output is not None)
+        listings = _listings(file, group, chip, only_one=output is not None)
     if output is not None:
-        refuse_overwriting(output, [file])
+        refuse_overwriting(output, [split_part(file)[0]])
         write_atomic(output, listings[0][1].encode())
     if as_json:
         kernels = [{"groups": groups, "listing": listing} for groups, listing in listings]
@@ -120,18 +129,21 @@ def disasm(file: str, group: int | None, output: str | None, as_json: bool) -> N
             click.echo(heading + listing, nl=len(listings) > 1)
 
 
-def _listings(file: str, index: int | None, only_one: bool) -> list[tuple[list[int], str]]:
-    from blobkit.formats.blob import BlobFile
+def _listings(file: str, index: int | None, chip: str | None, only_one: bool) -> list[tuple[list[int], str]]:
+    from blobkit.blob_files import BlobSource
     from blobkit.formats.kernel_elf import is_kernel_elf, read_kernel_elf
+    from blobkit.formats.kernel_names import known_kernel
     from blobkit.formats.shave.listing import disassemble
     from blobkit.patches.splice import choose_group
 
-    raw = map_file(file)
-    if is_kernel_elf(raw):
+    source = BlobSource.of(file)
+    if is_kernel_elf(source.raw):
         if index is not None:
             raise InputError("a kernel ELF has no groups", "Leave --group out.")
-        return [([], disassemble(read_kernel_elf(raw)))]
-    blob = BlobFile(raw)
+        kernel = read_kernel_elf(source.raw)
+        known = known_kernel(kernel.text)
+        return [([], disassemble(kernel, chip or (known.chips[0] if known else None)))]
+    blob = source.blob
     groups = blob.groups if index is None and blob.groups and not only_one else [choose_group(blob, index)]
     return [
         ([group.index for group in groups if group.code == code], disassemble(blob.kernel(code)))

@@ -52,7 +52,8 @@ def read_transfer(row: Row) -> dict[str, Any]:
 
 
 def _pattern(row: Row, side: str) -> Pattern:
-    width, loops = row[f"{side}_width"], []
+    width = row[f"{side}_width"]
+    loops: list[tuple[int, int]] = []
     for dimension in range(1, min(row.num_dim + 1, MAX_DMA_DIMENSIONS)):
         count, stride = row[f"dim_size_{side}_{dimension}"] + 1, row[f"stride_{side}_{dimension}"]
         if stride == width and not loops:

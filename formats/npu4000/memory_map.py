@@ -1,4 +1,7 @@
-"""Where things are on the chip: `vpu_cmx_info_40xx.h` in intel/linux-npu-driver. Registers are as observed."""
+"""Where things are on the chip: `vpu_cmx_info_40xx.h` in intel/linux-npu-driver.
+
+The registers are as observed.
+"""
 
 from __future__ import annotations
 

@@ -181,7 +181,8 @@ class _Reader:
     def dpu_tasks(self) -> Iterator[Pending]:
         for (tile, number), table in self.lists.of(INVARIANT).items():
             listed = self.lists.of(VARIANT).get((tile, number), Table(VARIANT))
-            variants, tasks, owners = listed.rows(), [], []
+            variants, tasks = listed.rows(), []
+            owners: list[Pending] = []  # of each variant
             self.dispatch.cmx_addresses(table)
             for index, row in enumerate(table.rows()):
                 own = variants[len(owners) : len(owners) + row.variant_count]
@@ -212,7 +213,7 @@ class _Reader:
 
 
 def _is_warm_up(invocation: Row, block: ParameterBlock) -> bool:
-    """A call that only fills the instruction cache waits for nothing, and works in place on one element."""
+    """A call that only fills the instruction cache waits for nothing, and works on one element."""
     operands = (*block.inputs, *block.outputs)
     return not invocation.wait_mask and bool(operands) and all(operand.count == 1 for operand in operands)
 

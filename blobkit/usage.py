@@ -1,0 +1,110 @@
+"""Where a blob's bytes go: in the file, over DMA, and in the chip's memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from blobkit.formats import elf
+from blobkit.formats.accesses import accesses
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.elf import Section
+from blobkit.formats.records import content_of
+from blobkit.formats.schedule import DmaTask, Schedule, Segment
+
+_TABLES = (elf.SHT_RELA, elf.SHT_SYMTAB, elf.SHT_STRTAB)
+
+
+def purpose_of(section: Section) -> str:
+    """One of constants, code, parameters, tasks, linking, metadata and scratch."""
+    if not len(section.data):
+        return "scratch"
+    if section.type != elf.SHT_PROGBITS:
+        return "linking" if section.type in _TABLES else "metadata"
+    content = content_of(section)
+    return "tasks" if content == "unknown" else content
+
+
+def section_list(blob: BlobFile) -> list[dict[str, Any]]:
+    return [
+        {
+            "index": section.index,
+            "name": section.name,
+            "type": section.type,
+            "purpose": purpose_of(section),
+            "offset": blob.elf_offset + section.offset if len(section.data) else None,
+            "size": section.size,
+        }
+        for section in blob.elf.sections[1:]
+    ]
+
+
+def file_bytes(blob: BlobFile) -> dict[str, int]:
+    """The file's size by purpose, largest first."""
+    sizes = Counter({"linking": blob.elf.layouts.header.size + len(blob.elf.table_span)})
+    for section in blob.elf.sections:
+        sizes[purpose_of(section)] += len(section.data)
+    sizes["padding"] = len(blob.elf.raw) - sizes.total()
+    sizes["wrapper"] = len(blob.raw) - len(blob.elf.raw)
+    return {purpose: size for purpose, size in sizes.most_common() if size > 0}
+
+
+def memory_name(schedule: Schedule, segment: Segment | None) -> str:
+    if segment is None:
+        return "unmapped"
+    if segment.tile is not None:
+        return "CMX"
+    if segment.section is None:
+        return "input" if segment in schedule.inputs else "output"
+    return "scratch" if segment.data is None else "constants"
+
+
+def dma_routes(schedule: Schedule) -> list[dict[str, Any]]:
+    """What DMA does, by the memory that it reads and writes, with the most bytes first."""
+    tasks: Counter[tuple[str, str | None, str | None, str | None]] = Counter()
+    moved = tasks.copy()
+    for task in schedule.tasks:
+        if isinstance(task, DmaTask):
+            ends = [task.source, *task.destinations[:1]] if task.destinations else []
+            names = [memory_name(schedule, schedule.segment_at(range(e.address, e.address))) for e in ends]
+            source, target = names or (None, None)
+            kind = task.kind if task.destinations or task.kind != "data" else "signal"
+            route = kind, "tasks" if kind == "fetch" else source, target, task.unsupported
+            tasks[route] += 1
+            moved[route] += task.source.size * bool(ends)
+    return [
+        {
+            **dict(zip(("kind", "source", "destination", "feature"), route, strict=True)),
+            "tasks": tasks[route],
+            "bytes": size,
+        }
+        for route, size in moved.most_common()
+    ]
+
+
+def memory_use(blob: BlobFile) -> dict[str, Any]:
+    """For each tile, the bytes of CMX that lie within something that a task writes; and the DDR scratch."""
+    schedule = blob.schedule
+    written = {span for task in schedule.tasks for verb, span in accesses(task) if verb == "writes"}
+    spans: dict[Segment | None, list[range]] = {}
+    for span in written:
+        spans.setdefault(schedule.segment_at(span), []).append(span)
+    tiles = [segment for segment in schedule.segments if segment.tile is not None]
+    scratch = (
+        s
+        for s in blob.elf.of_type(elf.SHT_NOBITS)
+        if not s.flags & (elf.SHF_USER_INPUT | elf.SHF_USER_OUTPUT)
+    )
+    return {
+        "cmx": [{"tile": s.tile, "size": s.size, "used": _covered(spans.get(s, ()))} for s in tiles],
+        "ddr_scratch": sum(section.size for section in scratch),
+    }
+
+
+def _covered(spans: Iterable[range]) -> int:
+    total = reached = 0
+    for start, stop in sorted((span.start, span.stop) for span in spans):
+        total += max(stop - max(start, reached), 0)
+        reached = max(reached, stop)
+    return total
