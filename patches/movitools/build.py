@@ -83,8 +83,8 @@ def compile_with_movitools(
 
     with blaming(printable(source.name)):
         pasted = paste(source, headers)
-        key = (source_digest(_FOLDER), *_stamps([*installation.tools, *libraries]), chip, *options, script)
-        warnings, _, elf = cached("movitools", (*key, pasted.text), build).partition(b"\n")
+        key = (source_digest(_FOLDER), *_stamps([*installation.tools, *libraries]), chip, *options)
+        warnings, _, elf = cached("movitools", (*key, script, pasted.text), build).partition(b"\n")
         kernel = read_kernel_elf(elf)
     notes = replace(
         kernel.notes,

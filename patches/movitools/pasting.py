@@ -110,7 +110,7 @@ class _Paster:
         first = [folder] if folder and name["quoted"] else []
         paths = (place / (name["quoted"] or name["angled"]) for place in (*first, *self.folders))
         path = next(filter(os.path.isfile, paths), None)
-        return path and _Header(path, path.resolve(), read_source(path))
+        return _Header(path, path.resolve(), read_source(path)) if path else None
 
     def _header(self, header: _Header, chain: tuple[Path, ...]) -> Iterator[str]:
         path, real, text = header

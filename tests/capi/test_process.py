@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from blobkit import samples
+from blobkit._base.process import kill_tree
 from tests.capi.binding import Failure, Session
 from tests.evidence import ROOT
 
@@ -27,8 +28,7 @@ def load_in_new_process(session):
 def test_a_crash_costs_only_the_programs_and_release_order_is_free(library):
     session = Session(library)
     stale, process = load_in_new_process(session)
-    for one in (*process.children(), process):  # on Windows, a venv's python.exe only starts the real one
-        one.kill()
+    kill_tree(process.pid)
     with pytest.raises(Failure, match=r"^BLOBKIT_TOOL_FAILED: .*ended unexpectedly"):
         session.run(stale, [X], [X.copy()])
     program, process = load_in_new_process(session)
