@@ -1,1 +1,28 @@
-"""Experiments: Hypothesis strategies, validation and ABI discovery."""
+"""Fuzzed validation of kernels, validation of hardware, and discovery by experiment.
+
+The public interface is what this module exports. pytest loads it on every run, with the plugin, so each
+name is imported at first use.
+"""
+
+from __future__ import annotations
+
+import typing as _typing
+from importlib import import_module as _import_module
+
+_EXPORTS = {
+    "discovery": "Experiment Findings Lab list_experiments load_experiment",
+    "tables": "Table",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__
