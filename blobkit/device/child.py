@@ -42,7 +42,7 @@ def ask(request: Mapping[str, Any], parts: Sequence[Part] = (), *, deadline: flo
             for index, pieces in enumerate(parts):
                 with (folder / f"in{index}").open("wb") as stream:
                     stream.writelines(pieces)
-            return _collect(folder, *_supervise(folder, deadline), deadline)
+            return _collect(folder, request["job"], *_supervise(folder, deadline), deadline)
     except OSError as error:
         raise ToolError(
             f"cannot start the process that calls the NPU's driver: {error.strerror or error}",
@@ -69,9 +69,9 @@ def _supervise(folder: Path, deadline: float) -> tuple[int | None, str]:
         return code, printed.read().decode(errors="replace")
 
 
-def _collect(folder: Path, code: int | None, printed: str, deadline: float) -> Reply:
+def _collect(folder: Path, job: str, code: int | None, printed: str, deadline: float) -> Reply:
     if not (folder / REPLY).exists():
-        raise _no_reply(code, printed, deadline, (folder / STARTED).exists())
+        raise _no_reply(job, code, printed, deadline, (folder / STARTED).exists())
     reply = json.loads((folder / REPLY).read_bytes())
     if "error" in reply:
         raise _ERRORS.get(reply["error"], ToolError)(reply["cause"], reply["advice"])
@@ -79,13 +79,16 @@ def _collect(folder: Path, code: int | None, printed: str, deadline: float) -> R
     return Reply(reply["result"], [file.read_bytes() for file in files], printed)
 
 
-def _no_reply(code: int | None, printed: str, deadline: float, started: bool) -> BlobkitError:
+def _no_reply(job: str, code: int | None, printed: str, deadline: float, started: bool) -> BlobkitError:
+    culprit = "the driver's compiler" if job == "compile" else "the NPU's driver"
     if code is None:
-        cause = f"the NPU's driver did not answer in {deadline:g} s, and its process was stopped"
+        cause = f"{culprit} did not answer in {deadline:g} s, and its process was stopped"
     else:
         ending = f"signal {-code}" if code < 0 else f"exit code {code:#x}"
-        cause = f"the NPU's driver crashed in its child process ({ending})"
+        cause = f"{culprit} crashed in its child process ({ending})"
     cause = "\n  ".join([cause, *(printable(line[:300]) for line in printed.splitlines()[-_PRINTED_LINES:])])
     if started:
         return DeviceLost(cause, AFTER_A_LOSS)
+    if job == "compile":
+        return ToolError(cause, "Try a smaller model, a newer driver, or `--compiler offline`.")
     return ToolError(cause, f"A half-installed driver can do this: install it again. {DOCTOR}")

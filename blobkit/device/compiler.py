@@ -49,7 +49,7 @@ def compile_ir(
     """
     from blobkit.device import child
     from blobkit.formats.ir_payload import payload_parts
-    from blobkit.intel.diagnostics import compile_error
+    from blobkit.intel.diagnostics import Refusal, compile_error
     from blobkit.intel.flags import format_build_flags
 
     timeout, flags, device = checked_timeout(timeout), format_build_flags(config), find_device()
@@ -63,7 +63,7 @@ def compile_ir(
         request = {"job": "compile", "loader": loader_path(), "index": device.index, "flags": flags}
         reply = child.ask(request, [payload_parts(device.compiler_version, xml, weights)], deadline=timeout)
         if not reply.parts:
-            raise compile_error(reply.result["log"], reply.printed, xml)
+            raise compile_error(Refusal(reply.result["log"], reply.printed), xml)
         return reply.parts[0]
 
     return cached("blobs", ("driver", loader_path(), repr(device), flags, xml, weights), run_compiler)

@@ -16,8 +16,10 @@ LISTING_DEADLINE = 30.0
 
 def may_have_npu() -> bool:
     """A look at the system's device list, which loads no library and starts no process."""
-    if os.environ.get(LOADER_VARIABLE):
-        return True
+    return bool(os.environ.get(LOADER_VARIABLE)) or system_has_npu()
+
+
+def system_has_npu() -> bool:
     if sys.platform == "win32":
         from blobkit.device import windows
 

@@ -49,10 +49,12 @@ def live_objects(npu):
 
 
 @pytest.fixture
-def real_npu():
+def real_npu(request):
     """This machine's NPU3720, as a DeviceInfo. Tests that take it are marked `npu`."""
     if not discovery.may_have_npu():
         pytest.skip("needs an Intel NPU")
+    if "npu" not in request.config.getoption("markexpr"):
+        pytest.skip("needs `-m npu`, since it runs untried code on the NPU")
     try:
         device = discovery.find_device()
     except BlobkitError as error:
@@ -65,6 +67,4 @@ def real_npu():
 @pytest.fixture(params=["stand_in", pytest.param("real_npu", marks=pytest.mark.npu)])
 def any_npu(request):
     """Runs a test on the stand-in and, under `pytest -m npu`, on the real device."""
-    if request.param == "real_npu" and "npu" not in request.config.getoption("markexpr"):
-        pytest.skip("needs an Intel NPU, and `-m npu` to allow running untried code on it")
     request.getfixturevalue(request.param)
