@@ -303,9 +303,9 @@ class Builder:
             if condition.op == "not":
                 return self.select(first, otherwise, chosen, file)
             inner = self.select(first, chosen, otherwise, file)
-            return self.select(
-                last, *((inner, otherwise) if condition.op == "and" else (chosen, inner)), file
-            )
+            if condition.op == "and":
+                return self.select(last, inner, otherwise, file)
+            return self.select(last, chosen, inner, file)
         if isinstance(otherwise, int | bytes) and isinstance(chosen, Register) and condition.invertible:
             return self.select(negate(condition), otherwise, chosen, file)
         source = chosen if isinstance(chosen, int) and chosen < 1 << 16 else self.register(chosen, file)

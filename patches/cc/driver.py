@@ -15,6 +15,7 @@ from blobkit.patches.cc.fast_math import as_min_max, use_approximations
 from blobkit.patches.cc.flow import postorder
 from blobkit.patches.cc.inlining import Templates
 from blobkit.patches.cc.ir import Aggregate, Data, Function, Location, Symbol, Value
+from blobkit.patches.cc.lanes import join_lanes
 from blobkit.patches.cc.linking import link, stack_bound
 from blobkit.patches.cc.liveness import coalesce, remove_dead_code
 from blobkit.patches.cc.machine import CALLER_SAVED, MachineFunction, Register
@@ -22,7 +23,7 @@ from blobkit.patches.cc.pipelining import pipeline_loops
 from blobkit.patches.cc.polling import add_polls
 from blobkit.patches.cc.program import Program, in_runtime
 from blobkit.patches.cc.selection import select_instructions
-from blobkit.patches.cc.simplification import SHORT_BRANCH, convert_branches, join_lanes, remove_unused
+from blobkit.patches.cc.simplification import SHORT_BRANCH, convert_branches, remove_unused
 from blobkit.patches.cc.target import VECTOR_BYTES
 from blobkit.patches.cc.vectorization import vectorize
 
@@ -112,7 +113,8 @@ class _Build:
                 as_min_max(inst)
             remove_unused(function)
         expand(function, self.program, keep=("minnum", "maxnum"))  # those may be reductions
-        join_lanes(function)
+        join_lanes(function, self.templates)
+        remove_unused(function)
         for_speed = self.options.level in ("2", "3")
         convert_branches(function, self.templates.cost, _VECTOR_BRANCH if for_speed else SHORT_BRANCH)
         remarks = vectorize(function, self.templates, for_speed)

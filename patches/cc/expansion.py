@@ -25,9 +25,10 @@ from blobkit.patches.cc.ir import (
 from blobkit.patches.cc.program import Program, in_runtime, plain_name, runtime_symbol
 from blobkit.patches.cc.scalars import APPROXIMATIONS, assumes_no_nans, unsupported
 
-_LIBM = frozenset(
-    "acos asin atan atan2 ceil cos cosh exp exp10 exp2 floor fma ldexp llrint llround log log10 log2 lrint"
-    " lround nearbyint pow rint round roundeven sin sinh sqrt tan tanh ftrunc frem powi".split()
+_LIBM = (
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "sqrt", "fma", "frem"),
+    *("exp", "exp2", "exp10", "ldexp", "log", "log2", "log10", "pow", "powi", "floor", "ceil", "ftrunc"),
+    *("rint", "nearbyint", "roundeven", "round", "lrint", "llrint", "lround", "llround"),
 )
 _LIBM_NAMES = {"roundeven": "rint", "ftrunc": "trunc", "frem": "fmod", "powi": "pow"}
 _DOUBLE_ARITHMETIC = {"fadd": "__adddf3", "fsub": "__subdf3", "fmul": "__muldf3", "fdiv": "__divdf3"}
@@ -37,6 +38,7 @@ _MIN_MAX = {"minnum": "min", "maxnum": "max", "minimumnum": "min", "maximumnum":
 _INTRINSIC_PREFIX = "__blobkit_half_"  # the functions that <blobkit/shave.h> declares
 _LONGEST_INLINE_COPY = 128
 _LINEAR_CASES = 3
+_ROUNDINGS = ("floor", "ceil", "ftrunc", "rint", "nearbyint", "roundeven")
 
 
 def expand(function: Function, program: Program, keep: Container[str] = ()) -> None:
@@ -126,8 +128,11 @@ class _Expander:
         """The instruction itself if it may stay, and else what replaces its result."""
         if rule := _RULES.get(inst.op):
             return rule(w, inst)
+        if inst.op in _ROUNDINGS and inst.type.scalar == ir.F16:
+            return _round_half(w, inst)
         if inst.op in ("memcpy", "memmove", "memset"):
-            return self._memory(w, inst)
+            self._memory(w, inst)
+            return None
         if inst.op.startswith("vector.reduce."):
             return _reduction(w, inst)
         call = self._call_for(inst)
@@ -253,6 +258,26 @@ def _sign(w: Writer, inst: Inst) -> Value:
     if inst.op == "copysign":
         result = w.op("or", result, w.op("and", _as_bits(w, inst.args[1]), sign))
     return w.cast("bitcast", result, inst.type)
+
+
+def _round_half(w: Writer, inst: Inst) -> Value:
+    """In FP16 itself, so that a vector does eight lanes. From 1024 up, it has no fractions."""
+    x = inst.args[0]
+    size = w.op("fabs", x)
+    sign = w.op("xor", _as_bits(w, x), _as_bits(w, size))
+
+    def signed(value: Value) -> Value:
+        return w.cast("bitcast", w.op("or", _as_bits(w, value), sign), x.type)
+
+    nearest = w.select(w.compare("olt", size, 1024), w.op("fsub", w.op("fadd", size, 1024), 1024), size)
+    if inst.op == "ftrunc":
+        return signed(w.select(w.compare("ogt", nearest, size), w.op("fsub", nearest, 1), nearest))
+    nearest = signed(nearest)
+    if inst.op == "floor":
+        return w.select(w.compare("ogt", nearest, x), w.op("fsub", nearest, 1), nearest)
+    if inst.op == "ceil":
+        return signed(w.select(w.compare("olt", nearest, x), w.op("fadd", nearest, 1), nearest))
+    return nearest
 
 
 def _min_max(w: Writer, inst: Inst) -> Value:

@@ -1,4 +1,4 @@
-"""What -ffast-math allows: MIN and MAX, and the hardware's FP16 approximations where the result is FP16 anyway.
+"""What -ffast-math allows: MIN and MAX, and FP16 approximations where the result is FP16 anyway.
 
 An approximation is chosen only where FP16's range cannot spoil it: tanh and sigmoid always qualify, and exp,
 log and sqrt do when bounds on their arguments, or the use of their results, show that nothing overflows.
@@ -10,7 +10,8 @@ import math
 from collections import defaultdict
 
 from blobkit.patches.cc import ir
-from blobkit.patches.cc.ir import F16, F32, Function, Inst, Value, Writer, made_by, number_of
+from blobkit.patches.cc.ir import F16, F32, Function, Inst, Symbol, Value, Writer, made_by, number_of
+from blobkit.patches.cc.program import runtime_symbol
 
 Bounds = tuple[float, float]
 
@@ -57,6 +58,7 @@ def use_approximations(function: Function) -> None:
         for inst in old:
             block.insts.append(inst)
             if inst in coarse and (result := rewriter.rewrite(Writer(block.insts, inst.where), inst)):
+                block.insts.remove(inst)
                 rewriter.replacements[inst] = result
     function.substitute(rewriter.replacements)
     round_trips = {
@@ -109,6 +111,17 @@ def _one_plus_exp(value: Value) -> Value | None:
     return power.args[0] if power else None
 
 
+def _coarse_function(inst: Inst) -> str | None:
+    if (
+        inst.op in ("sin", "cos")
+        and not inst.type.members
+        and max(map(abs, _bounds(inst.args[0]))) <= _HALF_MAX
+    ):
+        return "__coarse_" + inst.op
+    is_erf = inst.op == "call" and inst.args[0] == Symbol(runtime_symbol("erff"))
+    return "__coarse_erf" if is_erf and [x.type for x in inst.args[1:]] == [F32] else None
+
+
 def _unwidened(value: Value) -> Value:
     return wide.args[0] if (wide := made_by(value, "fpext")) else value
 
@@ -150,6 +163,9 @@ class _Rewriter:
             sigmoid = w.op("half.sigmoid", negated.args[0] if negated else w.op("fneg", half))
             wide = w.cast("fpext", sigmoid, inst.type)
             return wide if number_of(inst.args[0]) == 1 else w.op("fmul", wide, inst.args[0])
+        if name := _coarse_function(inst):
+            argument = w.cast("fpext", ir.resolve(inst.args[-1], self.replacements), F32)
+            return w.cast("fptrunc", w.emit("call", F32, Symbol(runtime_symbol(name)), argument), inst.type)
         if inst.op not in _FUNCTIONS or not self._is_in_range(w, inst):
             return None
         return w.cast("fpext", w.op("half." + inst.op, self._half(w, inst.args[0])), inst.type)

@@ -18,8 +18,7 @@ class _Node(Protocol):
 def postorder(root: T, children: Callable[[T], Iterable[T]]) -> list[T]:
     order, seen, stack = [], {root}, [(root, iter(children(root)))]
     while stack:
-        node, pending = stack[-1]
-        for child in pending:
+        for child in stack[-1][1]:
             if child not in seen:
                 seen.add(child)
                 stack.append((child, iter(children(child))))
@@ -60,7 +59,10 @@ class Flow(Generic[Node]):
             ]:
                 self._add_loop(header, latches, entry)
         if self.loops:
-            self.order = postorder(entry, lambda block: sorted(block.successors[::-1], key=self.depth))[::-1]
+            self.order = postorder(entry, self._exits_first)[::-1]
+
+    def _exits_first(self, block: Node) -> list[Node]:
+        return sorted(block.successors, key=self.depth, reverse=True)[::-1]
 
     def _add_loop(self, header: Node, latches: list[Node], entry: Node) -> None:
         blocks, pending = {header}, list(latches)

@@ -29,6 +29,10 @@ _PASSES = (
     *("-fno-vectorize", "-fno-slp-vectorize", "-ffp-contract=off"),
     *("-mllvm", "-disable-loop-idiom-all", "-mllvm", "-unroll-runtime=false"),
     *("-mllvm", "-unroll-allow-partial=false", "-mllvm", "-unroll-allow-peeling=false"),
+    *(
+        "-mllvm",
+        "-instcombine-code-sinking=false",
+    ),  # a load that sinks under a condition cannot be vectorised
 )
 _TO_LLVM = ("-S", "-emit-llvm", *_PASSES)
 

@@ -146,10 +146,10 @@ class Inst:
 
 Value = Const | Aggregate | Symbol | Inst
 
-_EFFECTS = frozenset(
-    "store call br switch ret unreachable trap memcpy memmove memset va_start va_copy stacksave stackrestore"
-    " alloca".split()
-)
+_EFFECTS = {
+    *("store", "call", "br", "switch", "ret", "unreachable", "trap", "debugtrap", "ubsantrap", "alloca"),
+    *("memcpy", "memmove", "memset", "va_start", "va_copy", "stacksave", "stackrestore"),
+}
 
 
 def has_effect(inst: Inst) -> bool:

@@ -18,7 +18,7 @@ def live_after(function: MachineFunction) -> dict[MachineBlock, set[Register]]:
     needed: dict[MachineBlock, set[Register]] = {}
     killed: dict[MachineBlock, set[Register]] = {}
     for block in function.blocks:
-        reads, kills = needed[block], killed[block] = set(), set()
+        reads, kills = needed[block], killed[block] = set[Register](), set[Register]()
         for instr in block.everything():
             for op in instr.ops:
                 reads.update(source for source in op.sources if source not in kills)

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from blobkit.patches.cc import ir
+from blobkit.patches.cc.flow import postorder
 from blobkit.patches.cc.inlining import Templates
 from blobkit.patches.cc.ir import I32, Block, Const, Inst, Symbol, Value, Writer, made_by
 from blobkit.patches.cc.program import plain_name
@@ -29,6 +30,8 @@ def linear(value: Value, depth: int = _LINEAR_DEPTH) -> Linear:
         return {None: ir.signed(value.bits)}
     if isinstance(value, Symbol):
         return {replace(value, offset=0): 1, None: value.offset}
+    if depth and (inverse := made_by(value, "xor")) and ir.number_of(inverse.args[1]) == -1:
+        return combined({None: -1}, linear(inverse.args[0], depth - 1), -1)
     inst = made_by(value, "add", "sub", "mul", "shl", "or") if depth else None
     if inst and (inst.op in ("add", "sub") or (inst.op == "or" and "disjoint" in inst.flags)):
         first, second = (linear(arg, depth - 1) for arg in inst.args)
@@ -93,12 +96,10 @@ class LoopBody:
         self._counter, self._predicate, self._bound = self._exit_test(test, branch.blocks[0] is block)
 
     def _add(self, model: Inst, args: list[Value], origin: Inst) -> Value:
-        if not is_speculable(model) and (
-            ir.has_effect(model) and model.op != "store" or "volatile" in model.flags
-        ):
-            raise Unsuitable(
-                "it uses a volatile object" if "volatile" in model.flags else "it changes the stack"
-            )
+        if "volatile" in model.flags:
+            raise Unsuitable("it uses a volatile object")
+        if ir.has_effect(model) and model.op != "store":
+            raise Unsuitable("it changes the stack")
         inst = replace(model, args=args, where=origin.where)
         key = (inst.op, inst.type, inst.detail, *args)
         if is_speculable(inst):
@@ -125,8 +126,9 @@ class LoopBody:
 
     def _find_affine_values(self) -> None:
         for phi in self.phis:
-            step = combined(linear(phi.args[1]), {phi: 1}, -1) if phi.type == I32 else {phi: 1}
-            if self.varying.isdisjoint(step):
+            if phi.type == I32 and self.varying.isdisjoint(
+                step := combined(linear(phi.args[1]), {phi: 1}, -1)
+            ):
                 self.steps[phi] = step
         self.affine.update(self.steps)
         for inst in self.insts:
@@ -135,7 +137,8 @@ class LoopBody:
             scales = len(moving) == 1 and (
                 inst.op == "mul" or (inst.op == "shl" and isinstance(inst.args[1], Const))
             )
-            if (adds or scales) and self.affine.issuperset(moving):
+            inverts = inst.op == "xor" and ir.number_of(inst.args[1]) == -1
+            if (adds or scales or inverts) and self.affine.issuperset(moving):
                 self.affine.add(inst)
 
     def is_affine(self, value: Value) -> bool:
@@ -146,19 +149,22 @@ class LoopBody:
         """An affine value in some iteration, counted from 0."""
         count = ir.constant(I32, iteration) if isinstance(iteration, int) else iteration
         known: dict[Value, Value] = {}
+        for node in postorder(value, self._moving_operands):
+            if isinstance(node, Inst) and node in self.steps:
+                moved = Const(I32, 0) if iteration == 0 else w.op("mul", count, evaluate(w, self.steps[node]))
+                known[node] = w.op("add", node.args[0], moved)
+            elif isinstance(node, Inst) and node in self.varying:
+                known[node] = w.op(
+                    "add" if node.op == "or" else node.op, *(known.get(x, x) for x in node.args)
+                )
+        return known.get(value, value)
 
-        def visit(node: Value) -> Value:
-            if isinstance(node, Inst) and node in self.varying and node not in known:
-                if node.op == "phi":
-                    moved = (
-                        Const(I32, 0) if iteration == 0 else w.op("mul", count, evaluate(w, self.steps[node]))
-                    )
-                    known[node] = w.op("add", node.args[0], moved)
-                else:
-                    known[node] = w.op("add" if node.op == "or" else node.op, *map(visit, node.args))
-            return known.get(node, node)
-
-        return visit(value)
+    def _moving_operands(self, value: Value) -> list[Value]:
+        return (
+            value.args
+            if isinstance(value, Inst) and value in self.varying and value not in self.steps
+            else []
+        )
 
     def stride(self, value: Value) -> Value:
         """A constant where possible, and else a value from `setup`."""

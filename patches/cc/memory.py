@@ -30,7 +30,8 @@ class Place:
 def _resolve(b: Builder, place: Place) -> tuple[Register, int]:
     base, offset = place.base, place.offset
     if isinstance(base, StackAddress):
-        base, offset = b.function.frame_base, offset + base.offset
+        offset += base.offset
+        base = b.function.frame_base
     if offset not in LOAD_STORE_REACH:
         base, offset = b.alu("ADD", base, offset), 0
     return b.register(base), offset

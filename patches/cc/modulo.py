@@ -1,4 +1,4 @@
-"""Modulo scheduling: when each instruction of a loop starts, if a new iteration starts every so many cycles."""
+"""Modulo scheduling: when each instruction of a loop starts, if iterations start a fixed interval apart."""
 
 from __future__ import annotations
 
@@ -28,6 +28,52 @@ class Timing:
         )
 
 
+def _on_busiest_unit(instrs: Sequence[Instr]) -> dict[int, tuple[int, int]]:
+    """When each instruction issues on the arithmetic unit with the most work, and its latency there."""
+    work = [
+        {
+            k: (op.time, op.operation.latency)
+            for k, instr in enumerate(instrs)
+            for op in instr.ops
+            if op.operation.units == (unit,)
+        }
+        for unit in (Unit.VAU, Unit.SAU, Unit.IAU)
+    ]
+    return max(work, key=len)
+
+
+def _latency_pattern(latencies: Counter[int], interval: int) -> list[int] | None:
+    """A latency for each issue slot of one unit, such that no two results land together. 0 leaves it idle.
+
+    Slots start out with the commonest latency. An operation that is d cycles quicker takes the write port of
+    the slot d cycles before it. That slot can hold only another such operation, so they form chains, and each
+    chain wastes one slot. Chains are as many as there are spare slots, and evenly spread.
+    """
+    (common, _), *others = latencies.most_common()
+    spare = interval - latencies.total()
+    if not 0 < len(others) <= spare:
+        return None
+    chains = Counter(latency for latency, _ in others)
+    for _ in range(min(spare, latencies.total() - latencies[common]) - len(chains)):
+        chains[max(chains, key=lambda latency: (latencies[latency] - 1) / chains[latency])] += 1
+    spread = sorted(
+        ((k + 0.5) / count, latency, k) for latency, count in chains.items() for k in range(count)
+    )
+    pattern = [common] * interval
+    for position, (_, latency, k) in enumerate(spread):
+        length = len(range(k, latencies[latency], chains[latency]))
+        firsts = (position * interval // len(spread) + shift for shift in range(interval))
+        choices = (
+            [(first + j * (common - latency)) % interval for j in range(length + 1)] for first in firsts
+        )
+        chain = next((x for x in choices if len({at for at in x if pattern[at] == common}) > length), None)
+        if chain is None:
+            return None
+        for slot in chain:
+            pattern[slot] = latency * (slot != chain[0])
+    return pattern
+
+
 class ModuloScheduler:
     """`temporaries` are written afresh in each iteration. Memory carries nothing between iterations."""
 
@@ -49,6 +95,7 @@ class ModuloScheduler:
         for later, needs in enumerate(self.needs):
             for earlier, gap in needs.items():
                 self.followers[earlier][later] = gap
+        self._busiest = _on_busiest_unit(instrs)
         # Loads and constants wait for nothing. They start as late as they can, to hold no register for long.
         self.lazy: set[int] = set()
         recurrent = {index for edge in self.carried for index in edge[:2]}
@@ -75,15 +122,19 @@ class ModuloScheduler:
     def timings(self) -> Iterator[Timing]:
         """Valid schedules, fastest first, for as long as overlapping iterations gains anything."""
         interval = self.least_interval()
+        latencies = Counter(latency for _, latency in self._busiest.values())
         while interval < self.length + 4:
-            if timing := self._attempt(interval):
+            timing = self._attempt(interval, None)
+            if not timing and (pattern := latencies and _latency_pattern(latencies, interval)):
+                timing = self._attempt(interval, pattern)
+            if timing:
                 yield timing
             interval += 1 + interval // 24
 
-    def _attempt(self, interval: int) -> Timing | None:
+    def _attempt(self, interval: int, pattern: list[int] | None) -> Timing | None:
         earliest = [0] * len(self.instrs)
         for _ in range(_RETRIES):
-            timing = self._place(interval, earliest)
+            timing = self._place(interval, pattern, earliest)
             if timing is None:
                 return None
             starts = timing.starts
@@ -98,7 +149,7 @@ class ModuloScheduler:
                 earliest[index] = max(earliest[index], start)
         return None
 
-    def _place(self, interval: int, earliest: list[int]) -> Timing | None:
+    def _place(self, interval: int, pattern: list[int] | None, earliest: list[int]) -> Timing | None:
         table, timing = Reservations(interval), Timing(interval, {}, {})
         starts = timing.starts
         eager = [index for index in self.order if index not in self.lazy]
@@ -114,8 +165,11 @@ class ModuloScheduler:
                     ]
                 )
                 candidates = range(ready, ready + interval)
+            issue, latency = self._busiest.get(index, (0, 0))
             for start in candidates:
-                if (units := table.claim(self.instrs[index], start)) is not None:
+                if pattern and latency and pattern[(start + issue) % interval] != latency:
+                    continue
+                if units := table.claim(self.instrs[index], start):
                     starts[index], timing.units[index] = start, units
                     break
             else:

@@ -63,8 +63,8 @@ def _step_of(instr: Instr) -> int | None:
         or first.operands[0] is not first.operands[1]
     ):
         return None
-    amount = first.operands[2]
-    amount = amount.constant if isinstance(amount, Register) else amount
+    operand = first.operands[2]
+    amount = operand.constant if isinstance(operand, Register) else operand
     return (amount if first.operation.name == "ADD" else -amount) if isinstance(amount, int) else None
 
 
@@ -224,7 +224,7 @@ class _Kernel:
         return all(isinstance(at, int) and abs(at) + _LARGEST_INCREMENT in LOAD_STORE_REACH for at in offsets)
 
     def _place_control(self) -> bool:
-        """Fit the counter, the branch and the increments into free slots. The branch decides where passes begin."""
+        """Fit the counter, the branch and the increments into free slots. Passes begin after the branch."""
         body, interval = self.body, self.timing.interval
         table = Reservations(self.period)
         for index, start in self.timing.starts.items():

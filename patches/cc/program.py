@@ -12,10 +12,12 @@ from blobkit._base.clang import HEADER_DIR
 from blobkit.patches.cc import clang_identity, frontend
 from blobkit.patches.cc.frontend import RUNTIME_DIR, compile_runtime_file
 from blobkit.patches.cc.ir import Data, Function, Location, Symbol, refusal
-from blobkit.patches.cc.reader import Module
+from blobkit.patches.cc.locals import share_locals
+from blobkit.patches.cc.reader import Module, inline_assembly
 
 # A runtime symbol is "/name" if it is public and "file.c/name" if it is static. No C name has a slash.
 _SCOPE = "/"
+_COARSE_MATH = Path(__file__).with_name("coarse_math.c")
 
 
 def runtime_symbol(name: str) -> str:
@@ -35,7 +37,7 @@ def _runtime() -> tuple[dict[str, str], dict[str, str]]:
     """The LLVM text of each runtime file, and the file that defines each public name."""
 
     def build() -> bytes:
-        paths = sorted(RUNTIME_DIR.glob("*.c"))
+        paths = [*sorted(RUNTIME_DIR.glob("*.c")), _COARSE_MATH]
         with ThreadPoolExecutor(4) as pool:
             texts = dict(
                 zip((path.name for path in paths), pool.map(compile_runtime_file, paths), strict=True)
@@ -43,7 +45,12 @@ def _runtime() -> tuple[dict[str, str], dict[str, str]]:
         homes = {name: file for file, text in texts.items() for name in Module(text, str).exports()}
         return json.dumps([texts, homes]).encode()
 
-    key = (source_digest(RUNTIME_DIR), Path(frontend.__file__).read_bytes(), clang_identity())
+    key = (
+        source_digest(RUNTIME_DIR),
+        Path(frontend.__file__).read_bytes(),
+        _COARSE_MATH.read_bytes(),
+        clang_identity(),
+    )
     texts, homes = json.loads(cached("cc-runtime", key, build))
     return texts, homes
 
@@ -61,6 +68,8 @@ def _runtime_module(file: str) -> Module:
 
 class Program:
     def __init__(self, llvm_text: str) -> None:
+        if "\nmodule asm " in llvm_text:
+            raise inline_assembly()
         self._module = Module(llvm_text, self.symbol, str(HEADER_DIR))
 
     def defines(self, name: str) -> bool:
@@ -87,14 +96,16 @@ class Program:
                 )
             file = _runtime()[1][name]
         definition = (_runtime_module(file) if scope else self._module).read(name)
-        if isinstance(definition, Symbol):
+        if isinstance(definition, Function):
+            share_locals(definition)
+        elif isinstance(definition, Symbol):
             definition = self.read(definition.name, used_at)
             definition.name = symbol
         if isinstance(definition, Data) and definition.mutable:
+            variable = next(part for part in reversed(name.split(".")) if not part.isdigit())  # f.counter.1
             raise refusal(
                 used_at,
-                f"'{name.rpartition('.')[2] if not name[-1].isdigit() else name}' is a mutable global variable,"
-                " and a kernel has no writable data section",
+                f"'{variable}' is a mutable global variable, and a kernel has no writable data section",
                 "Declare it const, or make it a local variable that is not static.",
             )
         return definition

@@ -20,7 +20,13 @@ _TYPE_SUFFIX = re.compile(r"(\.(v\d+)?[ifp]\d+)+$")
 _BINARY = "add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem"
 _CASTS = "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp bitcast ptrtoint ptrtoaddr inttoptr"
 _LISTS = "select fneg freeze extractelement insertelement shufflevector extractvalue insertvalue store"
-_IGNORED = ("lifetime.", "experimental.noalias", "assume", "dbg.", "prefetch", "donothing", "invariant.")
+_IGNORED = ("experimental.noalias", "assume", "dbg.", "prefetch", "donothing", "invariant.")
+
+
+def inline_assembly() -> CompileError:
+    return CompileError(
+        "inline assembly is not supported", "Use <blobkit/shave.h>, or write the whole kernel in assembly."
+    )
 
 
 class Module:
@@ -281,10 +287,7 @@ class _FunctionReader:
             line.accept("...")
             line.take()
         if line.peek() == "asm":
-            raise CompileError(
-                "inline assembly is not supported",
-                "Use <blobkit/shave.h>, or write the whole kernel in assembly.",
-            )
+            raise inline_assembly()
         if not line.peek().startswith("@llvm."):
             callee, _ = line.value(ir.I32), line.take()
             return self._writer.emit(op, type_, callee, *line.operands(")"), detail=fixed, flags=flags)
@@ -313,10 +316,10 @@ class _FunctionReader:
         self._writer.emit(op, ir.VOID, *([line.operand()] if op == "ret" and line.peek() != "void" else []))
 
 
-_COMPARE_WORDS = frozenset(
-    "samesign fast nnan ninf nsz arcp contract afn reassoc eq ne ugt uge ult ule sgt sge slt sle"
-    " false oeq ogt oge olt ole one ord ueq une uno true".split()
-)
+_COMPARE_WORDS = {
+    *("samesign", "fast", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc", "ord", "uno"),
+    *(kind + relation for kind in ("", "s", "u", "o") for relation in ("eq", "ne", "gt", "ge", "lt", "le")),
+}
 _PARSERS: dict[str, Callable[[_FunctionReader, str, _Line], Value | None]] = {
     **dict.fromkeys(_BINARY.split(), _FunctionReader._binary),
     **dict.fromkeys(_CASTS.split(), _FunctionReader._cast),

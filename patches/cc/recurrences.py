@@ -95,9 +95,8 @@ class Plan:
         for inst in self.needed:
             if isinstance(inst, Inst) and inst.op not in _FREE:
                 load.update(self._work(inst, width))
-        return max(
-            load["arithmetic"], load["integer"], load["compare"], (load["move"] + load["compare"]) / 2.5, 2
-        )
+        moves = (load["move"] + load["compare"]) / 2.5
+        return max(load["arithmetic"], load["integer"], load["compare"], moves, 1)
 
     def _work(self, inst: Inst, width: int) -> dict[str, int]:
         values = [

@@ -189,7 +189,7 @@ def float_arithmetic(b: Builder, name: str, x: Piece, y: Piece, bits: int, file:
 
 
 def lower(b: Builder, inst: Inst, source: Type, args: Sequence[Words]) -> Words:
-    """`inst` on scalars, which for a vector instruction are one lane. `source` is its first operand's type."""
+    """`inst` on scalars, or on one lane of vectors. `source` is its first operand's scalar type."""
     name, result = inst.op, inst.type.scalar
     if name == "icmp":
         return [compare_integers(b, inst.detail, args[0], args[1], source.bits)]

@@ -122,7 +122,8 @@ def schedule(instrs: Sequence[Instr], branch: Instr | None, serial: bool) -> lis
         return packets + [[] for _ in range(end - len(packets))]
     needs = dependences(everything)
     height = heights(everything, needs, BRANCH_DELAY_CYCLES * bool(branch))
-    reservations, starts = Reservations(), {}
+    reservations = Reservations()
+    starts: dict[int, int] = {}
     first_free: defaultdict[object, int] = defaultdict(int)  # saves searching a full stretch again
 
     def place(index: int, earliest: int) -> None:

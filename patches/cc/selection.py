@@ -18,7 +18,7 @@ _REGISTER_TYPES = {"i": ir.I32, "v": ir.vector(ir.I32, 4)}
 
 
 def select_instructions(function: Function, pool: Callable[[bytes], Symbol], hoist: bool) -> MachineFunction:
-    """`pool` gives the address of a constant. With `hoist`, what a loop does not change is computed before it."""
+    """`pool` gives the address of a constant. With `hoist`, invariants are computed before their loop."""
     return _Selector(function, pool).run(hoist)
 
 
@@ -63,8 +63,8 @@ class _Selector:
         b = self.b
         b.block, b.where = self.result.blocks[0], self.function.where
         self._receive_arguments()
-        for self.current in self.flow.order:
-            b.block = self.blocks[self.current]
+        for block in self.flow.order:
+            self.current, b.block = block, self.blocks[block]
             b.preheader = self._preheader() if hoist else None
             for inst in self.current.insts:
                 b.where = inst.where or b.where

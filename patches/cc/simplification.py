@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 from blobkit.patches.cc import ir
 from blobkit.patches.cc.flow import Flow
-from blobkit.patches.cc.ir import Block, Const, Function, Inst, Value, Writer, has_effect, made_by
-from blobkit.patches.cc.scalars import APPROXIMATIONS
+from blobkit.patches.cc.ir import Block, Function, Inst, Value, Writer, has_effect
 
 DIVISIONS = ("udiv", "sdiv", "urem", "srem")
 SHORT_BRANCH = 10  # instructions that are cheaper to run than to jump over
@@ -35,33 +34,13 @@ def is_speculable(inst: Inst) -> bool:
     return not has_effect(inst) and inst.op not in ("load", "phi")
 
 
-def join_lanes(function: Function) -> None:
-    """A vector made of one approximation of each lane of another is that approximation of the whole."""
-    for inst in function.instructions():
-        lanes: dict[int, Value] = {}
-        link: Value = inst
-        while (insert := made_by(link, "insertelement")) and isinstance(insert.args[2], Const):
-            lanes.setdefault(insert.args[2].bits, insert.args[1])
-            link = insert.args[0]
-        sources = {_lane_source(lane, index) for index, lane in lanes.items()}
-        if len(lanes) == inst.type.length and len(sources) == 1 and (source := sources.pop()):
-            if source[1].type == inst.type:
-                inst.op, inst.args = source[0], [source[1]]
-
-
-def _lane_source(lane: Value, index: int) -> tuple[str, Value] | None:
-    outer = made_by(lane, *APPROXIMATIONS)
-    inner = outer and made_by(outer.args[0], "extractelement")
-    return (outer.op, inner.args[0]) if outer and inner and ir.number_of(inner.args[1]) == index else None
-
-
 def convert_branches(
     function: Function, call_cost: CallCost, loop_budget: int, budget: int = SHORT_BRANCH
 ) -> None:
     """`loop_budget` applies in an innermost loop that would become one block, and so could be vectorised."""
     flow = Flow(function.blocks[0])
     converter = _Converter(flow, call_cost)
-    budgets = {}
+    budgets: dict[Block, int] = {}
     for loop in flow.loops:
         if not loop.children and converter.could_flatten(flow.body(loop)):
             budgets |= dict.fromkeys(loop.blocks, loop_budget)

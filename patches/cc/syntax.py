@@ -192,7 +192,8 @@ def _number(token: str, type_: Type) -> Const:
 
 def split_indices(pointee: Type, indices: list[Value]) -> tuple[int, list[tuple[Value, int]]]:
     """The bytes that `getelementptr` adds: a constant, and each variable index with its scale."""
-    type_, offset, scaled = Type("array", members=(pointee,)), 0, []
+    type_, offset = Type("array", members=(pointee,)), 0
+    scaled: list[tuple[Value, int]] = []
     for index in indices:
         if isinstance(index, Const):
             position = ir.signed(index.bits, index.type.bits)

@@ -19,6 +19,11 @@ from blobkit.patches.cc.simplification import DIVISIONS, is_speculable
 from blobkit.patches.cc.streams import Stream, address_of, all_of, bytes_of, find_streams, independence_tests
 
 _LARGEST_BODY = 600
+_CONDITIONAL = {
+    "store": "it stores only under a condition (store some value in every case)",
+    "load": "it loads only under a condition (load into a variable before the test)",
+    **dict.fromkeys(DIVISIONS, "it divides integers only under a condition"),
+}
 
 
 def vectorize(function: Function, templates: Templates, enabled: bool) -> list[tuple[Location | None, str]]:
@@ -48,9 +53,7 @@ def _why_not_one_block(loop: Loop[Block], blocks: list[Block], templates: Templa
     guarded = (
         x.op for block in blocks[1:] for x in block.insts[:-1] if x.op != "phi" and not is_speculable(x)
     )
-    kinds = {"store": "stores", "load": "loads", **dict.fromkeys(DIVISIONS, "divides")}
-    verb = next((kinds[op] for op in guarded if op in kinds), None)
-    return f"it {verb} only under a condition" if verb else "its branches are too long to run both ways"
+    return next((_CONDITIONAL[op] for op in guarded if op in _CONDITIONAL), "its branches are too long")
 
 
 def _add_twin(function: Function, loop: Loop[Block], templates: Templates) -> str:

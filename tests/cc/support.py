@@ -3,6 +3,7 @@
 import numpy as np
 
 from blobkit._base.clang import CSource
+from blobkit.formats.shave.hazards import check_hazards
 from blobkit.oracle.host import build_host_kernel
 from blobkit.oracle.shave.core import ShaveCore
 from blobkit.patches.cc import compile_c
@@ -12,7 +13,11 @@ PRELUDE = "#include <blobkit/kernel.h>\n#include <stdint.h>\n"
 
 
 def compiled(text, optimization="2", **options):
-    return compile_c(CSource(PRELUDE + '#line 1 "kernel.c"\n' + text), optimization=optimization, **options)
+    """The compilation, once it has passed the static hazard check with each compare next to its branch."""
+    source = CSource(PRELUDE + '#line 1 "kernel.c"\n' + text)
+    compilation = compile_c(source, optimization=optimization, **options)
+    assert check_hazards(compilation.kernel, flag_reach=1) == []
+    return compilation
 
 
 def emulate(kernel, inputs, output, skew=0):

@@ -18,7 +18,7 @@ FEATURES = {
             uint64_t x = (uint64_t)a << 32 | b, z = (uint64_t)b * 0x9e3779b97f4a7c15ull - a;
             int64_t s = x, t = z | 1;
             uint64_t r = x * z + (x >> (a & 63)) + (z << (b & 63)) + (s >> (b & 63)) + x / (z >> 20 | 1);
-            r ^= (s < t) + 2 * (x >= z) + 4 * (x == z) + s % (t >> 9 | 2) + (int64_t)(int32_t)a * (int32_t)b;
+            r ^= (s < t) + 2 * (x >= z) + 4 * (x == z) + s % (t >> 9 | 2) + (int64_t)(int)a * (int)b;
             r += (s < t ? s : t) + (x > z ? x : z) + x / 10;
             return r ^ r >> 32;
         }""",
@@ -44,16 +44,18 @@ FEATURES = {
                 + (int)(u / v) + (unsigned)(v * v) + (__builtin_fmaxf(x, v) > 100) + (int64_t)(u * 1e9f);
         }""",
     "halves": """
-        static _Float16 __attribute__((noinline)) mix(_Float16 x, _Float16 z) { return x < z ? x * z : x / z; }
+        __attribute__((noinline))
+        static _Float16 mix(_Float16 x, _Float16 z) { return x < z ? x * z : x / z; }
         uint32_t f(uint32_t a, uint32_t b) {
-            union { _Float16 h; uint16_t u; } r = {mix((_Float16)(a % 100) - 50, (_Float16)(b % 77) + 0.5f16)};
+            union { _Float16 h; uint16_t u; } r = {mix((int)(a % 100) - 50, b % 77 + 0.5f)};
             return r.u + (int)r.h;
         }""",
     "doubles": """
         uint32_t f(uint32_t a, uint32_t b) {
             double x = (int)a * 0.37, z = b + 1.5;
-            union { double d; uint64_t u; } r = {x / z - x * z + (float)x + (x < z ? -x : __builtin_fabs(x))};
-            return r.u + (r.u >> 32) + (int)(x / 8) + (uint64_t)z + (x >= z) + (long double)x / z / 4e9 * 0;
+            union { double d; uint64_t u; } r;
+            r.d = x / z - x * z + (float)x + (x < z ? -x : __builtin_fabs(x));
+            return r.u + (r.u >> 32) + (int)(x / 8) + (uint64_t)z + (x >= z) + (int)((long double)x / z);
         }""",
     "switch": """
         uint32_t f(uint32_t a, uint32_t b) {
@@ -70,8 +72,8 @@ FEATURES = {
     "tables and pointers": """
         static uint32_t add(uint32_t a, uint32_t b) { return a + b; }
         static uint32_t mul(uint32_t a, uint32_t b) { return a * b; }
-        static const struct { uint32_t (*op)(uint32_t, uint32_t); const char *name; short k; double w; } rows[] =
-            {{add, "sum\\"\\n", -3, 0.5}, {mul, "product" + 2, 700, 4}};
+        static const struct { uint32_t (*op)(uint32_t, uint32_t); const char *name; short k; double w; }
+            rows[] = {{add, "sum\\"\\n", -3, 0.5}, {mul, "product" + 2, 700, 4}};
         static const volatile uint16_t odd[2][3] = {{1, 3, 5}, {7, 9}};
         uint32_t f(uint32_t a, uint32_t b) {
             return rows[a & 1].op(a, b) + rows[b & 1].name[a % 5] * rows[b & 1].k + odd[a & 1][b % 3]
@@ -88,12 +90,20 @@ FEATURES = {
         uint32_t f(uint32_t a, uint32_t b) {
             Big big = {{a, b, 3}, b}, other = bump(big, a % 9);
             Odd odd = twist((Odd){1, a, b, (uint64_t)a * 5});
-            return flip((Pair){a % 99, b % 77}).x + (uint16_t)(big.v[1] + other.v[b % 9] + odd.lo + (odd.hi >> 20));
+            return (int)flip((Pair){a % 99, b % 77}).x + big.v[1] + other.v[b % 9] + odd.lo + (odd.hi >> 20);
+        }""",
+    "arrays that share the stack": """
+        #define SCRAMBLE(k) { uint32_t t[700]; for (int j = 0; j < 700; j++) t[j] = a * j + k; a = t[b % 700]; }
+        uint32_t f(uint32_t a, uint32_t b) {
+            uint32_t kept[40];
+            for (int j = 0; j < 40; j++) kept[j] = b + j;
+            SCRAMBLE(1) SCRAMBLE(a)
+            return a + kept[a % 40];
         }""",
     "many arguments": """
         #include <stdarg.h>
-        __attribute__((noinline)) uint32_t wide(int a, char b, int c, int64_t d, int e, int g, int64_t h, short j,
-                                                float k, uint32_t m) {
+        __attribute__((noinline)) uint32_t wide(int a, char b, int c, int64_t d, int e, int g, int64_t h,
+                                                short j, float k, uint32_t m) {
             return a + 2u * b + 3u * c + (d >> 9) + 5u * e + 7u * g + (h >> 31) + j + (int)k + 11 * m;
         }
         static uint32_t total(int count, ...) {
@@ -125,7 +135,8 @@ FEATURES = {
         uint32_t f(uint32_t a, uint32_t b) {
             uint8_t x[200] = {0}, z[37];
             for (int k = 0; k < 37; k++) z[k] = a * k;
-            memset(x + 3, b, 21); memset(x + 30, a, b % 50); memcpy(x + 90, z, 37); memcpy(x + 130, z + 1, a % 30);
+            memset(x + 3, b, 21); memset(x + 30, a, b % 50);
+            memcpy(x + 90, z, 37); memcpy(x + 130, z + 1, a % 30);
             memmove(x + 95, x + 91, 27); memcpy(x + 1, &b, 3);
             uint32_t sum = memcmp(x + 90, z, b % 9) == 0;
             for (int k = 0; k < 200; k++) sum = sum * 31 + x[k];
@@ -153,8 +164,8 @@ FEATURES = {
         }""",
     "register pressure": """
         #define EACH(do) do(0) do(1) do(2) do(3) do(4) do(5) do(6) do(7) do(8) do(9) do(a) do(b) do(c) do(d)
-        typedef uint32_t words __attribute__((vector_size(48 + 16)));
-        #define START(k) uint32_t p##k = a * 0x##k##1, q##k = b ^ 0x##k##3, r##k = a + 0x##k; words w##k = {a, b};
+        typedef uint32_t words __attribute__((vector_size(64)));
+        #define START(k) uint32_t p##k = a * 0x##k##1, q##k = b ^ 0x##k##3, r##k = a; words w##k = {a, b};
         #define STEP(k) p##k += q##k * t; q##k ^= r##k >> 3; r##k += t = p##k; w##k = w##k * t + q##k;
         #define FOLD(k) t += p##k ^ q##k ^ r##k ^ w##k[0x##k];
         uint32_t f(uint32_t a, uint32_t b) {

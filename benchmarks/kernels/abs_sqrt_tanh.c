@@ -1,0 +1,3 @@
+#include "each.h"
+
+EACH(_Float16, tanhf(sqrtf(fabsf(x))))

@@ -1,0 +1,8 @@
+#include "each.h"
+
+static _Float16 fused(_Float16 x) {
+    _Float16 power = expf(x);
+    return fabsf(sinf(fabsf(power)));
+}
+
+EACH(_Float16, fused(x))

@@ -1,0 +1,3 @@
+#include "each.h"
+
+EACH(float, expf(x))

@@ -1,0 +1,3 @@
+#include "each.h"
+
+EACH(_Float16, sinf(x))
