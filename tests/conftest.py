@@ -1,8 +1,6 @@
 """Shared fixtures. Evidence that a fresh machine lacks skips its tests there, and fails them in CI."""
 
-import os
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from tests.evidence import SHARED, missing
 
 sys.modules["openvino_telemetry"] = None  # importing openvino would otherwise send usage reports
+pytest_plugins = ["tests.intel.fixtures"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -26,9 +25,18 @@ def corpus():
 
 
 @pytest.fixture(scope="session")
-def intel_kernels():
+def kernel_library():
+    """The kernel ELFs of every chip, taken from Intel's compiler when the tests run."""
+    from blobkit.formats.kernel_library import extract_kernels
+    from blobkit.intel.install import DEFAULT_VERSION, find_installation
+
+    installation = find_installation(DEFAULT_VERSION)
+    if installation is None:
+        missing("Intel's compiler library (run `blobkit setup`)")
+    return extract_kernels(installation.compiler_library)
+
+
+@pytest.fixture(scope="session")
+def intel_kernels(kernel_library):
     """Intel's 380 NPU3720 kernel ELFs, as bytes by name, such as "activation_abs_3720xx"."""
-    folder = Path(os.environ.get("BLOBKIT_TEST_KERNELS", "missing"))
-    if not folder.is_dir():
-        missing("Intel's compiler library")
-    return {path.stem: path.read_bytes() for path in sorted(folder.glob("*_3720xx*.elf"))}
+    return {name: image for name, image in kernel_library.items() if "_3720xx" in name}

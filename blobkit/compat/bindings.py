@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from blobkit._base.errors import InputError
-from blobkit.compat.groups import ActGroup
+from blobkit.compat.groups import ActGroup, output_of
 from blobkit.compiling.requests import Request
 from blobkit.graph import Tensor
 
@@ -53,10 +53,6 @@ def unfit(request: Request, groups: Sequence[ActGroup]) -> str | None:
     for group in groups:
         if (group.input_dtypes, group.output_dtype) != wanted:
             return f"it needs ({', '.join(wanted[0])}) -> {wanted[1]}, and is bound to {group}"
-    covered = sum(
-        getattr(target, "output", target).element_count
-        for group in groups
-        for target in group.targets  # type: ignore[union-attr]
-    )
+    covered = sum(output_of(target).element_count for group in groups for target in group.targets)
     needed = node.output_specs[0].element_count
     return f"its groups cover {covered:,} of its {needed:,} elements" if covered < needed else None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
 from blobkit._base.errors import BlobkitError, CompileError, KernelFault, MissingToolError, ToolError
 
@@ -52,7 +51,6 @@ class NativeError(BlobkitError, RuntimeError):
         return self.cause.encode(errors="backslashreplace")
 
 
-@cache
 def _native_kind(kind: type[BlobkitError]) -> type[NativeError]:
     return type(kind.__name__, (NativeError, kind), {"exit_code": kind.exit_code, "__module__": "blobkit"})
 

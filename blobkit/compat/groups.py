@@ -66,6 +66,11 @@ class PatchTargetV2:
         return next(tensor for tensor in self.tensors if tensor.role == "output")
 
 
+def output_of(target: PatchTarget | PatchTargetV2) -> PatchTarget | PatchTensorContract:
+    """What holds the `element_count` and `span_bytes` of a target's output."""
+    return target.output if isinstance(target, PatchTargetV2) else target
+
+
 def _common(values: Iterable[_T]) -> _T | None:
     distinct = set(values)
     return distinct.pop() if len(distinct) == 1 else None

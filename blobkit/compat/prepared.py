@@ -13,7 +13,7 @@ from blobkit._base.files import StrPath
 from blobkit.blob import Blob
 from blobkit.compat.bindings import Binding, ReviewedBinding, bound_indices, unfit
 from blobkit.compat.errors import native_errors
-from blobkit.compat.groups import ActGroup, CustomMapping, describe_group
+from blobkit.compat.groups import ActGroup, CustomMapping, describe_group, output_of
 from blobkit.compat.kernels import CompiledKernel, KernelSpec, with_settings
 from blobkit.compat.records import IrCompileResult, NpuProvenance, write_patch_report
 from blobkit.compiling.carrier import Carrier, Placement, install
@@ -163,7 +163,7 @@ class PreparedGraph:
     def probe_binding(
         self, output: Tensor, carriers: object = (), *, coverage_kind: str | None = None
     ) -> ReviewedBinding:
-        """A node's groups. The mapping is exact, so nothing is compiled again and `carriers` has no effect."""
+        """A node's groups. The mapping is exact, so nothing is compiled and `carriers` has no effect."""
         (request,) = self._by_request({output: None}, "probe_binding")
         placement = self._carrier.placements[self._requests.index(request)]
         if not placement.invocations:
@@ -283,7 +283,7 @@ class PreparedGraph:
 
 
 def _essentials(target: Any) -> tuple[int, ...]:
-    output = getattr(target, "output", target)
+    output = output_of(target)
     return target.range_index, target.input_count, output.element_count, output.span_bytes
 
 
@@ -297,7 +297,7 @@ def _overriding(request: Request, own: Placement, invocations: tuple[int, ...]) 
     if own.invocations:
         warn(
             [
-                f"{request} is bound to invocations {list(invocations)}, but its own are {list(own.invocations)}"
+                f"{request} is bound to invocations {invocations}, but its own are {own.invocations}"
             ]
         )
     return Placement(invocations, reason="bound by hand")
@@ -306,7 +306,7 @@ def _overriding(request: Request, own: Placement, invocations: tuple[int, ...]) 
 def _unmapped(request: Request, placement: Placement) -> CompileError:
     return CompileError(
         f"{request} has no invocations of its own: {placement.reason}",
-        "Try another carrier or shape, leave `carrier` out, or bind it by hand; `prepare(graph).explain()` helps.",
+        "Try another carrier or shape, or leave `carrier` out. `prepare(graph).explain()` lists the groups.",
     )
 
 
@@ -350,7 +350,7 @@ class BuildPlan:
         movi_dll_dir: StrPath | None = None,
         movi_worker: object = None,
     ) -> Program:
-        """Compile the kernels, equal ones once, and install them. What is left out is as `prepare` was told."""
+        """Compile the kernels, equal ones once, and install them."""
         prepared, blob = self.prepared, self.prepared._carrier.blob
         chosen: dict[str, Any] = {
             "toolchain": toolchain,

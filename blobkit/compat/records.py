@@ -54,7 +54,7 @@ class IrCompileResult(NpuProvenance):
 
 @dataclass(frozen=True)
 class PatchReport:
-    """What installing one node's kernel did. Each report's input hash is the output hash of the one before."""
+    """What installing one node's kernel did. Its input hash is the output hash of the report before."""
 
     raw: bytes = field(repr=False)
     schema: str

@@ -22,7 +22,7 @@ from blobkit.formats.dtypes import dtype_bits
 from blobkit.patches.scopes import element_shapes, row_shapes
 
 _PACKED_DTYPES = ("f16", "f32", "i32")
-# Inputs and outputs of a packed row must fit CMX together; Intel's compiler can take minutes to find that out.
+# A packed row and its result must fit CMX together; Intel's compiler can take minutes to find that out.
 MAX_ROW_BYTES = 900_000
 _SHAVES = 4
 _BUILTIN_ADVICE = 'A graph of custom nodes alone has no such limit with compiler="builtin".'
@@ -47,7 +47,8 @@ def candidates(request: Request, number: int, stock_ops: Collection[str]) -> lis
         raise UnsupportedError(
             f"Intel's compiler has no carrier for ({inputs}) -> {outputs}"
             f"{' with an index' * request.indexed} at {custom.scope} scope",
-            f"Give all operands one type of {', '.join(_PACKED_DTYPES)}, or name a carrier. {_BUILTIN_ADVICE}",
+            f"Give all operands one type of {', '.join(_PACKED_DTYPES)}, or name a carrier. "
+            + _BUILTIN_ADVICE,
         )
     return found
 
@@ -112,6 +113,6 @@ def _require_short_rows(request: Request, layout: list[tuple[int, ...]]) -> None
     size = max(sum(lengths[:inputs]), sum(lengths[inputs:])) * dtype_bits(request.node.inputs[0].dtype) // 8
     if size > MAX_ROW_BYTES:
         raise UnsupportedError(
-            f"one invocation would need {size:,} bytes of input or output, and the limit is {MAX_ROW_BYTES:,}",
+            f"one invocation would need {size:,} bytes of operands, and the limit is {MAX_ROW_BYTES:,}",
             "Use a smaller scope, or reduce in two nodes.",
         )

@@ -37,7 +37,7 @@ class Block(NamedTuple):
 
     inputs: tuple[View, ...]
     outputs: tuple[View, ...]
-    index: IndexMap | None = None
+    index_map: IndexMap | None = None
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,8 @@ class Placement:
     @classmethod
     def from_json(cls, fields: Any) -> Placement:
         def view(operand: int, offset: int, shape: Sequence[int] | None, row_bits: int | None) -> View:
-            return View(
-                int(operand), int(offset), shape and tuple(map(int, shape)), row_bits and int(row_bits)
-            )  # type: ignore[arg-type]
+            dims = None if shape is None else tuple(map(int, shape))
+            return View(int(operand), int(offset), dims, row_bits and int(row_bits))
 
         blocks = {
             int(number): Block(
@@ -112,7 +111,7 @@ def install(blob: BlobFile, work: Sequence[tuple[Request, Placement, Kernel]]) -
         notes = replace(kernel.notes, node=request.name, extension=request.extension)
         editor.install(tasks, replace(kernel, notes=notes))
         for task in (task for task in tasks if task.index in placement.blocks):
-            extension, index = request.extension, placement.blocks[task.index].index
+            extension, index = request.extension, placement.blocks[task.index].index_map
             attributes = extension.attributes(request.custom.scalars, index) if extension else b""
             editor.set_parameters(task, *placement.operands(task), attributes)
     return b"".join(editor.finish())

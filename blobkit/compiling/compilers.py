@@ -52,7 +52,7 @@ def compile_carrier(
     if name == "builtin":
         if options.compiler == "auto" and (reason := builtin.obstacle(graph, requests, chip)):
             raise MissingToolError(
-                f"this graph needs Intel's compiler, which is not installed (as for the builtin one, {reason})",
+                f"Intel's compiler is not installed, and the builtin one cannot take this graph: {reason}",
                 "Run `blobkit setup`.",
             )
         return builtin.compile_builtin(graph, requests, chip), None

@@ -39,6 +39,8 @@ _MOVERS = {
     "Transpose": ("Transpose", *_RESHAPES),
     "Concat": ("Concat",),
 }
+# Where the compiler's own name for an operation is not OpenVINO's.
+_INTERNAL_NAMES = {"SquaredDifference": ("SquaredDiff",), "Softmax": ("SoftMax",), "MVN": ("MVN", "MVN6")}
 _LONGEST_NAME = 100
 
 
@@ -143,7 +145,7 @@ def _keeping_precision(
             neighbours[node].append(tensor.producer)
             neighbours[tensor.producer].append(node)
     reached = [node for node, name in lowered.layer_names.items() if name in names and _has_f32(node)]
-    kept = {node.op for node in reached} - {"Convert"}
+    kept = {name for node in reached for name in _INTERNAL_NAMES.get(node.op, (node.op,))} - {"Convert"}
     for node in reached:
         for mover in (other for other in neighbours[node] if other.op in _MOVERS and other not in reached):
             reached.append(mover)

@@ -40,7 +40,7 @@ def encode(numbers: Integers, dtype: str, digit: int) -> NDArray[Any]:
     """One digit of each number, lowest first."""
     zero, base = _CODES[dtype]
     target = numpy_dtype(dtype)
-    return (numbers // base**digit % base + zero).astype(f"<u{target.itemsize}").view(target)
+    return np.array(numbers // base**digit % base + zero, f"<u{target.itemsize}").view(target)
 
 
 def decode(marker: NDArray[Any], dtype: str) -> Integers | None:

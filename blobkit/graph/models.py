@@ -20,6 +20,7 @@ from blobkit.graph.ir_reader import Weights, dynamic_layer, parse_net, read_net
 from blobkit.graph.tensor import CONSTANT, Shape, suggestion, to_shape
 
 MAX_XML_BYTES = 256 << 20
+EVERY_INPUT = "*"  # in `shapes`: each input that is not named
 
 _XML_START = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*<")
 _ONNX_START = b"\x08"  # the tag of a ModelProto's first field
@@ -110,12 +111,13 @@ def _input_shapes(model: Any, shapes: Mapping[str, Shape]) -> dict[int, Shape]:
     labels = [min(port.get_names(), default=port.get_node().get_friendly_name()) for port in model.inputs]
     positions = {port.get_node().get_friendly_name(): at for at, port in enumerate(model.inputs)}
     positions |= {name: at for at, port in enumerate(model.inputs) for name in port.get_names()}
-    for name in shapes.keys() - positions.keys():
+    for name in shapes.keys() - {EVERY_INPUT, *positions}:
         raise InputError(
             f"the model has no input {name!r}",
             f"{suggestion(name, positions)}Its inputs are: {', '.join(map(repr, labels))}.",
         )
-    chosen = {positions[name]: shape for name, shape in shapes.items()}
+    chosen = dict.fromkeys(range(len(labels)), shapes[EVERY_INPUT]) if EVERY_INPUT in shapes else {}
+    chosen |= {positions[name]: shape for name, shape in shapes.items() if name in positions}
     unsettled = [
         f"{labels[at]!r} {port.get_partial_shape()}"
         for at, port in enumerate(model.inputs)

@@ -15,6 +15,7 @@ _MAX_POOL = 2
 _PERMUTATIONS = ("zxy", "zyx", "yzx", "yxz", "xzy", "xyz")  # innermost first
 _NO_HIGH_CLAMP, _NO_LOW_CLAMP = 0x7FFFFFFF, 0x80000000
 _ADDRESS_UNIT = 16
+_COMPRESSED_CHANNELS = 4  # in each pixel of a first layer's input, which the DPU reads as 16
 _PIXELS_PER_SEGMENT_UNIT = 4
 
 
@@ -39,7 +40,8 @@ def read_work(invariant: Row, variant: Row) -> DpuWork:
         )
         for axis in "yxz"
     )
-    channels = invariant.tensor_size_z
+    # A first layer stores weights only for the channels in its pattern.
+    channels = invariant.cm_sp_pattern.bit_count() if invariant.layer1_wt_sp_ins else invariant.tensor_size_z
     stride_x = invariant.stride + 1
     weights = Weights(
         variant.weight_table_offset,
@@ -83,6 +85,7 @@ def _half(word: int) -> float:
 
 def _sources(invariant: Row, variant: Row, operation: str) -> tuple[Source, ...]:
     element_bytes = 2 if invariant.amode in (_F16_INPUT, _BF16_INPUT) else 1
+    channels = _COMPRESSED_CHANNELS if invariant.layer1_cmp_en else invariant.tensor_size_z
     split = invariant.se_seg_size * _PIXELS_PER_SEGMENT_UNIT if invariant.sp_se_tbl_segment else None
     first, second = invariant.act_offset[:2]
     offsets = (invariant.tensor_start, invariant.weight_start) if operation == "add" else (0,)
@@ -90,7 +93,7 @@ def _sources(invariant: Row, variant: Row, operation: str) -> tuple[Source, ...]
         Source(
             first + offset * _ADDRESS_UNIT,
             invariant.tensor_size_x,
-            invariant.tensor_size_z * element_bytes,
+            channels * element_bytes,
             variant.swizzle_key,
             split,
             second + TILE_BYTES + offset * _ADDRESS_UNIT,
@@ -122,7 +125,8 @@ def _unsupported(invariant: Row, variant: Row, has_weights: bool) -> str | None:
         "sparse activations": not invariant.act_dense or invariant.sp_out_en,
         "a storage-element table": not variant.dense_se,
         "a continued convolution": variant.conv_cond,
-        "compressed channels": invariant.layer1_wt_sp_ins or invariant.layer1_cmp_en,
+        "gaps in its input channels": invariant.layer1_wt_sp_ins
+        and invariant.cm_sp_pattern & invariant.cm_sp_pattern + 1,
         "a lower clamp": invariant.ppe_scale_lclamp != _NO_LOW_CLAMP,
         "an unknown output layout": invariant.permutation >= len(_PERMUTATIONS),
     }

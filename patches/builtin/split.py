@@ -59,7 +59,7 @@ def split_job(job: Job) -> Split:
 
 
 def _boxes(job: Job, shapes: Sequence[Shape], itemsizes: Sequence[int], lengths: Shape) -> Iterator[Box]:
-    """Boxes that are each one run of every operand: single steps of the outer axes, and a range of the next."""
+    """Each box is one run of every operand: single steps of the outer axes, and a range of the next."""
 
     def size(axis: int, length: int) -> int:
         box = (*[range(1)] * axis, range(length)) if lengths else ()
