@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import StrPath, refuse_overwriting, write_atomic
 from blobkit.blob_files import BlobSource
@@ -20,7 +19,6 @@ from blobkit.formats.kernel import Kernel
 from blobkit.formats.kernel_elf import write_kernel_elf
 from blobkit.formats.layout import Buffer
 from blobkit.formats.metadata import Port
-from blobkit.kernel_files import read_kernel, warn
 from blobkit.patches.splice import Change, choose_group, pair_groups, splice
 
 if TYPE_CHECKING:
@@ -181,6 +179,9 @@ class Blob:
 
         A path is read; bytes are C text, an ELF or a blob.
         """
+        from blobkit._base.clang import CSource
+        from blobkit.kernel_files import read_kernel, warn
+
         with blaming(self._name):
             file = self._parsed
             if isinstance(kernel, Blob):
@@ -221,6 +222,7 @@ class Blob:
         """Run one inference. `inputs` maps names to arrays, lists them in order, or is the only one."""
         from blobkit.arrays import in_port_order
         from blobkit.backends import open_session
+        from blobkit.kernel_files import warn
 
         with blaming(self._name):
             arrays = in_port_order(self.inputs, inputs)

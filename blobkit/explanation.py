@@ -28,7 +28,10 @@ def record_owners(blob: BlobFile) -> dict[int, str]:
     """What each record belongs to, by its offset, where that is more than its section."""
     base, file = blob.elf_offset, blob.elf
     headers = file.table_span[:: file.layouts.section.size]
-    owners = {base + offset: str(section) for offset, section in zip(headers, file.sections, strict=True)}
+    owners = {
+        base + offset: f"{section.index}: {section.name or 'null'}"
+        for offset, section in zip(headers, file.sections, strict=True)
+    }
     with suppress(InputError):
         for task in blob.schedule.tasks:
             owners[file_offset(blob, task.site)] = str(task)

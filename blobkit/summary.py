@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from blobkit import usage
@@ -16,6 +17,7 @@ from blobkit.formats.kernel_names import known_kernel
 from blobkit.formats.metadata import Metadata, Port
 from blobkit.formats.parameters import Operand
 from blobkit.formats.precision import dpu_precision
+from blobkit.formats.remembering import is_worth_remembering, remembered
 from blobkit.formats.schedule import ActTask, Code, DmaTask, DpuTask, Schedule
 from blobkit.formats.wrappers import Part
 from blobkit.patches.splice import KernelSummary
@@ -31,7 +33,12 @@ def summarize(blob: BlobFile) -> dict[str, Any]:
     report = _container(blob, None) | _UNREAD | {"groups": [], "dpu": [], "dma": [], "unread": None}
     try:
         report |= _container(blob, blob.metadata)
-        report |= _work(blob)
+        if is_worth_remembering(blob.elf):
+            report |= remembered(
+                "summaries", blob.elf, lambda: _work(blob), Path(__file__), Path(usage.__file__)
+            )
+        else:
+            report |= _work(blob)
     except (UnsupportedError, DamagedError) as error:
         is_known = (blob.versions.mapped_inference or "7.").startswith(_KNOWN_TASK_FORMATS)
         if isinstance(error, DamagedError) and is_known:

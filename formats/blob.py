@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from blobkit._base.errors import DamagedError, UnsupportedError
 from blobkit.formats import elf
@@ -13,8 +13,7 @@ from blobkit.formats.groups import Group, find_groups
 from blobkit.formats.kernel import Kernel, KernelNotes, installed_kernel
 from blobkit.formats.layout import Buffer
 from blobkit.formats.metadata import Metadata, read_metadata
-from blobkit.formats.npu3720.reader import read_schedule as read_3720_schedule
-from blobkit.formats.npu4000.reader import read_schedule as read_4000_schedule
+from blobkit.formats.remembering import is_worth_remembering, remembered
 from blobkit.formats.schedule import Code, Schedule
 from blobkit.formats.trailer import PAYLOAD_ALIGNMENT, Trailer, read_trailer
 from blobkit.formats.versions import Versions, read_versions
@@ -22,10 +21,7 @@ from blobkit.formats.wrappers import Part, choose_part, find_parts
 from blobkit.formats.wrappers.foreign import refusal
 from blobkit.formats.wrappers.openvino import EXPORT
 
-_SCHEDULE_READERS: dict[str, Callable[[Elf, Metadata], Schedule]] = {
-    "3720": read_3720_schedule,
-    **{chip: partial(read_4000_schedule, chip=chip) for chip in ("4000", "5010")},
-}
+CHIPS = ("3720", "4000", "5010")  # those whose tasks blobkit reads
 
 
 class BlobFile:
@@ -77,14 +73,31 @@ class BlobFile:
 
     @cached_property
     def schedule(self) -> Schedule:
-        if self.chip not in _SCHEDULE_READERS:
-            known = ", ".join(f"NPU{chip}" for chip in _SCHEDULE_READERS)
+        if self.chip not in CHIPS:
+            known = ", ".join(f"NPU{chip}" for chip in CHIPS)
             raise UnsupportedError(f"blobkit cannot read the tasks of NPU{self.chip}", f"It reads {known}.")
-        return _SCHEDULE_READERS[self.chip](self.elf, self.metadata)
+        if self.chip == "3720":
+            from blobkit.formats.npu3720.reader import read_schedule as read_3720_schedule
+
+            return read_3720_schedule(self.elf, self.metadata)
+        from blobkit.formats.npu4000.reader import read_schedule
+
+        return read_schedule(self.elf, self.metadata, self.chip)
 
     @cached_property
     def groups(self) -> tuple[Group, ...]:
-        return find_groups(self.schedule)
+        """Finding them takes longer than all else in reading a large blob, so they are remembered."""
+        if not is_worth_remembering(self.elf):
+            return find_groups(self.schedule)
+        tasks = self.schedule.invocations
+        numbers = {task: number for number, task in enumerate(tasks)}
+        members = remembered(
+            "groups",
+            self.elf,
+            lambda: [[numbers[t] for t in g.invocations] for g in find_groups(self.schedule)],
+        )
+        found = (tuple(tasks[number] for number in group) for group in members)
+        return tuple(Group(k, group[0].code, group) for k, group in enumerate(found) if group[0].code)
 
     @property
     def descriptor_size(self) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from bisect import bisect_right
 from collections.abc import Sequence
 
@@ -9,7 +10,7 @@ from blobkit._base.errors import DamagedError, UnsupportedError
 from blobkit.formats import elf
 from blobkit.formats.elf import Elf, Section
 from blobkit.formats.layout import Buffer, align
-from blobkit.formats.relocation import R_32, RELOCATION_TYPES, RUNTIME_SYMBOLS
+from blobkit.formats.relocation import R_32, R_64, RELOCATION_TYPES, RUNTIME_SYMBOLS
 from blobkit.formats.schedule import Segment
 
 DDR_BASE = 0x80000000
@@ -18,6 +19,16 @@ _BUFFER_KINDS = {
     elf.SHF_USER_INPUT: "input",
     elf.SHF_USER_OUTPUT: "output",
     elf.SHF_PROFILING_OUTPUT: "profiling output",
+}
+# The loop over relocations is the hottest in reading a blob. The two plain types need no call in it.
+_APPLIERS = {
+    kind: (
+        cell.unpack_from,
+        cell.pack_into,
+        (1 << 8 * cell.size) - 1,
+        None if kind in (R_32, R_64) else compute,
+    )
+    for kind, (_, cell, compute) in RELOCATION_TYPES.items()
 }
 
 SymbolValues = Sequence[tuple[int, int]]  # each symbol's value and size
@@ -105,21 +116,25 @@ class Image:
         target = self.sections.get(table.info)
         if target is None or not isinstance(target.data, bytearray):
             raise DamagedError(f"{table} relocates section {table.info}, which has no content to load")
-        data, symbols = target.data, self._symbol_values(table)
-        for number, (offset, kind, symbol, addend) in enumerate(elf.RELOCATION.tuples(table.data)):
-            if kind not in RELOCATION_TYPES:
-                raise UnsupportedError(
-                    f"relocation {number} of {table} has type {kind}, which blobkit does not know",
-                    "The blob is damaged, or uses a feature such as dynamic strides.",
-                )
-            _, cell, compute = RELOCATION_TYPES[kind]
-            if offset + cell.size > len(data) or symbol >= len(symbols):
-                raise DamagedError(
-                    f"relocation {number} of {table} (symbol {symbol}, offset {offset:#x}) lies outside "
-                    f"its symbol table or {target.name}"
-                )
-            value, size = symbols[symbol]
-            result = compute(cell.unpack_from(data, offset)[0], value, addend, size)
-            cell.pack_into(data, offset, result & (1 << 8 * cell.size) - 1)
-            if kind == R_32:
-                self.pointers.add(target.address + offset)
+        data, symbols, number = target.data, self._symbol_values(table), 0
+        try:
+            for number, (offset, kind, symbol, addend) in enumerate(elf.RELOCATION.tuples(table.data)):  # noqa: B007
+                read, write, mask, compute = _APPLIERS[kind]
+                value, size = symbols[symbol]
+                if compute is None:
+                    write(data, offset, value + addend & mask)
+                    if kind == R_32:
+                        self.pointers.add(target.address + offset)
+                else:
+                    write(data, offset, compute(read(data, offset)[0], value, addend, size) & mask)
+        except KeyError as error:
+            raise UnsupportedError(
+                f"relocation {number} of {table} has type {error}, which blobkit does not know",
+                "The blob is damaged, or uses a feature such as dynamic strides.",
+            ) from None
+        except (IndexError, OverflowError, struct.error):
+            entry = elf.RELOCATION.at(table.data, number * elf.RELOCATION.size)
+            raise DamagedError(
+                f"relocation {number} of {table} (symbol {entry.r_sym}, offset {entry.r_offset:#x}) lies "
+                f"outside its symbol table or {target.name}"
+            ) from None

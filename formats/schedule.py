@@ -75,11 +75,13 @@ class Pattern(NamedTuple):
 
     @property
     def span(self) -> range:
-        reaches = [(count - 1) * stride for count, stride in self.loops]
-        low, high = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
-        return range(
-            self.address + low, self.address + high + self.width if self.size else self.address + low
-        )
+        low, high = self.address, self.address + self.width
+        for count, stride in self.loops:
+            if stride < 0:
+                low += (count - 1) * stride
+            else:
+                high += (count - 1) * stride
+        return range(low, high if self.size else low)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -140,6 +142,24 @@ class DpuTask(Task):
     # Decoded on demand, since inspecting a large model needs none of it.
     workloads: Callable[[], tuple[DpuWork, ...]] = field(repr=False)
 
+    def __post_init__(self) -> None:
+        self.workloads = _Once(self.workloads)
+
+
+class _Once:
+    """functools.cache for a function without arguments, but cheap to make thousands of."""
+
+    __slots__ = ("_decode", "_works")
+
+    def __init__(self, decode: Callable[[], tuple[DpuWork, ...]]) -> None:
+        self._decode = decode
+        self._works: tuple[DpuWork, ...] | None = None
+
+    def __call__(self) -> tuple[DpuWork, ...]:
+        if self._works is None:
+            self._works = self._decode()
+        return self._works
+
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
@@ -164,7 +184,8 @@ class Schedule:
     def segment_at(self, span: range) -> Segment | None:
         """The segment that holds all of `span`."""
         index = bisect_right(self._starts, span.start)
-        return self.segments[index - 1] if index and self.segments[index - 1].holds(span) else None
+        segment = self.segments[index - 1] if index else None
+        return segment if segment and span.stop <= segment.address + segment.size else None
 
     def describe(self, address: int) -> str:
         segment = self.segment_at(range(address, address))

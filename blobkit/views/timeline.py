@@ -1,0 +1,77 @@
+"""A schedule laid out in steps, and what occupies CMX at each.
+
+A blob holds no timings, so every task takes one step, as early as its queue and barriers allow.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from blobkit._base.errors import KernelFault
+from blobkit.formats.accesses import accesses
+from blobkit.formats.ordering import execution_order
+from blobkit.formats.schedule import DpuTask, Schedule, Task
+
+_CELL_BYTES = 256  # the grain at which a read is matched with the writes that it sees
+
+
+class Timeline(NamedTuple):
+    steps: dict[Task, int]  # in an order in which the tasks may run
+    barrier_steps: list[int]  # when each barrier's producers have finished
+    problem: str | None
+
+
+@dataclass
+class Occupation:
+    """Bytes of a tile's CMX, from the step that writes them to the last that reads them."""
+
+    tile: int
+    offset: int
+    size: int
+    first: int
+    last: int
+    writer: Task
+
+
+def lay_out(schedule: Schedule) -> Timeline:
+    try:
+        order, problem = execution_order(schedule), None
+    except KernelFault as fault:
+        order, problem = list(schedule.tasks), fault.cause
+    steps, ready = {}, [0] * len(schedule.barriers)
+    free: dict[str, int] = {}
+    for task in order:
+        steps[task] = max([free.get(task.queue, 0), *(ready[index] for index in task.waits)])
+        free[task.queue] = steps[task] + 1
+        for index in task.posts:
+            ready[index] = max(ready[index], steps[task] + 1)
+    return Timeline(steps, ready, problem)
+
+
+def _weight_reads(task: Task) -> list[tuple[str, range]]:
+    """The table stands for the weights, which mostly come in the same transfer."""
+    works = task.workloads() if isinstance(task, DpuTask) else ()
+    return [("reads", range(w.weights.table, w.weights.table + 1)) for w in works if w.weights]
+
+
+def occupations(schedule: Schedule, timeline: Timeline) -> list[Occupation]:
+    tiles = (segment for segment in schedule.segments if segment.tile is not None)
+    holders = {segment: np.full(segment.size // _CELL_BYTES + 1, -1) for segment in tiles}
+    found: list[Occupation] = []
+    for task, step in timeline.steps.items():
+        for verb, span in dict.fromkeys([*_weight_reads(task), *accesses(task)]):
+            segment = schedule.segment_at(span)
+            if segment is None or segment.tile is None or not span:
+                continue
+            offset = span.start - segment.address
+            cells = holders[segment][offset // _CELL_BYTES : (offset + len(span) - 1) // _CELL_BYTES + 1]
+            if verb == "writes":
+                cells[:] = len(found)
+                found.append(Occupation(segment.tile, offset, len(span), step, step, task))
+                continue
+            for index in {int(cells[0]), *cells[1:][cells[1:] != cells[:-1]].tolist()} - {-1}:
+                found[index].last = max(found[index].last, step)
+    return found
