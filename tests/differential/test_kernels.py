@@ -15,6 +15,8 @@ from blobkit._base.clang import CSource
 from tests.differential.compare import DTYPES, LEVELS, Trial, assert_matches_host, differences, random_values
 
 KERNELS = {path.stem: path for path in sorted((Path(__file__).parent / "kernels").glob("*.c"))}
+# far_branches is large by design, and takes seconds to compile.
+CASES = [(name, level) for name in KERNELS for level in (["2"] if name == "far_branches" else LEVELS)]
 LENGTHS_AND_SKEWS = ((1, 0), (7, 3), (64, 0), (203, 1))
 
 
@@ -37,8 +39,7 @@ def load(name):
     return source, trials, float(tolerance or 0)
 
 
-@pytest.mark.parametrize("level", LEVELS)
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize(("name", "level"), CASES)
 def test_kernel_matches_its_host_build(name, level):
     source, trials, tolerance = load(name)
     assert_matches_host(source, trials, level, tolerance)

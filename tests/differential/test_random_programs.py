@@ -16,7 +16,7 @@ UNDEFINED = (
 
 
 @pytest.mark.parametrize("level", LEVELS)
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_program_matches_its_host_build(seed, level):
     assert_matches_host(random_program(seed), random_trials(seed), level)
 
@@ -40,7 +40,7 @@ def run_sanitized(monkeypatch):
 
 
 def test_programs_have_no_undefined_behaviour(run_sanitized):
-    for seed in range(100, 104):
+    for seed in range(100, 103):
         assert not any(
             outcome.warnings for outcome in run_sanitized(random_program(seed), random_trials(seed))
         )

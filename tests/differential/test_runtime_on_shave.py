@@ -45,9 +45,13 @@ def test_the_groups_cover_the_library():
     assert set(" ".join(GROUPS.values()).split()) == {*FUNCTIONS, *EXACT}
 
 
-@pytest.mark.parametrize(("kind", "dtype"), [("float", np.float32), ("double", np.float64)])
-@pytest.mark.parametrize("group", GROUPS)
-def test_math_functions(group, kind, dtype):
+# The double functions share their source with the float ones. These two groups have 64-bit integer code too.
+@pytest.mark.parametrize(
+    ("group", "kind"),
+    [*((group, "float") for group in GROUPS), ("trigonometric", "double"), ("exact", "double")],
+)
+def test_math_functions(group, kind):
+    dtype = np.float32 if kind == "float" else np.float64
     rng, names, rows = np.random.default_rng(1), GROUPS[group].split(), []
     with np.errstate(all="ignore"):
         for name in names:

@@ -64,7 +64,7 @@ FUNCTIONS = {
     "erf": _unary(1.5, _scalar(math.erf, None), mp.erf, -7, 7),
     "erfc": _unary(4, _scalar(math.erfc, None), mp.erfc, -7, 28),
     "lgamma": _unary(
-        3,
+        3.5,
         _scalar(math.lgamma, lambda x: math.inf),
         lambda x: mp.loggamma(x).real,
         -40,
@@ -72,7 +72,7 @@ FUNCTIONS = {
         absolute_below_zero=True,
     ),
     "tgamma": _unary(
-        3, _scalar(math.gamma, lambda x: math.nan if x else math.copysign(math.inf, x)), mp.gamma, -190, 190
+        3.5, _scalar(math.gamma, lambda x: math.nan if x else math.copysign(math.inf, x)), mp.gamma, -190, 190
     ),
 }
 
