@@ -27,7 +27,7 @@ class Unit(IntEnum):
 
 
 class Reg(NamedTuple):
-    """A register of file "i" (32 bits) or "v" (128 bits), or one element of it."""
+    """A register of file "i" (32 bits) or "v" (128 bits, 512 after NPU3720), or one element of it."""
 
     file: str
     number: int
@@ -39,7 +39,7 @@ class Reg(NamedTuple):
 
 Operand = Reg | int
 
-_FIELD = re.compile(r"([iv#s])(\d+):(\d+)(?:\.(\d+):(\d+))?")
+_FIELD = re.compile(r"([iv#s])(\d+):(\d+)(?:\.(\d+):(\d+))?(?:\*(\d+))?")
 
 
 class Field(NamedTuple):
@@ -50,19 +50,26 @@ class Field(NamedTuple):
     width: int
     element_position: int
     element_width: int
+    scale: int = 1  # a number is stored divided by this
 
     @classmethod
     def parse(cls, text: str) -> Field:
         match = _FIELD.fullmatch(text)
         assert match, text
-        return cls(match[1], *(int(number or 0) for number in match.groups()[1:]))
+        position, width, element_position, element_width, scale = (int(n or 0) for n in match.groups()[1:])
+        return cls(match[1], position, width, element_position, element_width, scale or 1)
+
+    def spelling(self) -> str:
+        """The text that `parse` reads."""
+        element = f".{self.element_position}:{self.element_width}" * bool(self.element_width)
+        return f"{self.kind}{self.position}:{self.width}{element}" + f"*{self.scale}" * (self.scale > 1)
 
     def read(self, payload: int) -> Operand:
         value = payload >> self.position & (1 << self.width) - 1
         if self.kind == "#":
-            return value
+            return value * self.scale
         if self.kind == "s":
-            return value - (value >> self.width - 1 << self.width)
+            return (value - (value >> self.width - 1 << self.width)) * self.scale
         element = payload >> self.element_position & (1 << self.element_width) - 1
         return Reg(self.kind, value, element if self.element_width else None)
 
@@ -71,8 +78,9 @@ class Field(NamedTuple):
         limit = 1 << self.width
         if isinstance(operand, int):
             lowest = -limit // 2 if self.kind == "s" else 0
-            fits = self.kind in "#s" and lowest <= operand < lowest + limit
-            return operand % limit << self.position if fits else None
+            stored, remainder = divmod(operand, self.scale)
+            fits = self.kind in "#s" and lowest <= stored < lowest + limit and not remainder
+            return stored % limit << self.position if fits else None
         if operand.file != self.kind or (operand.element is None) != (self.element_width == 0):
             return None
         element = operand.element or 0
@@ -81,10 +89,10 @@ class Field(NamedTuple):
         return operand.number << self.position | element << self.element_position
 
     def __str__(self) -> str:
-        if self.kind == "#":
-            return f"0..{(1 << self.width) - 1}"
-        if self.kind == "s":
-            return f"{-(1 << self.width - 1)}..{(1 << self.width - 1) - 1}"
+        if self.kind in "#s":
+            lowest = -(1 << self.width - 1) if self.kind == "s" else 0
+            steps = f" in steps of {self.scale}" * (self.scale > 1)
+            return f"{lowest * self.scale}..{(lowest + (1 << self.width) - 1) * self.scale}{steps}"
         return f"{self.kind}N" + (f".0..{(1 << self.element_width) - 1}" if self.element_width else "")
 
 
@@ -98,6 +106,7 @@ class Form:
     value: int
     name: str
     fields: tuple[Field, ...]
+    is_guess: bool = False  # no kernel whose result was checked has run it
 
     def encode(self, operands: Sequence[Operand]) -> int | None:
         if len(operands) != len(self.fields):

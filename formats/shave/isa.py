@@ -35,18 +35,14 @@ MAX_PADDING = 15
 _REMEMBERED_SLOTS = 1 << 16
 
 # Payload bits in size classes 1, 2 and 3, for each unit in order.
-_SLOT_BITS = {
-    "3720": (
-        (16, 20, 24),
-        (16, 24, 28),
-        (20, 24, 32),
-        (20, 24, 32),
-        (16, 20, 24),
-        (16, 20, 24),
-        (16, 20, 24),
-        (4, 8, 12),
-    ),
+SlotBits = tuple[tuple[int, ...], ...]
+_PLAIN, _CMU, _PEU = (16, 20, 24), (16, 24, 28), (4, 8, 12)
+_SLOT_BITS: dict[str, SlotBits] = {
+    chip: (_PLAIN, _CMU, lsu, lsu, _PLAIN, _PLAIN, _PLAIN, _PEU)
+    for chip, lsu in {"3720": (20, 24, 32), "4000": (24, 28, 32), "5010": (24, 28, 32)}.items()
 }
+CHIPS = tuple(_SLOT_BITS)
+VECTOR_BYTES = {"3720": 16, "4000": 64, "5010": 64}
 
 
 class Packet(NamedTuple):
@@ -76,10 +72,10 @@ def encode_nop(cycles: int) -> bytes:
 
 
 class InstructionSet:
-    def __init__(self, chip: str, forms: Iterable[Form]) -> None:
+    def __init__(self, chip: str, forms: Iterable[Form], widths: SlotBits | None = None) -> None:
         self.chip = chip
         self.forms = tuple(forms)
-        self._slot_bits = _SLOT_BITS[chip]
+        self.widths = widths or _SLOT_BITS[chip]
         self._by_bits: dict[tuple[Unit, int], dict[int, dict[int, Form]]] = {}
         self._by_name: dict[tuple[Unit, str], list[Form]] = {}
         # Real code repeats the same few thousand slots.
@@ -91,7 +87,7 @@ class InstructionSet:
             self._by_name.setdefault((form.unit, form.name), []).append(form)
 
     def slot_bits(self, unit: Unit, size_class: int) -> int:
-        return self._slot_bits[unit][size_class - 1]
+        return self.widths[unit][size_class - 1]
 
     def forms_named(self, unit: Unit, name: str) -> list[Form]:
         return self._by_name.get((unit, name), [])
@@ -167,9 +163,9 @@ def _header(classes: Mapping[Unit, int], padding: int | None) -> bytes:
 
 @cache
 def instruction_set(chip: str = "3720") -> InstructionSet:
-    if chip not in _SLOT_BITS:
+    if chip not in CHIPS:
         raise UnsupportedError(
-            f"the SHAVE instruction set of NPU{chip} is not known", "blobkit decodes NPU3720 code."
+            f"the SHAVE instruction set of NPU{chip} is not known", f"Choose one of {', '.join(CHIPS)}."
         )
     with Path(__file__).with_name(f"forms_{chip}.tsv").open(encoding="ascii", newline="") as table:
         forms = [
@@ -180,6 +176,7 @@ def instruction_set(chip: str = "3720") -> InstructionSet:
                 int(row["value"], 16),
                 row["name"],
                 tuple(map(Field.parse, row["operands"].split())),
+                row.get("status") == "guess",
             )
             for row in csv.DictReader(table, delimiter="\t")
         ]
