@@ -19,7 +19,7 @@ from blobkit.oracle.memory import Bytes, Memory
 if TYPE_CHECKING:
     import wasmtime
 
-DEFAULT_BUDGET = 4_000_000_000  # WebAssembly instructions, checks included: a second or two
+DEFAULT_BUDGET = 4_000_000_000  # WebAssembly instructions, checks included: a few seconds
 _PAGE_BYTES = 0x10000
 _ROW_BYTES = 16  # guard.c's table is rows of four words: the fault and the count, then a row for each span
 _TRAP_CAUSES = {
@@ -116,7 +116,7 @@ class HostKernel:
                     f"the host build cannot reserve {layout.end >> 20:,} MB of address space",
                     "Raise the limit on virtual memory, or enlarge the paging file.",
                 ) from None
-            space = np.frombuffer(linear.get_buffer_ptr(store), np.uint8)
+            space = np.frombuffer(memoryview(linear.get_buffer_ptr(store)), np.uint8)
             layout.fill(space, memory)
             try:
                 entry(store, *[_signed(call.parameters.start)] * self._takes_argument)
