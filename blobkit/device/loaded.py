@@ -11,7 +11,7 @@ import numpy as np
 from blobkit.arrays import Array
 from blobkit.device.context import Context, Memory
 from blobkit.device.driver import Device
-from blobkit.device.runner import Runner
+from blobkit.device.runner import MAX_COMMAND_LISTS, Runner
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.metadata import Metadata, Port
 
@@ -46,7 +46,7 @@ class _Slot:
 
     def memory_of(self, array: Array) -> Memory | None:
         """The shared memory that `array` is, if it is laid out as the NPU needs."""
-        if array.base is None or self.port.order or not self._shared.by_address:
+        if self.port.order or not self._shared.by_address:
             return None
         memory = self._shared.by_address.get(array.ctypes.data)
         return memory if memory and array.flags.c_contiguous and array.dtype == self._dtype else None
@@ -64,27 +64,42 @@ class LoadedBlob:
         self._inputs, self._outputs = ([_Slot(port, shared) for port in side] for side in sides)
         input_sizes, output_sizes = ([port.nbytes for port in side] for side in sides)
         self.runner = Runner(shared.context, content, input_sizes, output_sizes, timeout)
+        # By the ids of arrays that all ran in place. Holding the arrays keeps those ids from being reused.
+        self._in_place: dict[tuple[int, ...], tuple[tuple[Memory, ...], tuple[Array, ...]]] = {}
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array] | None) -> Sequence[Array]:
-        self.runner.settle()  # a job that Ctrl-C interrupted may still be using the buffers
-        buffers, copies = [], []
-        for slot, array in zip(self._inputs, inputs, strict=True):
-            memory = slot.memory_of(array)
-            if memory is None:
-                memory, view = slot.staging()
-                view[...] = array
-            buffers.append(memory)
+        runner = self.runner
+        runner.settle()  # a job that Ctrl-C interrupted may still be using the buffers
         if outputs is None:
             staged = [slot.staging() for slot in self._outputs]
-            self.runner.run((*buffers, *[memory for memory, _ in staged]))
+            runner.run((*self._input_buffers(inputs), *[memory for memory, _ in staged]))
             return [view.copy() for _, view in staged]
+        key = (*map(id, inputs), *map(id, outputs))
+        if known := self._in_place.get(key):
+            runner.run(known[0])
+            return outputs
+        buffers, copies = self._input_buffers(inputs), []
         for slot, array in zip(self._outputs, outputs, strict=True):
             memory = slot.memory_of(array)
             if memory is None or memory in buffers:  # a blob may write an output before it has read an input
                 memory, view = slot.staging()
                 copies.append((array, view))
             buffers.append(memory)
-        self.runner.run(tuple(buffers))
+        runner.run(tuple(buffers))
         for array, view in copies:
             array[...] = view
+        if not copies and all(map(_Slot.memory_of, self._inputs, inputs)):
+            if len(self._in_place) >= MAX_COMMAND_LISTS:
+                del self._in_place[next(iter(self._in_place))]
+            self._in_place[key] = tuple(buffers), (*inputs, *outputs)
         return outputs
+
+    def _input_buffers(self, inputs: Sequence[Array]) -> list[Memory]:
+        buffers = []
+        for slot, array in zip(self._inputs, inputs, strict=True):
+            memory = None if array.base is None else slot.memory_of(array)
+            if memory is None:
+                memory, view = slot.staging()
+                view[...] = array
+            buffers.append(memory)
+        return buffers

@@ -96,19 +96,24 @@ class Runner:
         if code := self._submit(self._queue, 1, commands.as_array, self._fence):
             _in_flight.discard(self)
             raise explain("zeCommandQueueExecuteCommandLists", code)
-        self.settle()
+        self._wait()
 
     def settle(self) -> None:
         """Wait for the job in flight, if there is one."""
-        if self not in _in_flight:
-            return
-        deadline = time.monotonic() + self.timeout
-        while (code := self._synchronize(self._fence, _SLICE_NS)) == _NOT_READY:
-            if time.monotonic() >= deadline:
-                raise DeviceLost(
-                    f"the NPU did not finish in {self.timeout:g} s",
-                    f"If the model is that slow, raise BLOBKIT_NPU_TIMEOUT. {AFTER_A_LOSS}",
-                )
+        if self in _in_flight:
+            self._wait()
+
+    def _wait(self) -> None:
+        code = self._synchronize(self._fence, _SLICE_NS)
+        if code == _NOT_READY:
+            deadline = time.monotonic() + self.timeout - _SLICE_NS / 1e9
+            while code == _NOT_READY:
+                if time.monotonic() >= deadline:
+                    raise DeviceLost(
+                        f"the NPU did not finish in {self.timeout:g} s",
+                        f"If the model is that slow, raise BLOBKIT_NPU_TIMEOUT. {AFTER_A_LOSS}",
+                    )
+                code = self._synchronize(self._fence, _SLICE_NS)
         try:
             if code:
                 raise DeviceLost(explain("zeFenceHostSynchronize", code).cause, AFTER_A_LOSS)

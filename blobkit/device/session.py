@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,6 +27,17 @@ from blobkit.oracle.emulator import Settings
 
 LOADING_SECONDS = 60.0  # what a child may take to start and load the blob, on top of the timeout
 
+_forks = 0  # since this process's first ancestor; quicker to look at than the process id
+
+
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_count_fork)
+
 
 class NpuSession:
     backend = "npu"
@@ -42,10 +54,11 @@ class NpuSession:
         self._has_run = self._history.has(self._entry)
         self._shared: SharedArrays | None = None
         self._loaded: LoadedBlob | None = None
-        self._turn, self._pid = threading.Lock(), os.getpid()
+        self._turn, self._forks = threading.Lock(), _forks
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array] | None = None) -> RunResult:
-        self._refuse_fork()
+        if self._forks != _forks:
+            raise _forked()
         warnings: tuple[str, ...] = ()
         with self._turn:
             try:
@@ -61,20 +74,15 @@ class NpuSession:
         return RunResult(dict(zip(self._names, results, strict=True)), "npu", None, warnings, self.record)
 
     def allocate(self, shape: tuple[int, ...], dtype: str) -> Array:
-        self._refuse_fork()
+        if self._forks != _forks:
+            raise _forked()
         with self._turn:
             return self._arrays().allocate(shape, dtype)
 
     def close(self) -> None:
-        if os.getpid() == self._pid:
+        if self._forks == _forks:
             with self._turn:
                 self._unload()
-
-    def _refuse_fork(self) -> None:
-        if os.getpid() != self._pid:
-            raise InputError(
-                "this blob was loaded before the process forked", "Start workers with the `spawn` method."
-            )
 
     def _arrays(self) -> SharedArrays:
         if self._shared is None:
@@ -124,3 +132,7 @@ class NpuSession:
         for target, array in zip(outputs or (), results, strict=False):
             target[...] = array
         return outputs or results
+
+
+def _forked() -> InputError:
+    return InputError("this blob was loaded before the process forked", "Start workers with `spawn`.")

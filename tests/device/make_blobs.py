@@ -1,4 +1,4 @@
-"""Compile this folder's blob from our own model: `blobkit setup`, then `python -m tests.device.make_blobs`."""
+"""Compile quantised.blob from our own model: `blobkit setup`, then `python -m tests.device.make_blobs`."""
 
 from pathlib import Path
 

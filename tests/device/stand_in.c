@@ -20,7 +20,9 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#ifndef EXPORT
 #define EXPORT __attribute__((visibility("default")))
+#endif
 #define sleep_ms(ms) usleep((ms) * 1000)
 #define closesocket close
 #define SOCKET int

@@ -6,12 +6,14 @@ it in BLOBKIT_TEST_ZE_HEADERS; a ze_api.h there takes the place of the installed
 
 import ctypes
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from blobkit._base.clang import run_zig
-from blobkit.device import abi, discovery
+from blobkit.device import abi, discovery, linux
+from tests.device.stand_in import SOURCE
 from tests.evidence import missing
 
 FOLDERS = [Path(os.environ.get("BLOBKIT_TEST_ZE_HEADERS", "missing")), Path("/usr/include/level_zero")]
@@ -131,3 +133,39 @@ def test_the_real_loader_with_no_device_gives_exit_3_and_advice(cli, tmp_path):
     assert code == 3
     assert "no NPU" in report["error"] or "no Intel NPU" in report["error"]
     assert "blobkit doctor" in report["advice"]
+
+
+def as_a_driver():
+    """C for stand_in.c behind the tables through which a loader reaches a driver, as the headers order them."""
+    defined = set(re.findall(r"EXPORT u32 (\w+)", SOURCE.read_text()))
+    lines = ["#define EXPORT static", f'#include "{SOURCE}"']
+    for api in ("ze", "zet", "zes"):
+        header = find_header(f"{api}_ddi.h").read_text(encoding="utf-8")
+        for members, getter in re.findall(
+            r"(?s)typedef struct \w+\s*\{([^}]*)\}[^{]*?(\w+ProcAddrTable)\(", header
+        ):
+            names = [api + name for name in re.findall(r"_pfn(\w+)_t\s", members)]
+            filled = "".join(
+                f"table[{slot}] = {name}; " for slot, name in enumerate(names) if name in defined
+            )
+            lines.append(f"u32 {getter}(u32 version, void **table) {{ {filled}return 0; }}")
+    return "\n".join(lines)
+
+
+def test_a_blob_runs_through_the_real_loader(stand_in, monkeypatch, tmp_path):
+    from blobkit.backends import open_session
+    from tests.device.kernels import runs_abs, stock
+
+    if not find_header("ze_ddi.h") or not linux.find_library("libze_loader.so.1"):
+        missing("Level Zero's loader and headers for Linux (libze-dev)")
+    if discovery.system_has_npu():
+        pytest.skip("needs a machine with no NPU")
+    (tmp_path / "driver.c").write_text(as_a_driver())
+    built = run_zig(["cc", "-shared", "-fPIC", "-O1", "-w", "driver.c", "-o", "driver.so"], cwd=tmp_path)
+    assert built.returncode == 0, built.stderr.decode()
+    # Under a name of its own, since blobkit remembers what each loader has said.
+    (tmp_path / "loader.so").symlink_to(linux.find_library("libze_loader.so.1"))
+    monkeypatch.setenv("BLOBKIT_ZE_LOADER", str(tmp_path / "loader.so"))
+    monkeypatch.setenv("ZE_ENABLE_ALT_DRIVERS", str(tmp_path / "driver.so"))
+    assert runs_abs(open_session(stock(), "npu", isolate=True))
+    assert stand_in.jobs == ["child"]

@@ -250,9 +250,16 @@ def test_top(machine, cli, monkeypatch):
     monkeypatch.setattr(telemetry, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: clock.now))
     code, report, _ = cli("top", "--json", "--interval", 2, "--count", 2)
     assert code == 0 and [sample[0]["utilization_percent"] for sample in report["samples"]] == [25, 25]
-    assert (
-        cli("top", "--count", 1)[1].splitlines()[1].split()[1:] == ["3720", "50.0%", "700", "/", "1400", "3.0", "MiB", "-"]
-    )
+    assert cli("top", "--count", 1)[1].splitlines()[1].split()[1:] == [
+        "3720",
+        "50.0%",
+        "700",
+        "/",
+        "1400",
+        "3.0",
+        "MiB",
+        "-",
+    ]
     busy.unlink()
     assert cli("top", "--json")[1]["samples"][0][0]["utilization_percent"] is None
     assert cli("top", "--interval", 0.1)[0] == cli("top", "--interval", "nan")[0] == 2

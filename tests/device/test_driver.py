@@ -2,6 +2,7 @@
 
 import _thread
 import math
+import os
 import threading
 from contextlib import closing
 
@@ -306,3 +307,20 @@ def test_every_code_has_a_meaning_and_a_remedy():
         assert code.name in error.cause and "does not know" not in error.cause and error.advice
     assert "0x7800ffff" in explain("zeCall", 0x7800FFFF).cause
     assert "\x1b" not in explain("pfnCreate2", abi.Result.UNKNOWN, "\x1b[2J").cause
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_neither_uses_nor_frees_its_parents_session(stand_in, session):
+    stand_in.calls.clear()
+    if (pid := os.fork()) == 0:
+        try:
+            runs_abs(session)
+        except blobkit.InputError:
+            session.close()
+            session._loaded = None
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert (os.waitpid(pid, 0)[1], stand_in.calls) == (0, [])
+    assert runs_abs(session)
