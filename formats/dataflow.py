@@ -35,6 +35,8 @@ class _Tracer:
         self.input_labels = {segment: label for label, segment in enumerate(schedule.inputs, start=1)}
         self.ancestors = [0] * (len(schedule.inputs) + 1)  # by label, as a bit set of labels
         self.operations: dict[Hashable, list[_Operation]] = {}
+        # Who has read each span since it was last written. No operation computes the same chunk twice.
+        self.readers: dict[range, set[int]] = {}
 
     def _shadow(self, segment: Segment) -> NDArray[np.uint16]:
         if segment not in self.shadows:
@@ -54,6 +56,7 @@ class _Tracer:
             target = segment_for(self.schedule, task, pattern.span, "writes")
             if pattern.size > target.size:
                 raise KernelFault(f"{task} writes the same bytes over and over")
+            self._forget_readers(pattern.span)
             view = pattern_view(self._shadow(target), target, pattern)
             if self._is_uniform(source) or task.unsupported:
                 view[...] = self.input_labels.get(source, _NO_ORIGIN)
@@ -74,22 +77,36 @@ class _Tracer:
             labels.update(np.unique(cells[1:][cells[1:] != cells[:-1]]).tolist())
         return frozenset(labels - {_NO_ORIGIN})
 
-    def compute(self, kind: Hashable, reads: Sequence[Iterable[range]], writes: Iterable[range]) -> int:
-        """Record one task's work, and give the label of its operation."""
-        label = self._label_for(kind, tuple(map(self._labels_in, reads)))
+    def _forget_readers(self, written: range) -> None:
+        for span in [s for s in self.readers if s.start < written.stop and written.start < s.stop]:
+            del self.readers[span]
+
+    def compute(
+        self,
+        kind: Hashable,
+        reads: Sequence[Iterable[range]],
+        writes: Iterable[range],
+        chunks: Sequence[range] = (),
+    ) -> int:
+        """Record one task's work, and give the label of its operation. `chunks` are inputs that are its own."""
+        others = set.intersection(*(self.readers.get(span, set()) for span in chunks)) if chunks else set()
+        label = self._label_for(kind, tuple(map(self._labels_in, reads)), others)
+        for span in chunks:
+            self.readers.setdefault(span, set()).add(label)
         for span in writes:
+            self._forget_readers(span)
             if segment := self.schedule.segment_at(span):
                 self._shadow(segment)[span.start - segment.address : span.stop - segment.address] = label
         return label
 
-    def _label_for(self, kind: Hashable, origins: Origins) -> int:
+    def _label_for(self, kind: Hashable, origins: Origins, others: set[int]) -> int:
         ancestors = 0
         for label in frozenset().union(*origins):
             ancestors |= self.ancestors[label] | 1 << label
         known = self.operations.setdefault(kind, [])
         for operation in reversed(known):
             alike = all(a & b or a == b for a, b in zip(origins, operation.origins, strict=True))
-            if alike and not ancestors >> operation.label & 1:
+            if alike and operation.label not in others and not ancestors >> operation.label & 1:
                 operation.origins = tuple(a | b for a, b in zip(origins, operation.origins, strict=True))
                 self.ancestors[operation.label] |= ancestors
                 return operation.label
@@ -110,7 +127,13 @@ def operations_of(schedule: Schedule, kinds: Mapping[ActTask, Hashable]) -> Iter
             _trace_dpu(tracer, task)
         elif isinstance(task, ActTask) and task in kinds:
             reads = [[operand.span] for operand in task.inputs]
-            yield task, tracer.compute(kinds[task], reads, [operand.span for operand in task.outputs])
+            yield task, tracer.compute(kinds[task], reads, [o.span for o in task.outputs], _own_chunks(task))
+
+
+def _own_chunks(task: ActTask) -> list[range]:
+    """Its inputs, if no other invocation of the same operation could read just the same ones."""
+    is_elementwise = task.outputs and any(operand.count == task.outputs[0].count for operand in task.inputs)
+    return [operand.span for operand in task.inputs] if is_elementwise else []
 
 
 def _trace_dpu(tracer: _Tracer, task: DpuTask) -> None:

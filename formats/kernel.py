@@ -7,6 +7,7 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 import construct as c
@@ -67,7 +68,14 @@ class KernelNotes:
         return self.lines[index - 1] if index and self.lines[index - 1].line else None
 
     def to_bytes(self) -> bytes:
-        fields = {**vars(self), "extension": self.extension and vars(self.extension)}
+        """Folders are left out, so that a file does not tell where it was built."""
+        files = {file: PureWindowsPath(file).name for file in {line.file for line in self.lines}}
+        fields = {
+            **vars(self),
+            "name": self.name and PureWindowsPath(self.name).name.removesuffix(".c"),
+            "lines": [(offset, files[file], line) for offset, file, line in self.lines],
+            "extension": self.extension and vars(self.extension),
+        }
         body = zlib.compress(json.dumps(fields, separators=(",", ":")).encode())
         return NOTES_HEADER.make(magic=NOTES_MAGIC, version=NOTES_VERSION, length=len(body)) + body
 

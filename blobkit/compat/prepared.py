@@ -294,12 +294,8 @@ def _overriding(request: Request, own: Placement, invocations: tuple[int, ...]) 
         raise UnsupportedError(
             f"{request} cannot be bound by hand", "Leave its binding out: it is found by name."
         )
-    if own.invocations:
-        warn(
-            [
-                f"{request} is bound to invocations {invocations}, but its own are {own.invocations}"
-            ]
-        )
+    if own.invocations and set(invocations) != set(own.invocations):
+        warn([f"{request} is bound to invocations {invocations}, but its own are {own.invocations}"])
     return Placement(invocations, reason="bound by hand")
 
 

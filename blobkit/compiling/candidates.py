@@ -19,6 +19,7 @@ from blobkit.compiling.strategies import (
     Strategy,
 )
 from blobkit.formats.dtypes import dtype_bits
+from blobkit.graph import Node
 from blobkit.patches.scopes import element_shapes, row_shapes
 
 _PACKED_DTYPES = ("f16", "f32", "i32")
@@ -33,7 +34,7 @@ def candidates(request: Request, number: int, stock_ops: Collection[str]) -> lis
     compiler merges a carrier with an equal stock node."""
     node, custom = request.node, request.custom
     found: list[Strategy] = []
-    if custom.carrier and custom.scope == "element" and not request.indexed:
+    if custom.carrier and custom.scope == "element" and not request.indexed and not clamps_its_divisor(node):
         found.append(Direct(custom.carrier, is_users=True))
         # Another carrier would cut the tensors differently, which only an element-wise kernel cannot tell.
         if request.reads_attributes or (custom.carrier not in ELEMENTWISE and len(node.inputs) > 1):
@@ -51,6 +52,11 @@ def candidates(request: Request, number: int, stock_ops: Collection[str]) -> lis
             + _BUILTIN_ADVICE,
         )
     return found
+
+
+def clamps_its_divisor(node: Node) -> bool:
+    """Intel's compiler may raise a Divide's computed divisor to a small positive number, whatever its sign."""
+    return node.op == "Divide" and bool(node.inputs[1].producer.inputs) and node.inputs[1].dtype[0] == "f"
 
 
 def _is_elementwise(request: Request) -> bool:

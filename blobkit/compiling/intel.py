@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from blobkit._base.errors import BlobkitError, CompileError, UnsupportedError
 from blobkit._base.progress import log
-from blobkit.compiling.candidates import candidates
+from blobkit.compiling.candidates import candidates, clamps_its_divisor
 from blobkit.compiling.carrier import Placement
 from blobkit.compiling.mapping import Names
 from blobkit.compiling.markers import constant_inputs
@@ -26,6 +26,7 @@ from blobkit.formats.blob import BlobFile
 from blobkit.formats.schedule import ActTask
 from blobkit.graph import Graph, Node, SerializedIR, Tensor, serialize_ir
 from blobkit.graph.tensor import PARAMETER
+from blobkit.kernel_files import warn
 
 CompileIR = Callable[[SerializedIR, Mapping[str, str]], bytes]
 
@@ -69,6 +70,14 @@ def compile_with_intel(
     graph: Graph, requests: Sequence[Request], compile_ir: CompileIR, config: Mapping[str, str]
 ) -> tuple[BlobFile, tuple[Placement, ...], SerializedIR]:
     attempts = _first_attempts(graph, requests)
+    warn(
+        [
+            f"Intel's compiler may turn the negative values of custom node {graph.layer_names[divisor]!r} into "
+            f"tiny positive ones, since {graph.layer_names[node]!r} divides by them; divide inside the kernel"
+            for node in graph.nodes
+            if not node.custom and clamps_its_divisor(node) and (divisor := node.inputs[1].producer).custom
+        ]
+    )
     while True:
         lowered = _lower(graph, attempts, twin=False)
         ir, settings = serialize_ir(lowered), _keeping_precision(config, lowered, attempts)
