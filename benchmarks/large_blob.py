@@ -28,7 +28,6 @@ from blobkit._base.files import map_file, write_atomic
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.loader import Image
 from blobkit.formats.npu3720.memory_map import runtime_symbols
-from blobkit.formats.remembering import is_worth_remembering
 from blobkit.graph import Graph, constant, input, op, serialize_ir
 from blobkit.graph.models import read_model
 from blobkit.intel import offline
@@ -199,9 +198,7 @@ def main():
         deep = {
             n: compiled(layers(n), chip, folder / f"{n}.blob") for n in (40, 400) if offline.is_available()
         }
-        print(
-            f"NPU{chip}, {path.stat().st_size:,} bytes, cached: {is_worth_remembering(BlobFile(map_file(path)).elf)}"
-        )
+        print(f"NPU{chip}, {path.stat().st_size:,} bytes")
         bench = Bench(folder)
         bench.new_cache()
         bench.parsing(path)

@@ -58,7 +58,7 @@ def prepare(blob: BlobFile) -> Side:
     codes = {task: code for task in schedule.invocations if (code := task.code or task.preloads)}
     kernels = {code: blob.kernel(code) for code in set(codes.values())}
     dispatchers = (s for s in stored if purpose_of(s) == "code" and re.search("RtConfig|runtime", s.name))
-    side = Side(report, {"the SHAVE dispatcher": _digest(section.data) for section in dispatchers})
+    side = Side(report, {"the SHAVE dispatcher": "; ".join(_digest(s.data) for s in dispatchers) or _ABSENT})
     for task in schedule.tasks:
         side.queues.setdefault(task.queue, []).append((task, finder.of(task)))
     side.kernels = {task: kernels[code] for task, code in codes.items()}
@@ -129,7 +129,7 @@ def _barriers(old: Sequence[tuple[int, int]], new: Sequence[tuple[int, int]]) ->
 
 def _blocks(a: Sequence[Hashable], b: Sequence[Hashable]) -> Iterator[tuple[range, range]]:
     """Stretches of the two that correspond."""
-    if a == b or len(a) * len(b) > _MAX_ALIGNED_PAIRS:
+    if len(a) == len(b) or len(a) * len(b) > _MAX_ALIGNED_PAIRS:
         yield range(len(a)), range(len(b))
         return
     for _, i, i_end, j, j_end in difflib.SequenceMatcher(None, a, b).get_opcodes():

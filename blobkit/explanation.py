@@ -152,7 +152,8 @@ def _uses(blob: BlobFile, section: Section, offset: int) -> Iterator[str]:
 def _in_kernel(blob: BlobFile, code: Code, offset: int) -> Iterator[str]:
     kernel = blob.kernel(code)
     groups = ", ".join(str(group.index) for group in blob.groups if group.code == code)
-    yield f"at {offset:#x} in the kernel {KernelSummary.of(kernel).name or 'without a name'}, of group {groups}"
+    name = KernelSummary.of(kernel).name or "without a name"
+    yield f"at {offset:#x} in the kernel {name}, of group {groups}"
     packets = code_packets(kernel, instruction_set(kernel.notes.chip or blob.chip))
     packet = next((packet for packet in packets if packet.offset <= offset < packet.end), None)
     yield f"instruction at {packet.offset:#x}: {packet}" if packet else "among its constants"

@@ -34,24 +34,30 @@ def safe_name(number: int, name: str) -> str:
 
 def blob_files(source: BlobSource) -> list[File]:
     """The files of the chosen blob or, each in a folder of its own, of all that the source holds."""
-    if source.chosen is not None or len(source.parts) == 1:
-        found: list[tuple[tuple[str, ...], BlobFile]] = [((), source.blob)]
-    else:
-        found = [
-            ((safe_name(k, part.name),), BlobFile(source.raw, part)) for k, part in enumerate(source.parts)
-        ]
-    read = len(source.raw) + sum({id(b.raw.obj): len(b.raw) for _, b in found}.values())
-    limit, total, files = max(_MAX_GROWTH * read, _ALWAYS_WRITTEN_BYTES), 0, []
-    for folder, blob in found:
-        for path, data in _files_of(blob):
+    is_single = source.chosen is not None or len(source.parts) == 1
+    parts = [source.blob.part] if is_single else source.parts
+    # A part that was unpacked, or lies in another file, has a buffer of its own.
+    buffers = {
+        id(view.obj): len(memoryview(view.obj)) for view in (source.raw, *(part.data for part in parts))
+    }
+    limit = max(_MAX_GROWTH * sum(buffers.values()), _ALWAYS_WRITTEN_BYTES)
+    _check_size(sum(len(part.data) for part in parts), len(parts), limit)
+    total, files = 0, []
+    for number, part in enumerate(parts):
+        folder = () if is_single else (safe_name(number, part.name),)
+        for path, data in _files_of(BlobFile(source.raw, part)):
             files.append(((*folder, *path), data))
             total += len(data)
-            if total > limit or len(files) > MAX_FILES:
-                raise UnsupportedError(
-                    f"unpacking it would pass the limit of {MAX_FILES:,} files or {limit:,} bytes",
-                    "Extract one part at a time, as FILE#PART.",
-                )
+            _check_size(total, len(files), limit)
     return files
+
+
+def _check_size(size: int, files: int, limit: int) -> None:
+    if size > limit or files > MAX_FILES:
+        raise UnsupportedError(
+            f"unpacking it would pass the limit of {MAX_FILES:,} files or {limit:,} bytes",
+            "Extract one part at a time, as FILE#PART.",
+        )
 
 
 def _files_of(blob: BlobFile) -> Iterator[File]:

@@ -1,7 +1,8 @@
 """What a blob needs of the machine that is to run it.
 
 The driver takes a blob if the chip is the same, the tiles suffice, and for both the ELF ABI (against the
-driver) and the mapped inference (against the firmware) the majors are equal and the blob's minor is no higher.
+driver) and the mapped inference (against the firmware) the majors are equal and the blob's minor is no
+higher.
 """
 
 from __future__ import annotations

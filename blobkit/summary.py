@@ -30,7 +30,9 @@ _UNREAD = dict.fromkeys(("descriptor_size", "barrier_count", "tasks", "memory"))
 
 def summarize(blob: BlobFile) -> dict[str, Any]:
     """`unread` says why, if the chip or version is such that only the container can be shown."""
-    report = _container(blob, None) | _UNREAD | {"groups": [], "dpu": [], "dma": [], "unread": None}
+    report: dict[str, Any] = (
+        _container(blob, None) | _UNREAD | {"groups": [], "dpu": [], "dma": [], "unread": None}
+    )
     try:
         report |= _container(blob, blob.metadata)
         if is_worth_remembering(blob.elf):
@@ -78,7 +80,7 @@ def wrapper_list(part: Part, shared_with: Part | None = None) -> list[dict[str, 
 
 def _container(blob: BlobFile, metadata: Metadata | None) -> dict[str, Any]:
     versions, trailer = blob.versions, blob.trailer
-    tiles = metadata and metadata.tiles
+    tiles = metadata.tiles if metadata else None
     return {
         "schema": SCHEMA,
         "size": len(blob.raw),
@@ -94,7 +96,7 @@ def _container(blob: BlobFile, metadata: Metadata | None) -> dict[str, Any]:
             "loader_abi": versions.loader_abi,
             "mapped_inference": versions.mapped_inference,
         },
-        "requires": requirements(blob, tiles if metadata else None),
+        "requires": requirements(blob, tiles),
         "inputs": list(map(port_summary, metadata.inputs if metadata else ())),
         "outputs": list(map(port_summary, metadata.outputs if metadata else ())),
         "section_count": len(blob.elf.sections),

@@ -8,7 +8,7 @@ from blobkit.formats.schedule import ActTask, DmaTask, DpuTask, Task
 
 
 def accesses(task: Task) -> Iterator[tuple[str, range]]:
-    """Each stretch that the task "reads" or "writes", from its first byte to its last, where that is known."""
+    """Each stretch that the task "reads" or "writes", from first byte to last, where that is known."""
     if isinstance(task, DmaTask) and task.destinations and (task.conversion or not task.unsupported):
         yield "reads", task.source.span
         yield from (("writes", pattern.span) for pattern in task.destinations)

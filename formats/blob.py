@@ -21,7 +21,7 @@ from blobkit.formats.wrappers import Part, choose_part, find_parts
 from blobkit.formats.wrappers.foreign import refusal
 from blobkit.formats.wrappers.openvino import EXPORT
 
-CHIPS = ("3720", "4000", "5010")  # those whose tasks blobkit reads
+CHIPS = ("3720", "4000", "5010", "5020")  # those whose tasks blobkit reads
 
 
 class BlobFile:

@@ -104,7 +104,7 @@ def _field_reader(start: int, field: Any) -> Callable[[Row], Any]:
 
 def _bit_reader(start: int, size: int, shift: int, width: int) -> Callable[[Row], int]:
     unpack, mask = struct.Struct("<" + _WORD_CODES[size]).unpack_from, (1 << width) - 1
-    return lambda row: unpack(row._raw, row._offset + start)[0] >> shift & mask  # type: ignore[no-any-return]
+    return lambda row: unpack(row._raw, row._offset + start)[0] >> shift & mask
 
 
 class Field(NamedTuple):

@@ -10,7 +10,7 @@ from blobkit._base.errors import DamagedError, UnsupportedError
 from blobkit.formats import elf
 from blobkit.formats.elf import Elf, Section
 from blobkit.formats.layout import Buffer, align
-from blobkit.formats.relocation import R_32, R_64, RELOCATION_TYPES, RUNTIME_SYMBOLS
+from blobkit.formats.relocation import R_32, R_64, R_64_LSHIFT, RELOCATION_TYPES, RUNTIME_SYMBOLS
 from blobkit.formats.schedule import Segment
 
 DDR_BASE = 0x80000000
@@ -20,16 +20,11 @@ _BUFFER_KINDS = {
     elf.SHF_USER_OUTPUT: "output",
     elf.SHF_PROFILING_OUTPUT: "profiling output",
 }
-# The loop over relocations is the hottest in reading a blob. The two plain types need no call in it.
 _APPLIERS = {
-    kind: (
-        cell.unpack_from,
-        cell.pack_into,
-        (1 << 8 * cell.size) - 1,
-        None if kind in (R_32, R_64) else compute,
-    )
+    kind: (cell.unpack_from, cell.pack_into, (1 << 8 * cell.size) - 1, compute)
     for kind, (_, cell, compute) in RELOCATION_TYPES.items()
 }
+_U64_BYTES = RELOCATION_TYPES[R_64_LSHIFT].cell.size
 
 SymbolValues = Sequence[tuple[int, int]]  # each symbol's value and size
 
@@ -116,25 +111,29 @@ class Image:
         target = self.sections.get(table.info)
         if target is None or not isinstance(target.data, bytearray):
             raise DamagedError(f"{table} relocates section {table.info}, which has no content to load")
-        data, symbols, number = target.data, self._symbol_values(table), 0
+        data, symbols, base = target.data, self._symbol_values(table), target.address
+        last_word, note_pointer = len(data) - _U64_BYTES, self.pointers.add
+        write_32, write_64 = (RELOCATION_TYPES[kind].cell.pack_into for kind in (R_32, R_64))
+        # The hottest loop in reading a blob, so the commonest cases do without the table of types.
         try:
-            for number, (offset, kind, symbol, addend) in enumerate(elf.RELOCATION.tuples(table.data)):  # noqa: B007
-                read, write, mask, compute = _APPLIERS[kind]
+            for offset, kind, symbol, addend in elf.RELOCATION.tuples(table.data):
                 value, size = symbols[symbol]
-                if compute is None:
-                    write(data, offset, value + addend & mask)
-                    if kind == R_32:
-                        self.pointers.add(target.address + offset)
-                else:
+                if kind == R_32:
+                    write_32(data, offset, value + addend & 0xFFFFFFFF)
+                    note_pointer(base + offset)
+                elif kind == R_64:
+                    write_64(data, offset, value + addend & 0xFFFFFFFFFFFFFFFF)
+                elif kind != R_64_LSHIFT or value or offset > last_word:
+                    read, write, mask, compute = _APPLIERS[kind]
                     write(data, offset, compute(read(data, offset)[0], value, addend, size) & mask)
-        except KeyError as error:
-            raise UnsupportedError(
-                f"relocation {number} of {table} has type {error}, which blobkit does not know",
-                "The blob is damaged, or uses a feature such as dynamic strides.",
-            ) from None
-        except (IndexError, OverflowError, struct.error):
-            entry = elf.RELOCATION.at(table.data, number * elf.RELOCATION.size)
+        except (KeyError, IndexError, OverflowError, struct.error):
+            number = list(elf.RELOCATION.tuples(table.data)).index((offset, kind, symbol, addend))
+            if kind not in RELOCATION_TYPES:
+                raise UnsupportedError(
+                    f"relocation {number} of {table} has type {kind}, which blobkit does not know",
+                    "The blob is damaged, or uses a feature such as dynamic strides.",
+                ) from None
             raise DamagedError(
-                f"relocation {number} of {table} (symbol {entry.r_sym}, offset {entry.r_offset:#x}) lies "
-                f"outside its symbol table or {target.name}"
+                f"relocation {number} of {table} (symbol {symbol}, offset {offset:#x}) lies outside "
+                f"its symbol table or {target.name}"
             ) from None

@@ -25,9 +25,12 @@ class RelocationType(NamedTuple):
     compute: Callable[[int, int, int, int], int]
 
 
-def _multicast_base(address: int) -> int:
-    lowest_tile = {0x400000: 2, 0x800000: 1}.get(address & MULTICAST_BITS, 0)
-    return address & ~MULTICAST_BITS | lowest_tile << 20
+_LOWEST_TILE = {0: 0, 0x400000: 0x200000, 0x800000: 0x100000, MULTICAST_BITS: 0}
+
+
+def _multicast_base(old: int, value: int, addend: int, size: int) -> int:
+    address = value + addend
+    return address & ~MULTICAST_BITS | _LOWEST_TILE[address & MULTICAST_BITS]
 
 
 RELOCATION_TYPES = {
@@ -42,9 +45,7 @@ RELOCATION_TYPES = {
         "R_VPU_32_RTM", _U32, lambda old, value, addend, size: value + addend * (old & size - 1)
     ),
     R_32_SUM: RelocationType("R_VPU_32_SUM", _U32, lambda old, value, addend, size: old + value + addend),
-    R_32_MULTICAST_BASE: RelocationType(
-        "R_VPU_32_MULTICAST_BASE", _U32, lambda old, value, addend, size: _multicast_base(value + addend)
-    ),
+    R_32_MULTICAST_BASE: RelocationType("R_VPU_32_MULTICAST_BASE", _U32, _multicast_base),
     R_16_SUM: RelocationType("R_VPU_16_SUM", _U16, lambda old, value, addend, size: old + value + addend),
     R_64_MULT: RelocationType("R_VPU_64_MULT", _U64, lambda old, value, addend, size: old * value),
     R_64_MULT_SUB: RelocationType(

@@ -36,5 +36,5 @@ def remembered(kind: str, file: Elf, make: Callable[[], Any], *sources: Path) ->
     """The result of `make`, which is plain JSON data. `sources` is its code outside this package."""
     table = file.raw[file.table_span.start : file.table_span.stop]
     sections = (s.data for s in file.sections if not any(name in s.name for name in _WEIGHTS))
-    key = (_code_digest(*sources), *map(bytes, (table, *sections)))
+    key: list[bytes | str] = [_code_digest(*sources), bytes(table), *map(bytes, sections)]
     return json.loads(cached(kind, key, lambda: json.dumps(make()).encode()))

@@ -99,14 +99,19 @@ def pair_groups(
     return changing[0]
 
 
+def _code_of(chip: str) -> str:
+    """Intel's compiler gives NPU5020 the kernels of NPU5010."""
+    return "5010" if chip == "5020" else chip
+
+
 def check_fit(blob: BlobFile, kernel: Kernel) -> list[str]:
     """Refuse a kernel that is known not to fit the blob. The result lists what could not be established."""
     notes, layout = kernel.notes, blob.descriptor_size
-    known = known_kernel(kernel.text)  # Intel's own, whatever the user says
-    chips = known.chips if known else (notes.chip or blob.chip,)
-    if blob.chip not in chips or notes.chip not in (None, blob.chip):
+    known = known_kernel(kernel.text)  # Intel's own are for their chip, whatever the user says
+    chips = known.chips if known and _code_of(blob.chip) not in known.chips else (notes.chip or blob.chip,)
+    if _code_of(chips[0]) != _code_of(blob.chip):
         raise UnsupportedError(
-            f"the kernel is for NPU{notes.chip if blob.chip in chips else chips[0]} and the blob for NPU{blob.chip}",
+            f"the kernel is for NPU{chips[0]} and the blob for NPU{blob.chip}",
             "Build the kernel for this chip.",
         )
     if not notes.chip and blob.chip != _FIRST_CHIP:

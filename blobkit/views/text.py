@@ -183,7 +183,7 @@ def _outline_table(heading: str, rows: Sequence[tuple[str, Report]]) -> Iterator
             ", ".join(f"{p['dtype']}{p['shape']}" for p in row[side][:2]) + ", ..." * (len(row[side]) > 2)
             for side in ("inputs", "outputs")
         )
-        made_by = versions["openvino"] or versions["compiler"] and f"compiler {versions['compiler']}"
+        made_by = versions["openvino"] or (versions["compiler"] and f"compiler {versions['compiler']}")
         return (
             name,
             row["chip"],

@@ -60,8 +60,11 @@ class Table(NamedTuple):
 class Lists:
     def __init__(self, image: Image) -> None:
         self.image = image
-        self.inference = self._table(MAPPED_INFERENCE, image.entry().address, 1)
-        address = self.inference.rows()[0]["managed_inference.address"]  # its count is 0 on NPU5010
+        entry = image.entry()
+        self.inference, address = Table(MAPPED_INFERENCE), entry.address
+        if entry.size != MANAGED_INFERENCE.size:  # NPU5020 does without the older record in front
+            self.inference = self._table(MAPPED_INFERENCE, address, 1)
+            address = self.inference.rows()[0]["managed_inference.address"]  # its count is 0 on NPU5010
         if not address:
             raise UnsupportedError(
                 "it was compiled without workload management, and blobkit cannot read such a schedule",

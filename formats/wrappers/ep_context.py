@@ -18,7 +18,7 @@ from blobkit._base.files import map_file
 from blobkit.formats.layout import c_string
 from blobkit.formats.wrappers.wrapper import Member, Pieces, Wrapper, check_part_count, size_of
 
-MAX_FIELDS = 300_000
+MAX_FIELDS = 100_000
 _MODEL_START = b"\x08"  # the tag of `ir_version`, which a small number follows
 _MAX_IR_VERSION, _MAX_VARINT_BYTES, _MAX_NAME_BYTES = 64, 10, 1024
 _GRAPH, _NODE = 7, 1

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from functools import partial
+from typing import Any
 
 from blobkit._base.errors import DamagedError, UnsupportedError
 from blobkit.formats.layout import align, c_string
@@ -53,7 +54,7 @@ def read_export(raw: memoryview) -> Wrapper:
     return Wrapper(EXPORT, description, members, facts, [(len(raw) - FOOTER.size, FOOTER)])
 
 
-def _facts(trailer: Trailer) -> dict[str, object]:
+def _facts(trailer: Trailer) -> dict[str, Any]:
     fields = trailer.fields
     layouts = fields.layouts and {s: list(map(c_string, fields.layouts[s])) for s in ("inputs", "outputs")}
     return {

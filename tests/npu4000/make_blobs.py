@@ -1,16 +1,18 @@
-"""Compile this folder's blobs from our own models: `blobkit setup`, then `python -m tests.npu4000.make_blobs`."""
+"""Compile this folder's blobs from our own models.
 
-from pathlib import Path
+Run `blobkit setup`, then `python -m tests.npu4000.make_blobs`.
+"""
 
 import numpy as np
 
 from blobkit.graph import Graph, constant, input, op, serialize_ir
 from blobkit.intel.offline import compile_ir
+from tests.npu4000 import BLOBS
 
-HERE = Path(__file__).parent
+SIDES = {"4000": 128, "5010": 256}  # large enough for a warm-up call on one, and a prefetch on the other
 
 
-def after_convolutions(operation, count=10, channels=16, side=32):
+def after_convolutions(operation, side, count=10, channels=16):
     """Long DPU work ahead of a kernel makes the compiler add warm-up calls or prefetches."""
     generator = np.random.default_rng(4000)
     y = x = input("x", shape=(1, channels, side, side), dtype="f16")
@@ -26,5 +28,5 @@ def compile_graph(graph, chip, **options):
 
 
 if __name__ == "__main__":
-    for chip in ("4000", "5010"):
-        (HERE / f"deep_abs_{chip}.blob").write_bytes(compile_graph(after_convolutions("Abs"), chip))
+    for chip, side in SIDES.items():
+        BLOBS[chip].write_bytes(compile_graph(after_convolutions("Abs", side), chip))

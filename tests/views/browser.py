@@ -10,7 +10,8 @@ import sys
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome-headless-shell")
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --no-sandbox --disable-background-networking
---disable-component-update --disable-sync --disable-extensions --disable-dev-shm-usage --remote-debugging-pipe"""
+--disable-component-update --disable-sync --disable-extensions --disable-dev-shm-usage
+--remote-debugging-pipe"""
 DEADLINE_SECONDS = 120
 # Chromium reads commands from descriptor 3 and answers on 4.
 LAUNCHER = "import os, sys; os.dup2(0, 3); os.dup2(1, 4); os.dup2(2, 1); os.execv(sys.argv[1], sys.argv[1:])"

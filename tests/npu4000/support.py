@@ -1,0 +1,46 @@
+"""What the tests of the later chips share."""
+
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.kernel import TEXT_BASE, Kernel, KernelNotes
+from blobkit.formats.kernel_elf import write_kernel_elf
+from blobkit.formats.loader import Image
+from blobkit.formats.npu4000.records import ACT_RANGE
+
+
+def parsed(blob):
+    return BlobFile(blob.to_bytes())
+
+
+def marker_kernel(chip=None, entry=0, fill=0xA5, **notes):
+    """Bytes that are easy to recognise. Patching does not look at instructions."""
+    return Kernel(
+        bytes([fill]) * 0x240, TEXT_BASE + entry, KernelNotes(chip=chip, descriptor_size=0x28, **notes)
+    )
+
+
+def marker_elf(*arguments, **options):
+    return write_kernel_elf(marker_kernel(*arguments, **options))
+
+
+def changed(blob, site, **fields):
+    """The file with new values in one record."""
+    raw = bytearray(blob.raw)
+    site.layout.update(raw, blob.elf_offset + blob.elf.sections[site.section].offset + site.offset, **fields)
+    return bytes(raw)
+
+
+def loaded_bytes(blob):
+    """Each section as the chip sees it, without the schedule reader: those but for code, and the ranges' code."""
+    image = Image(blob.elf)
+    state, code = {}, []
+    for segment in image.segments:
+        if segment.name.startswith("task.shave.range"):
+            for row in ACT_RANGE.rows(segment.data):
+                text = image.find(row.text_window_base)
+                start = row.text_window_base - text.address if text else 0
+                code.append(
+                    (row.type, row.kernel_entry, text and bytes(text.data[start : start + row.code_size]))
+                )
+        elif segment.name != "shave.text":
+            state[segment.name] = segment.address, segment.size, segment.data and bytes(segment.data)
+    return state, code

@@ -1,0 +1,1 @@
+from tests.views.support import run  # noqa: F401
