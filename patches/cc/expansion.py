@@ -68,7 +68,7 @@ def _expand_trap(function: Function, block: Block) -> None:
     trap = next((inst for inst in block.insts if inst.op in ("trap", "debugtrap", "ubsantrap")), None)
     if trap:
         block.insts = block.insts[: block.insts.index(trap)]
-        function.blocks.append(spin := Block())
+        function.blocks.append(spin := Block(hints=frozenset({"short"})))
         for source in (block, spin):
             Writer(source.insts, trap.where).jump(spin)
 

@@ -1,7 +1,7 @@
 """What -ffast-math allows: MIN and MAX, and FP16 approximations where the result is FP16 anyway.
 
-An approximation is chosen only where FP16's range cannot spoil it: tanh and sigmoid always qualify, and exp,
-log and sqrt do when bounds on their arguments, or the use of their results, show that nothing overflows.
+An approximation is chosen only where FP16 cannot overflow: tanh and sigmoid always qualify, and exp, log and
+sqrt do when bounds on their arguments, or the use of their results, show it.
 """
 
 from __future__ import annotations

@@ -69,9 +69,8 @@ class Frontend:
 
 
 def includes_kernel_header(preprocessed: str) -> bool:
-    """Whether a header that knows the descriptor layout took part."""
-    marker = r'^# \d+ ".*(blobkit[/\\]+kernel|npunlock[/\\]+npu3720_kernel)\.h" 1'
-    return re.search(marker, preprocessed, re.M) is not None
+    """Whether our header took part. Flag 3 tells it from a user's copy, which -I would find first."""
+    return re.search(r'^# \d+ ".*blobkit[/\\]+kernel\.h" 1 3', preprocessed, re.M) is not None
 
 
 def compile_runtime_file(path: Path) -> str:

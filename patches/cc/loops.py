@@ -138,7 +138,8 @@ class LoopBody:
                 inst.op == "mul" or (inst.op == "shl" and isinstance(inst.args[1], Const))
             )
             inverts = inst.op == "xor" and ir.number_of(inst.args[1]) == -1
-            if (adds or scales or inverts) and self.affine.issuperset(moving):
+            chooses = inst.op == "select" and inst.type == I32 and inst.args[0] not in self.varying
+            if (adds or scales or inverts or chooses) and self.affine.issuperset(moving):
                 self.affine.add(inst)
 
     def is_affine(self, value: Value) -> bool:
@@ -154,9 +155,8 @@ class LoopBody:
                 moved = Const(I32, 0) if iteration == 0 else w.op("mul", count, evaluate(w, self.steps[node]))
                 known[node] = w.op("add", node.args[0], moved)
             elif isinstance(node, Inst) and node in self.varying:
-                known[node] = w.op(
-                    "add" if node.op == "or" else node.op, *(known.get(x, x) for x in node.args)
-                )
+                args = (known.get(arg, arg) for arg in node.args)
+                known[node] = w.emit("add" if node.op == "or" else node.op, I32, *args)
         return known.get(value, value)
 
     def _moving_operands(self, value: Value) -> list[Value]:

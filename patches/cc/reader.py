@@ -13,6 +13,8 @@ from blobkit.patches.cc import ir
 from blobkit.patches.cc.ir import Aggregate, Block, Const, Data, Function, Inst, Location, Symbol, Type, Value
 from blobkit.patches.cc.syntax import Cursor, split_indices, symbol_name, unescape
 
+MAX_FUNCTION_OPERATIONS = 40_000  # the allocator's memory grows with the square of this
+
 _NAME = r'@(?:"[^"]*"|[-\w.$]+)'
 _FUNCTION = re.compile(rf"^define ([^@\n]*)({_NAME})(.*)\n((?:[^}}\n].*\n|\n)*)\}}", re.M)
 _VARIABLE = re.compile(rf"^({_NAME}) = ((?:[\w()]+ )*?)(global|constant|alias) (.*)", re.M)
@@ -57,6 +59,11 @@ class Module:
         """A definition, or for an alias the symbol that it stands for."""
         match = self._definitions[name]
         if match.re is _FUNCTION:
+            if (size := match[4].count("\n")) > MAX_FUNCTION_OPERATIONS:
+                raise CompileError(
+                    f"'{name}' has about {size:,} operations, and the limit is {MAX_FUNCTION_OPERATIONS:,}",
+                    "Split it into noinline functions, or use loops and tables.",
+                )
             return _FunctionReader(self).read(name, match[1], match[3], match[4])
         cursor = Cursor(match[4], self.types, self.symbol)
         if match[3] == "alias":

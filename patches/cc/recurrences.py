@@ -9,7 +9,7 @@ from blobkit.patches.cc.ir import I1, Const, Inst, Value
 from blobkit.patches.cc.loops import LoopBody, Unsuitable
 from blobkit.patches.cc.shapes import register_count
 from blobkit.patches.cc.simplification import DIVISIONS
-from blobkit.patches.cc.streams import Stream, address_of, bytes_of
+from blobkit.patches.cc.streams import Stream, Table, address_of, bytes_of
 
 # What the other lanes of a reduction start from. None: the first value again, which changes nothing.
 IDENTITIES: dict[str, float | None] = {"add": 0, "xor": 0, "mul": 1, "fadd": -0.0, "fmul": 1} | dict.fromkeys(
@@ -25,7 +25,9 @@ class Plan:
 
     def __init__(self, body: LoopBody, streams: list[Stream], live_out: Iterable[Value]) -> None:
         self.body = body
-        self.stream_of = {access: stream for stream in streams for access in stream.offsets}
+        self.stream_of = {
+            access: stream for stream in streams if not isinstance(stream, Table) for access in stream.offsets
+        }
         results = [value for value in live_out if not body.is_affine(value)]
         self.needed = self._needed([*results, *body.rare])
         self._users: defaultdict[Value, list[Inst | None]] = defaultdict(list)

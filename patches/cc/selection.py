@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from blobkit.patches.cc import ir, machine, memory, scalars, shapes, vectors
 from blobkit.patches.cc.builder import Builder, Logic, Piece, StackAddress, negate
-from blobkit.patches.cc.flow import Flow
+from blobkit.patches.cc.flow import Flow, Loop
 from blobkit.patches.cc.ir import Aggregate, Block, Const, Function, Inst, Symbol, Type, Value, made_by
 from blobkit.patches.cc.machine import Access, Instr, MachineBlock, MachineFunction, Register, op
 from blobkit.patches.cc.memory import Place
@@ -14,6 +14,7 @@ from blobkit.patches.cc.shapes import files_of
 from blobkit.patches.cc.target import VECTOR_BYTES
 
 Pieces = list[Piece]
+_MOST_BLOCKS_TO_HOIST_FROM = 12
 _REGISTER_TYPES = {"i": ir.I32, "v": ir.vector(ir.I32, 4)}
 
 
@@ -63,9 +64,12 @@ class _Selector:
         b = self.b
         b.block, b.where = self.result.blocks[0], self.function.where
         self._receive_arguments()
+        preheaders: dict[Block, MachineBlock | None] = {}
+        for loop in self.flow.loops if hoist else ():
+            preheaders |= dict.fromkeys(loop.blocks, self._preheader(loop))
         for block in self.flow.order:
             self.current, b.block = block, self.blocks[block]
-            b.preheader = self._preheader() if hoist else None
+            b.preheader = preheaders.get(block)
             for inst in self.current.insts:
                 b.where = inst.where or b.where
                 handler = _HANDLERS.get(inst.op, _Selector._arithmetic)
@@ -73,9 +77,10 @@ class _Selector:
         self.result.blocks = Flow(self.result.blocks[0]).order
         return self.result
 
-    def _preheader(self) -> MachineBlock | None:
-        loop = self.flow.loop_of.get(self.current)
-        if not loop or loop.children or len(entrances := self.flow.entrances(loop)) != 1:
+    def _preheader(self, loop: Loop[Block]) -> MachineBlock | None:
+        """Where a loop's invariants go, unless holding them in registers would only cause spills."""
+        entrances = self.flow.entrances(loop)
+        if loop.children or len(entrances) != 1 or len(loop.blocks) > _MOST_BLOCKS_TO_HOIST_FROM:
             return None
         calls = any(inst.op == "call" for block in loop.blocks for inst in block.insts)
         return None if calls else self.blocks[entrances[0]]

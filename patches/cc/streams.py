@@ -7,10 +7,11 @@ from functools import reduce
 from itertools import combinations
 
 from blobkit.patches.cc import ir
-from blobkit.patches.cc.ir import I32, Const, Inst, Symbol, Value, Writer, root_of
+from blobkit.patches.cc.ir import I32, Const, Inst, Symbol, Value, Writer, made_by, root_of
 from blobkit.patches.cc.loops import LoopBody, Unsuitable, combined, evaluate, linear
 
 _MOST_TESTS = 12
+_LARGEST_ENTRY = 1 << 12
 _DEPENDENT = "an iteration may use memory that another one writes"
 
 
@@ -55,8 +56,47 @@ class Stream:
         return w.op("add", start, w.op("smin", travel, 0)), w.op("add", w.op("abs", travel), len(self.window))
 
 
+class Table(Stream):
+    """A load from anywhere between `first` and `first` + `stride`."""
+
+    @property
+    def step(self) -> None:
+        return None
+
+    def extent(self, w: Writer, count: Value) -> tuple[Value, Value]:
+        return self.first, w.op("add", self.stride, len(self.window))
+
+
+def _bounds(body: LoopBody, index: Value) -> tuple[Value, Value] | None:
+    """The lowest value of an index and how far above that it may go, if its last operation limits it."""
+    inst, w = made_by(index, "zext", "sext", "and", "umin", "urem", "srem"), body.setup
+    if inst and inst.op in ("zext", "sext") and (bits := inst.args[0].type.bits) <= 16:
+        return ir.constant(I32, -(1 << bits - 1) * (inst.op == "sext")), Const(I32, (1 << bits) - 1)
+    if not inst or len(inst.args) != 2 or inst.args[1] in body.varying:
+        return None
+    if inst.op != "srem":
+        return Const(I32, 0), inst.args[1]
+    size = w.op("abs", inst.args[1])
+    return w.op("sub", Const(I32, 0), size), w.op("add", size, size)
+
+
+def _table(body: LoopBody, load: Inst) -> Table:
+    form = linear(address_of(load))
+    moving = [term for term in form if term is not None and term in body.varying]
+    bounds = _bounds(body, moving[0]) if len(moving) == 1 else None
+    if not bounds or not 0 < (scale := form.pop(moving[0])) <= _LARGEST_ENTRY:
+        raise Unsuitable(
+            "it loads from an index without known bounds, and its stores may change what is there"
+        )
+    first = evaluate(body.setup, combined(form, linear(bounds[0]), scale))
+    # The cap keeps the length from wrapping round, and still covers more than all of a tile's memory.
+    reach = body.setup.op("mul", body.setup.op("umin", bounds[1], (1 << 31) // scale), scale)
+    return Table(first, reach, root_of(address_of(load)), {load: 0})
+
+
 def find_streams(body: LoopBody) -> list[Stream]:
-    """Loads at other addresses are allowed from constants, or when the loop stores nothing."""
+    """Also the tables that a store might overlap."""
+    tables: list[Stream] = []
     streams: dict[object, tuple[Stream, int]] = {}
     accesses = [inst for inst in body.insts if inst.op in ("load", "store")]
     for access in accesses:
@@ -65,7 +105,7 @@ def find_streams(body: LoopBody) -> list[Stream]:
             if access.op == "store":
                 raise Unsuitable("it stores to an address that does not move in even steps")
             if not isinstance(root_of(address), Symbol) and any(other.op == "store" for other in accesses):
-                raise Unsuitable("it loads from a computed index, and its stores may change what is there")
+                tables.append(_table(body, access))
             continue
         form = linear(address)
         offset, key = form.pop(None, 0), frozenset(form.items())
@@ -76,7 +116,7 @@ def find_streams(body: LoopBody) -> list[Stream]:
             )
         stream, origin = streams[key]
         stream.offsets[access] = offset - origin
-    return [stream for stream, _ in streams.values()]
+    return [stream for stream, _ in streams.values()] + tables
 
 
 def _are_distinct(a: Value, b: Value) -> bool:

@@ -45,6 +45,11 @@ def test_refusals_name_the_cause(text, message, level):
         compiled(text, level)
 
 
+def test_a_huge_function_is_refused_at_once():
+    with pytest.raises(CompileError, match="the limit is 40,000"):
+        compiled(f"{ENTRY} {{ {'p += 3;' * 15000} }}", "0")
+
+
 def test_bad_settings_are_refused():
     for options in ({"optimization": "4"}, {"chip": "4000"}, {"descriptor_size": 7}):
         with pytest.raises(InputError):
@@ -106,12 +111,12 @@ def test_level_0_runs_one_operation_at_a_time():
 
 
 def test_far_branches():
-    filler = "".join(f"v = v * {k}u + (v >> 7);" for k in range(3, 1500))
+    filler = "".join(f"v = v * {k}u + (v >> 7);" for k in range(3, 1100))
     body = f"volatile unsigned v = a[i]; if (b[i]) {{ {filler} }} y[i] = v;"
     kernel = compiled(elementwise("unsigned", body), "0").kernel
     a, b = np.uint32([5, 6]), np.uint32([0, 1])
     expected = 6
-    for k in range(3, 1500):
+    for k in range(3, 1100):
         expected = (expected * k + (expected >> 7)) % (1 << 32)
     assert kernel.notes.code_bytes > 1 << 15 and list(emulate(kernel, [a, b], a)[0]) == [5, expected]
 

@@ -73,6 +73,11 @@ WHOLE_KERNELS = {
         memset(y, 0, 4 * n);
         for (unsigned step = 0; step < 4; step++)
             for (unsigned i = 0; i < n / 3; i++) y[i * step] += a[i * (3 - step)] >> 4;""",
+    "tables and broadcasts": """
+        unsigned m = n / 2 + 1;
+        for (unsigned i = 0; i < n; i++) y[i] = a[i % m] * 3 + (b[n & 1 ? 0 : i] >> 2);
+        for (unsigned i = 0; i < n; i++) y[i] = y[(unsigned)a[i] % m] / 2 + 1;
+        for (int i = 0; i < (int)n; i++) y[i] ^= b[(int)n / 2 + a[i] % (int)(m / 2 + (m == 1))];""",
     "counting down and by pairs": """
         for (int i = n - 1; i >= 0; i--) y[i] = a[i] ^ i;
         for (unsigned i = 0; i + 2 <= n; i += 2) { int t = y[i]; y[i] = y[i + 1] | b[i]; y[i + 1] = t; }
