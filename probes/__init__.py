@@ -10,7 +10,18 @@ import typing as _typing
 from importlib import import_module as _import_module
 
 _EXPORTS = {
+    "assertions": "assert_example assert_kernel",
+    "campaign": "run_campaign",
     "discovery": "Experiment Findings Lab list_experiments load_experiment",
+    "domains": "Domain",
+    "example": "Example",
+    "reports.comparison": "ReportComparison compare_reports",
+    "reports.report": "Counterexample Report load_report merge_reports",
+    "reproducers": "replay write_reproducer",
+    "results": "Result",
+    "strategies": "arrays broadcast_shapes dtypes elements examples shapes",
+    "subject": "Subject",
+    "suite.runner": "run_suite",
     "tables": "Table",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -10,6 +10,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from blobkit._base.files import refuse_overwriting, write_atomic
 from blobkit._base.text import printable
@@ -17,6 +18,7 @@ from blobkit.cli import options
 from blobkit.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
+    from blobkit.probes.command import Outcome
     from blobkit.probes.discovery import Experiment, Progress
     from blobkit.probes.tables import Table
 
@@ -49,7 +51,7 @@ def _progress_bar() -> Iterator[Progress | None]:
     with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Starting", total=None)
         yield lambda what, done, total: bar.update(
-            task, description=printable(what), completed=done, total=total
+            task, description=printable(what), completed=done, total=total or done + 1
         )
 
 
@@ -59,6 +61,92 @@ def _print_tables(tables: Iterable[Table]) -> None:
         print_table(table.headings, table.rows)
         if table.note:
             say(table.note)
+
+
+@click.command()
+@click.argument("files", nargs=-1, metavar="[K.c | REPORT...]")
+@click.option(
+    "--against", metavar="ref.py:FUNCTION", help="The reference.  [default: the kernel's host build]"
+)
+@click.option(
+    "--dtype", multiple=True, metavar="T", help="f16; f16,f32 for either; f16,i32:f32 for inputs:outputs."
+)
+@click.option("--inputs", type=int, metavar="N", help="How many inputs the kernel takes.")
+@click.option("--scope", metavar="NAME", help="element, row or tensor: what one call must see.")
+@click.option("--broadcast/--no-broadcast", default=None, help="Whether inputs may broadcast.")
+@click.option(
+    "--reduces", is_flag=True, help="With no --against: one output element for each row, or in all."
+)
+@click.option("--scalar", "scalars", multiple=True, metavar="NAME=VALUE", help="A value for bk_scalar.")
+@click.option(
+    "--domain",
+    multiple=True,
+    metavar="VALUES",
+    help="all, finite, normal or LOW:HIGH; once, or for each input.",
+)
+@click.option(
+    "--range", "value_range", type=(float, float), metavar="LOW HIGH", help="The same as --domain LOW:HIGH."
+)
+@click.option("--max-elements", type=int, metavar="N", help="The largest tensor.  [default: 1048576]")
+@click.option("--atol", type=float, help="Absolute error allowed.")
+@click.option("--rtol", type=float, help="Error allowed on top of that, relative to the reference.")
+@click.option("--ulp", type=float, help="Error allowed in units in the last place.")
+@click.option("--cycle-budget", type=int, metavar="N", help="Emulator cycles allowed for each invocation.")
+@options.c_compiler
+@_tools
+@click.option("--examples", type=int, metavar="N", help="[default: 200, or all that fit in --time]")
+@click.option("--seed", type=int, help="[default: a new one]")
+@click.option("--time", "seconds", type=float, metavar="SECONDS", help="Start no case after this long.")
+@click.option("--exhaustive", is_flag=True, help="Run all 65,536 inputs of a unary FP16 kernel.")
+@click.option("--keep-going", is_flag=True, help="Go on after a failure, to fill the pass map.")
+@click.option("-j", "--jobs", type=int, metavar="N", help="Processes to run examples on.  [default: 1]")
+@click.option("--shard", metavar="K/N", help="Run the Kth of N parts, for --merge.")
+@click.option("--database/--no-database", default=True, help="Try first what failed before.  [default: do]")
+@click.option("--journal", metavar="FILE", help="Keep the progress here, not in the cache.")
+@click.option("--fresh", is_flag=True, help="Do not resume an unfinished run.")
+@click.option("--reproducer", metavar="FILE", help="Where a counterexample goes.  [default: K.failure.json]")
+@click.option("--replay", metavar="FILE", help="Run a reproducer.")
+@click.option("--suite", is_flag=True, help="Validate the hardware, or with none the emulator.")
+@click.option(
+    "--only", multiple=True, metavar="PATTERN", help="With --suite: such as stock, or 'latency/SAU.*'."
+)
+@click.option("--merge", is_flag=True, help="Join the given reports, or show one.")
+@click.option("--compare", is_flag=True, help="Compare two reports: before, and after.")
+@click.option(
+    "--report", "reports", multiple=True, metavar="FILE", help="Write a report: .json, .md or .html."
+)
+@options.as_json
+@click.pass_context
+def probe(
+    context: click.Context, files: tuple[str, ...], reports: tuple[str, ...], as_json: bool, **values: Any
+) -> int:
+    """Find the shapes and values that break a kernel, or validate a device. Exit 1 on a failure.
+
+    The kernel's types, inputs, scope and broadcasting are read from its source unless they are given.
+    """
+    from blobkit.probes import command
+
+    given = {
+        k: v for k, v in values.items() if context.get_parameter_source(k) is not ParameterSource.DEFAULT
+    }
+    flags = {parameter.name: parameter.opts[-1] for parameter in context.command.params}
+    with _progress_bar() as progress:
+        outcome = command.run(files, reports, given, flags, progress)
+    if as_json:
+        print_json(outcome.to_json())
+    else:
+        _print_outcome(outcome)
+    for path in reports:
+        outcome.found.save(path)
+    return int(not outcome.found.passed)
+
+
+def _print_outcome(outcome: Outcome) -> None:
+    say(outcome.heading)
+    _print_tables(outcome.tables)
+    for line in outcome.lines:
+        say(line)
+    say(*(("PASS", "green") if outcome.found.passed else ("FAIL", "red")))
 
 
 class _Experiments(click.Group):
@@ -141,4 +229,4 @@ def _as_click_parameter(parameter: inspect.Parameter) -> click.Parameter:
     )
 
 
-COMMANDS = (discover,)
+COMMANDS = (probe, discover)

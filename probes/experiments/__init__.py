@@ -1,1 +1,1 @@
-"""One file for each question that `blobkit discover` can ask. `blobkit.probes.discovery` says how to write one."""
+"""One file for each question of `blobkit discover`. `blobkit.probes.discovery` says how to write one."""

@@ -1,0 +1,84 @@
+"""Error against input, as inline SVG."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from blobkit.probes.results import BINS, Point, bins_of
+
+_WIDTH, _HEIGHT = 480, 220
+_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 20, 14, 40
+_BAND = 20  # the rows for "exact" and for "NaN or infinite", which a logarithm cannot place
+_TICKS = (0, 1, -1, math.nan, -math.inf, 4, -4, 0.1, -0.1, 100, -100, 1e-4, -1e-4, 65504, -65504)
+_TICK_GAP = 36
+_MOST_DECADES_NAMED = 5
+
+
+def error_plot(points: Sequence[Point], in_ulps: bool) -> str:
+    """The input's axis has a step for each bin, so it is logarithmic on both sides of zero."""
+    errors = [point.ulp_error if in_ulps else point.abs_error for point in points]
+    axes = _Axes(bins_of([point.input for point in points]).tolist(), errors)
+    label = "Error in ULP" if in_ulps else "Absolute error"
+    parts = [
+        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{label} against input">',
+        *axes.frame(label),
+    ]
+    for point, at, error in zip(points, axes.bins, errors, strict=True):
+        x, y = axes.x(at), axes.y(error)
+        tip = f"<title>input {point.input:.6g}: {point.abs_error:.3g} absolute, {point.ulp_error:.3g} ULP</title>"
+        cross = f'<path class="bad" d="M{x - 4:.0f} {y - 4:.0f}l8 8m0-8l-8 8">{tip}</path>'
+        parts.append(cross if point.failed else f'<circle cx="{x:.1f}" cy="{y:.1f}" r="2.6">{tip}</circle>')
+    return "".join([*parts, "</svg>"])
+
+
+class _Axes:
+    def __init__(self, bins: Sequence[int], errors: Sequence[float]) -> None:
+        self.bins = bins
+        self.first, self.last = min(bins) - 1, max(bins) + 1
+        decades = [math.log10(error) for error in errors if 0 < error < math.inf]
+        self.low = math.floor(min(decades, default=0))
+        self.high = max(math.ceil(max(decades, default=0)), self.low + 1)
+        self.has_errors, self.has_infinite = bool(decades), math.inf in errors
+
+    def x(self, at: int) -> float:
+        steps = at - self.first + 4 * (at == BINS[-1])  # NaN stands apart
+        return _LEFT + (_WIDTH - _LEFT - _RIGHT) * steps / (
+            self.last - self.first + 4 * (self.last > BINS[-1])
+        )
+
+    def y(self, error: float) -> float:
+        floor, ceiling = _HEIGHT - _BOTTOM - 6, _TOP + _BAND * self.has_infinite
+        if not 0 < error < math.inf:
+            return _TOP if error else floor
+        return self._height(math.log10(error), floor - _BAND, ceiling)
+
+    def _height(self, decade: float, floor: float, ceiling: float) -> float:
+        return floor - (floor - ceiling) * (decade - self.low) / (self.high - self.low)
+
+    def frame(self, label: str) -> Iterator[str]:
+        step = -(-(self.high - self.low) // _MOST_DECADES_NAMED)
+        decades = range(self.low, self.high + 1, step) if self.has_errors else ()
+        levels = [(0.0, "exact"), *((10.0**n, _number(10.0**n)) for n in decades if -320 < n < 308)]
+        for error, name in levels + [(math.inf, "NaN, ∞")] * self.has_infinite:
+            y = self.y(error)
+            yield f'<path class="grid" d="M{_LEFT} {y:.0f}H{_WIDTH - _RIGHT}"/>'
+            yield f'<text x="{_LEFT - 6}" y="{y + 4:.0f}" text-anchor="end">{name}</text>'
+        placed: list[float] = []
+        for value, at in zip(_TICKS, bins_of(_TICKS).tolist(), strict=True):
+            x = self.x(at)
+            if self.first <= at <= self.last and all(abs(x - other) >= _TICK_GAP for other in placed):
+                placed.append(x)
+                yield f'<path class="grid" d="M{x:.0f} {_TOP}V{_HEIGHT - _BOTTOM}"/>'
+                yield f'<text x="{x:.0f}" y="{_HEIGHT - _BOTTOM + 14}" text-anchor="middle">{_number(value)}</text>'
+        yield f'<text x="{(_LEFT + _WIDTH - _RIGHT) // 2}" y="{_HEIGHT - 6}" text-anchor="middle">{label} against the first input</text>'
+
+
+def _number(value: float) -> str:
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "-∞"
+    return (
+        f"{value:g}"
+        if not value or 0.01 <= abs(value) < 1e5
+        else f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    )

@@ -1,0 +1,145 @@
+"""What a report says, in sentences and tables, for the terminal, Markdown and the page alike."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from blobkit.probes.results import STATUSES, Result
+from blobkit.probes.tables import Table, plain
+
+if TYPE_CHECKING:
+    from blobkit.probes.reports.report import Report
+
+MOST_ROWS = 40
+_PARTIES = {
+    "kernel": "the kernel's logic",
+    "toolchain": "the toolchain",
+    "device": "the device",
+    "emulator": "the emulator",
+}
+
+
+def title(report: Report) -> str:
+    if report.kind == "suite":
+        return "blobkit's hardware suite"
+    return f"{report.subject.get('kernel')} against {report.subject.get('against')}"
+
+
+def verdict(report: Report) -> str:
+    return "PASS" if report.passed else "FAIL"
+
+
+def tally(report: Report) -> str:
+    noun = "check" if report.kind == "suite" else "example"
+    done, counts = len(report.cases), ", ".join(f"{n:,} {status}" for status, n in report.counts.items())
+    share = f"{done:,}" if done == report.planned else f"{done:,} of {report.planned:,}"
+    seeds = f" (seed {', '.join(map(str, report.seeds))})" * bool(report.seeds)
+    if report.kind == "exhaustive":
+        seeds = (
+            f" ({sum(case.shapes[0][0] for case in report.cases if case.shapes and case.shapes[0]):,} inputs)"
+        )
+    return f"{share} {noun}{'s' * (report.planned != 1)} in {report.seconds:.1f} s{seeds}: {counts or 'none ran'}"
+
+
+def what_ran(report: Report) -> str:
+    backends = Counter(case.backend for case in report.cases if case.backend)
+    ran = (
+        ", ".join(f"{name} ({n:,})" for name, n in backends.items()) if len(backends) > 1 else report.backend
+    )
+    tools = dict.fromkeys(
+        f"NPU{one.get('chip')}, compiler {one.get('compiler')}" for one in report.environments
+    )
+    return f"Ran on: {ran} ({'; '.join(tools)})"
+
+
+def largest_error(report: Report) -> str | None:
+    measured = [case for case in report.cases if case.status == "passed" and case.max_abs_error is not None]
+    if report.kind == "suite" or not measured:
+        return None
+    absolute, ulps = max(c.max_abs_error or 0 for c in measured), max(c.max_ulp_error or 0 for c in measured)
+    return f"Largest error among those that passed: {absolute:.3g} absolute, {ulps:.3g} ULP"
+
+
+def overview(report: Report) -> list[str]:
+    return [line for line in (tally(report), largest_error(report), what_ran(report)) if line]
+
+
+def blame(result: Result) -> str:
+    return _PARTIES.get(result.blame or "", result.blame or "nobody yet")
+
+
+def shapes(result: Result) -> str:
+    return " ".join(str(list(shape)) for shape in result.shapes)
+
+
+def capped(
+    title: str, headings: Sequence[str], rows: Sequence[Sequence[object]], most: int | None
+) -> list[Table]:
+    """No table if there are no rows."""
+    left = len(rows[most:]) if most else 0
+    return [Table(title, headings, rows[:most], f"{left:,} more are in the JSON." * bool(left))] * bool(rows)
+
+
+def findings(report: Report, most: int | None = MOST_ROWS) -> list[Table]:
+    def rows(results: Iterable[Result]) -> list[list[object]]:
+        return [[r.id, r.status, r.blame or "", f"{r.signature} {shapes(r)}", r.detail] for r in results]
+
+    headings = ("Case", "Status", "Blame", "Operands", "What happened")
+    deviations = [case for case in report.cases if case.status == "deviates"]
+    skips = Counter(case.detail for case in report.cases if case.status == "skipped")
+    warned = [case for case in report.cases if case.warning]
+    is_told = len(report.failures) <= len(report.counterexamples)
+    return [
+        *([_groups(report)] if report.kind == "suite" else []),
+        *capped("Failures", headings, [] if is_told else rows(report.failures), most),
+        *capped(
+            "Where Intel's kernels differ from NumPy",
+            ("Case", "What happened"),
+            [[r.id, r.detail] for r in deviations],
+            most,
+        ),
+        *capped("Skipped", ("Cases", "Why"), [[n, why] for why, n in skips.most_common()], most),
+        *capped(
+            "Warnings", ("Cases", "The first"), [[len(warned), case.warning] for case in warned[:1]], most
+        ),
+    ]
+
+
+def _groups(report: Report) -> Table:
+    counts = Counter((case.id.partition("/")[0], case.status) for case in report.cases)
+    statuses = [status for status in STATUSES if status in report.counts]
+    groups = dict.fromkeys(group for group, _ in counts)
+    rows = [[group, *(counts[group, status] for status in statuses)] for group in groups]
+    note = "Recorded: it ran on the emulator, and only a device can judge it." * ("recorded" in statuses)
+    return Table("Checks", ("Group", *(status.capitalize() for status in statuses)), rows, note)
+
+
+def settings(report: Report) -> list[Table]:
+    keys = dict.fromkeys(key for environment in report.environments for key in environment)
+    versions = [
+        [key, ", ".join(dict.fromkeys(str(one.get(key)) for one in report.environments))] for key in keys
+    ]
+    given = [[key, spelled(value)] for key, value in report.subject.items() if value not in (None, [], {})]
+    return [Table("Settings", ("Setting", "Value"), given), Table("Versions", ("Part", "Version"), versions)]
+
+
+def spelled(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return " ".join(f"{key}={item}" for key, item in value.items())
+    return " ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def markdown(report: Report) -> str:
+    parts = [
+        f"# {verdict(report)}: {plain(title(report))}",
+        "\n".join(f"- {plain(line)}" for line in overview(report)),
+    ]
+    for one in report.counterexamples:
+        parts.append(f"## Counterexample, blamed on {plain(blame(one.result))}")
+        parts.append("\n".join(f"- {plain(line)}" for line in (*one.inputs, one.result.detail)))
+    return (
+        "\n\n".join([*parts, *(table.to_markdown() for table in (*findings(report), *settings(report)))])
+        + "\n"
+    )

@@ -1,0 +1,142 @@
+"""How one case ended."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blobkit.arrays import Array
+from blobkit.oracle.compare import Comparison
+
+FAILURES = ("failed", "lost", "crashed")
+# "deviates": Intel's kernel is known to differ from NumPy. "recorded": it ran, and only a device can judge it.
+STATUSES = ("passed", "recorded", "deviates", "skipped", *FAILURES)
+
+_EXPONENTS = (-126, -64, -32, -24, -19, -14, -11, *np.arange(-8, 8.5, 0.5), 10, 12, 14, 16, 24, 32, 64)
+_SIZES = np.array([0.0, *np.exp2(_EXPONENTS), np.finfo(np.float64).max])
+BINS = range(-len(_SIZES), len(_SIZES) + 2)  # from -inf to +inf, then NaN
+_MOST_POINTS_READ = 1 << 16
+
+
+class Point(NamedTuple):
+    """The worst element among those whose first input falls in one bin."""
+
+    input: float
+    abs_error: float
+    ulp_error: float
+    failed: bool
+
+    @property
+    def badness(self) -> tuple[bool, float]:
+        return self.failed, self.abs_error
+
+    def to_json(self) -> list[Any]:
+        return [*(x if math.isfinite(x) else str(x) for x in self[:3]), self.failed]
+
+    @classmethod
+    def from_json(cls, items: Any) -> Point:
+        value, error, ulps, failed = items
+        if not (float(error) >= 0 and float(ulps) >= 0):
+            raise ValueError("an error is negative")
+        return cls(float(value), float(error), float(ulps), bool(failed))
+
+
+def bins_of(values: Any) -> Array:
+    """Half an octave wide near 1, and wider towards the ends of the range."""
+    steps = np.searchsorted(_SIZES, np.abs(values))
+    found: Array = np.where(np.isnan(values), BINS[-1], np.where(np.less(values, 0), -steps, steps))
+    return found
+
+
+def worst_points(points: Iterable[Point]) -> tuple[Point, ...]:
+    """One for each bin."""
+    ranked = sorted(points, key=lambda point: (*point.badness, repr(point)))
+    worst = dict(zip(bins_of([point.input for point in ranked]).tolist(), ranked, strict=True))
+    return tuple(worst[at] for at in sorted(worst))
+
+
+def error_points(
+    first_input: Array, got: Array, expected: Array, comparison: Comparison
+) -> tuple[Point, ...]:
+    """Nothing where an output element has no input element of its own."""
+    if first_input.size != got.size:
+        try:
+            first_input = np.broadcast_to(first_input, got.shape)
+        except ValueError:
+            return ()
+    wrong = [np.ravel_multi_index(mismatch.index, got.shape) for mismatch in comparison.mismatches]
+    picked = np.concatenate([np.array(wrong, int), np.arange(0, got.size, -(-got.size // _MOST_POINTS_READ))])
+    with np.errstate(all="ignore"):
+        x, y, wanted = (array.ravel()[picked].astype(np.float64) for array in (first_input, got, expected))
+        error, unit, excused = np.abs(y - wanted), np.ones(len(y)), np.zeros(len(y), bool)
+        if got.dtype.kind == "f":
+            limits = np.finfo(got.dtype)
+            unit = np.ldexp(
+                float(limits.eps), np.frexp(np.clip(np.abs(wanted), limits.tiny, limits.max))[1] - 1
+            )
+            excused = (y == wanted.astype(got.dtype)) & np.isinf(y) | np.isnan(y) & np.isnan(wanted)
+            excused |= (y == 0) & (np.abs(wanted) < limits.tiny)
+        error = np.where(excused, 0, np.where(np.isnan(error), np.inf, error))
+        ulps = error / unit
+        close = (error <= comparison.atol + comparison.rtol * np.abs(wanted)) | (ulps <= comparison.ulp)
+        failed = (np.isinf(error) | ~close) & ~excused & (not comparison.passed)
+    bins = bins_of(x)
+    order = np.lexsort((error, failed, bins))
+    last = order[np.append(np.diff(bins[order]) != 0, True)]
+    rows = zip(*(column[last].tolist() for column in (x, error, ulps, failed)), strict=True)
+    return tuple(Point(value, float(f"{a:.3g}"), float(f"{u:.3g}"), bad) for value, a, u, bad in rows)
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    status: str
+    blame: str | None = None  # "kernel", "toolchain", "device" or "emulator"
+    symptom: str | None = None  # "mismatch", "fault", "unstable", "loss" or "crash"
+    detail: str = ""
+    backend: str | None = None  # the last that ran it
+    signature: str = ""
+    shapes: tuple[tuple[int, ...], ...] = ()  # of the inputs
+    index: tuple[int, ...] | None = None  # of the first wrong element
+    max_abs_error: float | None = None
+    max_ulp_error: float | None = None
+    digest: str | None = None  # of the outputs' bytes
+    warning: str | None = None
+    points: tuple[Point, ...] = field(default=(), repr=False)
+
+    @property
+    def is_failure(self) -> bool:
+        return self.status in FAILURES
+
+    def to_json(self) -> dict[str, Any]:
+        """Fields with nothing to say are left out."""
+        values = {**vars(self), "points": [point.to_json() for point in self.points]}
+        for key in ("max_abs_error", "max_ulp_error"):
+            values[key] = values[key] and min(float(f"{values[key]:.4g}"), 1e308)
+        return {key: value for key, value in values.items() if value not in (None, "", (), [])}
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Result:
+        """Raises one of JSON_ERRORS if a field is wrong. Unknown fields are passed over."""
+        readers: dict[str, Any] = {
+            "shapes": lambda shapes: tuple(tuple(_length(n) for n in shape) for shape in shapes),
+            "index": lambda index: tuple(map(int, index)),
+            "max_abs_error": float,
+            "max_ulp_error": float,
+            "points": lambda points: tuple(map(Point.from_json, points)),
+        }
+        names = [one.name for one in fields(cls) if stored.get(one.name) is not None]
+        result = cls(**{name: readers.get(name, str)(stored[name]) for name in names})
+        if result.status not in STATUSES:
+            raise ValueError(f"a case has the status {result.status!r}")
+        return result
+
+
+def _length(stored: Any) -> int:
+    if not 0 < int(stored) < 1 << 32:
+        raise ValueError(f"an axis has the length {stored}")
+    return int(stored)

@@ -1,0 +1,183 @@
+"""Hypothesis strategies for the shapes and values that break kernels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from blobkit._base.errors import InputError
+from blobkit.arrays import Array
+from blobkit.formats.dtypes import numpy_dtype
+from blobkit.formats.npu3720.memory_map import TILES, USABLE_WORKSPACE_BYTES
+from blobkit.probes.domains import DTYPES, Domain
+from blobkit.probes.example import DEFAULT_JUNK, Example
+
+if TYPE_CHECKING:
+    from blobkit.probes.subject import Subject
+
+Shape = tuple[int, ...]
+DomainLike = Domain | str | tuple[float, float] | None
+
+MAX_RANK = 5
+DEFAULT_MAX_ELEMENTS = 1 << 20
+_PRIMES = (2, 3, 5, 7, 11, 13, 17, 29, 31, 37, 61, 67, 97, 127, 251, 257, 509, 1021, 2053, 4093, 8191, 65537)
+# Vectors hold 4 to 32 elements, and a tensor is cut into 2 to 12 chunks.
+_ROUND = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 2048, 4096, 16384, 32768, 65536)
+_LENGTHS = sorted({1, *_PRIMES, *(length + step for length in _ROUND for step in (-1, 0, 1))})
+# Most examples are small, so that they are quick. None stands for a size at which CMX fills.
+_BUDGETS = (*[64] * 8, *[600] * 12, *[5000] * 8, *[70_000] * 3, None)
+_PAST_THE_LIMIT = (0, 1, -1, 32, -32, 33, -64)
+# As floats: NaN, zero, about one, huge, and small and negative.
+_JUNK = (DEFAULT_JUNK, 0x00, 0x3F, 0x7B, 0xB5)
+_PATTERNS = ("constant", "ramp", "ordinary", "ordinary", "ordinary", "wide", "wide", "edges")
+_ORDINARY_SCALES = (1, 4, 4, 30, 1000)
+_MAX_SPOTS = 4
+
+
+def dtypes(*names: str) -> st.SearchStrategy[str]:
+    """The named types; by default those that Intel's compiler has carriers for."""
+    if unknown := set(names) - set(DTYPES):
+        raise InputError(f"unknown dtype {min(unknown)!r}", f"Choose among {', '.join(DTYPES)}.")
+    return st.sampled_from(names or ("f16", "f32", "i32"))
+
+
+@st.composite
+def shapes(
+    draw: st.DrawFn,
+    *,
+    min_rank: int = 1,
+    max_rank: int = MAX_RANK,
+    max_elements: int = DEFAULT_MAX_ELEMENTS,
+    bytes_per_element: int = 4,
+) -> Shape:
+    """Shapes of ones, primes and lengths around vector and chunk sizes, and a few at which CMX fills.
+
+    `bytes_per_element` is summed over a kernel's operands.
+    """
+    if not 1 <= min_rank <= max_rank or max_elements < 1:
+        raise InputError(
+            "no shape has such a rank and size", "Give 1 <= min_rank <= max_rank, and max_elements >= 1."
+        )
+    rank, budget = draw(st.integers(min_rank, max_rank)), draw(st.sampled_from(_BUDGETS))
+    if budget is None:
+        full = draw(st.sampled_from((1, TILES))) * USABLE_WORKSPACE_BYTES // bytes_per_element
+        count = min(full + draw(st.sampled_from(_PAST_THE_LIMIT)), max_elements)
+        outer = _lengths(draw, rank - 1, min(16, count))
+        return (*outer, count // math.prod(outer))
+    return tuple(draw(st.permutations(_lengths(draw, rank, min(budget, max_elements)))))
+
+
+def _lengths(draw: st.DrawFn, count: int, budget: int) -> list[int]:
+    lengths = []
+    for left in reversed(range(count)):
+        # Half of the time an axis leaves room for those after it.
+        most = round(budget ** (1 / (left + 1)) * 1.5) if left and draw(st.booleans()) else budget
+        most = min(most, budget)
+        lengths.append(draw(st.sampled_from([n for n in _LENGTHS if n <= most]) | st.integers(1, most)))
+        budget //= lengths[-1]
+    return lengths
+
+
+@st.composite
+def broadcast_shapes(draw: st.DrawFn, shape: Sequence[int], count: int) -> tuple[Shape, ...]:
+    """`count` shapes that broadcast to exactly `shape`."""
+    found = []
+    for _ in range(count):
+        kind = draw(st.sampled_from(("whole", "whole", "some axes", "some axes", "inner axes", "scalar")))
+        first = draw(st.integers(0, len(shape) - 1))
+        own = [1 if kind == "some axes" and draw(st.booleans()) else length for length in shape]
+        found.append({"inner axes": own[first:], "scalar": [1]}.get(kind, own))
+    keeper = draw(st.integers(0, count - 1))
+    reached = np.broadcast_shapes(*found, (1,) * len(shape))
+    if reached != tuple(shape) or max(map(len, found)) < len(shape):
+        own = [1] * (len(shape) - len(found[keeper])) + found[keeper]
+        found[keeper] = [n if got < n else mine for n, got, mine in zip(shape, reached, own, strict=True)]
+    return tuple(map(tuple, found))
+
+
+def elements(dtype: str, domain: DomainLike = None) -> st.SearchStrategy[Any]:
+    """Values of the domain, with signed zeros, subnormals, infinities, NaN and extremes among them."""
+    return _elements(dtype, Domain.of(domain))
+
+
+@lru_cache(maxsize=64)
+def _elements(dtype: str, domain: Domain) -> st.SearchStrategy[Any]:
+    kind, (low, high) = numpy_dtype(dtype), domain.bounds(dtype)
+    edges = st.sampled_from(domain.edges(dtype).tolist())
+    if kind.kind != "f":
+        return edges | st.integers(low, high)
+    width: Any = 8 * kind.itemsize
+    floats = st.floats(low, high, width=width) if low < high else st.just(low)
+    return edges | floats.filter(lambda value: bool(domain.holds(np.array(value, kind))))
+
+
+@st.composite
+def arrays(
+    draw: st.DrawFn, dtype: str, shape: Sequence[int] | st.SearchStrategy[Shape], domain: DomainLike = None
+) -> Array:
+    """Arrays of any size for a few draws: a seeded pattern, and some single elements on top."""
+    shape = draw(shape) if isinstance(shape, st.SearchStrategy) else tuple(shape)
+    count, allowed = math.prod(shape), Domain.of(domain)
+    pattern, values = draw(st.sampled_from(_PATTERNS)), _elements(dtype, allowed)
+    if pattern == "constant":
+        flat = np.full(count, draw(values), numpy_dtype(dtype))
+    else:
+        flat = fill(pattern, dtype, count, allowed, draw(st.integers(0, 0xFFFF)))
+    for position, value in draw(
+        st.lists(st.tuples(st.integers(-count, count - 1), values), max_size=_MAX_SPOTS)
+    ):
+        flat[position] = value
+    return flat.reshape(shape)
+
+
+def fill(pattern: str, dtype: str, count: int, domain: Domain, seed: int = 0) -> Array:
+    """A flat array: "ramp", "ordinary" (uniform, near zero), "wide" (any bits) or "edges"."""
+    kind, random, (low, high) = numpy_dtype(dtype), np.random.default_rng(seed), domain.bounds(dtype)
+    edges = domain.edges(dtype)
+    if pattern == "edges":
+        return random.choice(edges, count)
+    if pattern == "wide" and kind.kind != "f":
+        return random.integers(low, high, count, kind, endpoint=True)
+    scale = 251 if pattern == "ramp" else _ORDINARY_SCALES[seed % len(_ORDINARY_SCALES)]
+    centre = min(max(0, low), high)
+    start, stop = max(low, centre - scale), min(high, centre + scale)
+    with np.errstate(all="ignore"):
+        if pattern == "ramp":
+            flat = np.clip(
+                centre + (1 + np.arange(count) % scale) * (1.0 if centre < high else -1.0), start, stop
+            )
+        elif kind.kind == "f":
+            flat = random.uniform(start, stop, count)
+        else:
+            flat = random.integers(start, stop, count, kind, endpoint=True)
+        flat = flat.astype(kind)
+        if pattern == "wide":
+            bits = np.frombuffer(random.bytes(count * kind.itemsize), kind)
+            spread = (low * (share := random.random(count)) + high * (1 - share)).astype(kind)
+            flat = np.where(domain.holds(bits), bits, spread)
+        return np.where(domain.holds(flat), flat, edges[0])
+
+
+@st.composite
+def examples(draw: st.DrawFn, subject: Subject) -> Example:
+    """Everything that one run of the subject needs."""
+    signature = draw(st.sampled_from(subject.signatures))
+    count, size, limit = len(signature.inputs), signature.bytes_per_element, subject.max_elements
+    if subject.kernel_scope == "tensor":
+        limit = min(limit, USABLE_WORKSPACE_BYTES // size)
+    shape = draw(shapes(max_elements=limit, bytes_per_element=size))
+    if subject.kernel_scope == "row":
+        shape = (*shape[:-1], min(shape[-1], USABLE_WORKSPACE_BYTES // size))
+    own = (shape,) * count
+    if subject.broadcasts and count > 1 and subject.kernel_scope == "row":
+        own = (shape, *(shape[-1:] if draw(st.booleans()) else shape for _ in own[1:]))
+    elif subject.broadcasts and count > 1:
+        own = draw(broadcast_shapes(shape, count))
+    inputs = tuple(draw(arrays(*each)) for each in zip(signature.inputs, own, subject.domains, strict=True))
+    order = draw(st.none() | st.integers(0, 999))
+    return Example(inputs, signature.outputs, order, draw(st.sampled_from(_JUNK)))

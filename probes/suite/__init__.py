@@ -1,0 +1,1 @@
+"""Hardware validation: a fixed list of checks, each run on the emulator and then on the device."""

@@ -1,0 +1,254 @@
+"""One example through the whole loop: compile, patch, run, compare, and blame."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from blobkit._base.cache import digest
+from blobkit._base.clang import CSource
+from blobkit._base.errors import CompileError, ToolError, UnsupportedError
+from blobkit.arrays import Array
+from blobkit.compiling.carrier import Carrier, install
+from blobkit.compiling.compilers import CompilerOptions, compile_carrier
+from blobkit.compiling.kernels import KernelSource
+from blobkit.compiling.requests import Request, requests_of
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernel import Kernel
+from blobkit.formats.metadata import Port
+from blobkit.graph import Graph, custom, input
+from blobkit.graph.tensor import Scope
+from blobkit.oracle.emulator import Settings, StandIn
+from blobkit.patches.toolchains import BuildOptions, Target, source_for
+from blobkit.probes.domains import Signature
+from blobkit.probes.example import Example
+from blobkit.probes.results import Result
+from blobkit.probes.running import Run, agree, judged, on_device, on_emulator
+from blobkit.references import as_outputs
+
+if TYPE_CHECKING:
+    from blobkit.probes.subject import Subject
+
+Shapes = tuple[tuple[int, ...], ...]
+
+_OTHER_JUNK = 0x44  # an ordinary number in every type, and not among those that are drawn
+_SHAVE_LIMITS = (
+    "stack overflow",
+    "within its budget",
+)  # faults of the kernel that its host build cannot share
+_NOT_MODELLED = "refused: "
+
+
+@dataclass(frozen=True)
+class _Given:
+    """A kernel that has been read already, in the form that `custom` takes."""
+
+    _kernel: KernelSource
+
+
+@dataclass(frozen=True)
+class Site:
+    """A compiled graph of one custom node, ready for any kernel."""
+
+    carrier: Carrier
+    request: Request
+
+    @classmethod
+    def make(
+        cls,
+        code: CSource | Kernel | None,
+        signature: Signature,
+        shapes: tuple[Shapes, Shapes],
+        options: CompilerOptions,
+        scope: Scope = "element",
+        scalars: Mapping[str, int | float] | None = None,
+    ) -> Site:
+        inputs = [
+            input(f"x{at}", shape=shape, dtype=signature.inputs[at]) for at, shape in enumerate(shapes[0])
+        ]
+        specs = list(zip(shapes[1], signature.outputs, strict=True))
+        kernel = code and _Given(KernelSource(code))
+        made = custom(*inputs, kernel=kernel, scope=scope, scalars=scalars, name="probed", _outputs=specs)
+        graph = Graph(inputs, made if isinstance(made, tuple) else [made])
+        requests = requests_of(graph)
+        carrier, _ = compile_carrier(graph, requests, options)
+        if not carrier.placements[0].invocations:
+            raise UnsupportedError(f"no carrier survived Intel's compiler: {carrier.placements[0].reason}")
+        return cls(carrier, requests[0])
+
+    @property
+    def target(self) -> Target:
+        blob = self.carrier.blob
+        return Target(blob.chip, blob.descriptor_size or DEFAULT_DESCRIPTOR_SIZE, self.request.extension)
+
+    def holding(self, kernel: Kernel) -> BlobFile:
+        return BlobFile(install(self.carrier.blob, [(self.request, self.carrier.placements[0], kernel)]))
+
+
+class Bench:
+    """Runs examples of one subject. Its kernel is compiled once, and recent blobs are kept for shrinking."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self._options = subject.tools.compiler_options()
+        self._build = BuildOptions(subject.toolchain, subject.optimization, subject.fast_math)
+        self._site = lru_cache(8)(self._make_site)
+        self._blob = lru_cache(8)(
+            lambda *key: self._site(*key).holding(self._kernel(self._site(*key).target))
+        )
+        self._kernel = lru_cache(None)(lambda target: KernelSource(subject.code).build(target, self._build))
+        self._host = lru_cache(None)(self._make_host)
+
+    def _make_site(self, signature: Signature, inputs: Shapes, outputs: Shapes) -> Site:
+        subject = self.subject
+        return Site.make(
+            subject.code, signature, (inputs, outputs), self._options, subject.kernel_scope, subject.scalars
+        )
+
+    def _make_host(self, target: Target) -> StandIn | None:
+        from blobkit.oracle.host import build_host_kernel
+
+        code = self.subject.code
+        return (
+            build_host_kernel(source_for(code, target), target.descriptor_size)
+            if isinstance(code, CSource)
+            else None
+        )
+
+    def expected(self, example: Example) -> list[Array] | None:
+        """What the user's function gives, if there is one."""
+        if self.subject.reference is None:
+            return None
+        with np.errstate(all="ignore"):
+            given = self.subject.reference(*(array.copy() for array in example.inputs))
+        results = [np.atleast_1d(one) for one in (given if isinstance(given, tuple) else (given,))]
+        shapes = self._output_shapes(example)
+        if self.subject.kernel_scope != "element" and len(results) == len(shapes):
+            shapes = tuple(one.shape for one in results)
+        ports = [Port(str(at), shape, example.output_dtypes[at]) for at, shape in enumerate(shapes)]
+        return as_outputs(ports, tuple(results))
+
+    def _output_shapes(self, example: Example) -> Shapes:
+        try:
+            shape = np.broadcast_shapes(*example.shapes)
+        except ValueError:
+            shape = example.shapes[0]
+        if self.subject.reduces:
+            shape = (*shape[:-1], 1) if self.subject.kernel_scope == "row" else (1,)
+        return (shape,) * len(example.output_dtypes)
+
+    def code_digest(self, example: Example) -> str:
+        """Of the compiled kernel, or empty if the example has no blob. Raises if the C does not compile."""
+        try:
+            site = self._site(example.signature, example.shapes, self._output_shapes(example))
+        except (UnsupportedError, CompileError, ToolError):
+            return ""
+        return digest([self._kernel(site.target).text])
+
+    def run(self, name: str, example: Example, expected: Sequence[Array] | None = None) -> Result:
+        result = Result(name, "skipped", signature=str(example.signature), shapes=example.shapes)
+        expected = expected or self.expected(example)
+        outputs = tuple(array.shape for array in expected) if expected else self._output_shapes(example)
+        key = (example.signature, example.shapes, outputs)
+        try:
+            site = self._site(*key)
+        except (UnsupportedError, CompileError) as error:
+            return replace(result, detail=error.cause)
+        except ToolError as error:
+            return replace(result, status="crashed", blame="toolchain", symptom="crash", detail=error.cause)
+        blob = self._blob(*key)
+        try:
+            return _Trial(self, site, blob, example, expected).judge(result)
+        except UnsupportedError as error:
+            return replace(result, detail=error.cause)
+
+
+class _Trial:
+    def __init__(
+        self, bench: Bench, site: Site, blob: BlobFile, example: Example, expected: Sequence[Array] | None
+    ) -> None:
+        self.bench, self.site, self.blob, self.example, self.expected = bench, site, blob, example, expected
+        self.tolerance = bench.subject.tolerance
+        self.settings = replace(
+            bench.subject.emulator_settings, order_seed=example.order_seed, junk=example.junk
+        )
+
+    def _run(self, settings: Settings) -> Run:
+        return on_emulator(self.blob, self.example.inputs, settings)
+
+    def _run_host(self, settings: Settings) -> Run | None:
+        if (host := self.bench._host(self.site.target)) is None:
+            return None
+        tasks = (self.blob.schedule.invocations[at] for at in self.site.carrier.placements[0].invocations)
+        return self._run(replace(settings, stand_ins=dict.fromkeys(tasks, host)))
+
+    def judge(self, result: Result) -> Result:
+        emulated, inputs = self._run(self.settings), self.example.inputs
+        result = replace(result, backend="emulator", warning=next(iter(emulated.warnings), None))
+        if emulated.fault and _NOT_MODELLED in emulated.fault:
+            return replace(result, detail=emulated.fault)
+        if emulated.fault:
+            return self._blame(
+                replace(result, status="failed", symptom="fault", detail=emulated.fault), emulated
+            )
+        expected = self.expected
+        if expected is None:
+            # Other junk and another order, or both builds would make the same of memory that nothing wrote.
+            host = self._run_host(replace(self.settings, junk=_OTHER_JUNK, order_seed=None))
+            assert host
+            if host.fault:
+                return replace(result, status="failed", blame="kernel", symptom="fault", detail=host.fault)
+            expected = host.outputs
+        result = judged(result, inputs, emulated.outputs, expected, self.tolerance)
+        if result.is_failure:
+            return self._blame(result, emulated)
+        ran = on_device(self.blob, inputs, self.bench.subject.backend, result)
+        if not isinstance(ran, Run):
+            return ran or result
+        result = judged(replace(result, backend="npu"), inputs, ran.outputs, expected, self.tolerance)
+        if not result.is_failure:
+            return result
+        return self._unstable(result, emulated) or _blamed(
+            result, "device", "the emulator is right on the same blob"
+        )
+
+    def _unstable(self, result: Result, emulated: Run) -> Result | None:
+        shaky = replace(result, symptom="unstable")
+        if not self._run(replace(self.settings, junk=_OTHER_JUNK)).same_as(emulated):
+            return _blamed(
+                shaky, "kernel", "the result changes with the junk in unwritten memory and registers"
+            )
+        other = None if self.settings.order_seed is not None else 1
+        if not self._run(replace(self.settings, order_seed=other)).same_as(emulated):
+            return _blamed(
+                shaky, "toolchain", "the result changes with the order of tasks that no barrier separates"
+            )
+        return None
+
+    def _blame(self, result: Result, emulated: Run) -> Result:
+        if unstable := self._unstable(result, emulated):
+            return unstable
+        host = (
+            None if any(limit in result.detail for limit in _SHAVE_LIMITS) else self._run_host(self.settings)
+        )
+        if host is None:
+            return replace(result, blame="kernel")
+        if host.fault:
+            return _blamed(result, "kernel", "its host build faults" + " too" * bool(emulated.fault))
+        if self.expected and not agree(host.outputs, self.expected, self.tolerance):
+            return _blamed(result, "kernel", "its host build is wrong too")
+        if not emulated.fault and agree(emulated.outputs, host.outputs, self.tolerance):
+            return _blamed(result, "kernel", "its host build is within the tolerance of that value")
+        verdict = "is right" if self.expected else "differs"
+        return _blamed(
+            result, "toolchain", f"its host build {verdict} (which C with undefined behaviour can also cause)"
+        )
+
+
+def _blamed(result: Result, party: str, reason: str) -> Result:
+    return replace(result, blame=party, detail=f"{result.detail}; {reason}")

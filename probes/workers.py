@@ -1,0 +1,106 @@
+"""Examples on several processes. A process that dies costs the one example that it held."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import blobkit
+from blobkit._base import errors
+from blobkit._base.process import kill_tree
+from blobkit.patches import movitools
+from blobkit.probes.example import Example
+from blobkit.probes.results import Result
+from blobkit.probes.subject import Subject
+
+# The first entry of the path would be the working folder, where a user's json.py may lie.
+_START = "import sys; sys.path[0] = sys.argv[1]; from blobkit.probes.workers import serve; serve()"
+
+
+class Workers:
+    """`run` may be called from as many threads as there are processes."""
+
+    def __init__(self, subject: Subject, count: int) -> None:
+        folder = movitools.default_directory()
+        self._opening = {"subject": subject.to_json(), "movitools": folder and os.fspath(folder)}
+        self._idle: SimpleQueue[subprocess.Popen[bytes] | None] = SimpleQueue()
+        self._started: list[subprocess.Popen[bytes]] = []
+        self._is_closed = False
+        for _ in range(count):
+            self._idle.put(None)
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        argv = [sys.executable, "-c", _START, str(Path(blobkit.__file__).parents[1])]
+        process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._started.append(process)
+        _send(process, self._opening)
+        return process
+
+    def run(self, blank: Result, example: Example) -> Result:
+        if self._is_closed:
+            raise KeyboardInterrupt
+        process, line = self._idle.get() or self._start(), b""
+        try:
+            _send(process, {"id": blank.id, "example": example.to_json()})
+            assert process.stdout
+            line = process.stdout.readline()
+        finally:
+            self._idle.put(process if line.endswith(b"\n") else None)
+        if not line.endswith(b"\n"):
+            if self._is_closed:
+                raise KeyboardInterrupt
+            detail = f"the process that ran it died (exit code {process.wait()})"
+            return replace(blank, status="crashed", symptom="crash", detail=detail)
+        reply = json.loads(line)
+        if "error" in reply:
+            raise getattr(errors, reply["error"])(reply["cause"], reply["advice"], file=reply["file"])
+        return Result.from_json(reply)
+
+    def stop(self) -> None:
+        self._is_closed = True
+        for process in self._started:
+            if process.poll() is None:
+                kill_tree(process.pid)
+
+    def close(self) -> None:
+        """Once no thread is inside `run`."""
+        self.stop()
+        for process in self._started:
+            with suppress(OSError), process:
+                pass
+
+
+def _send(process: subprocess.Popen[bytes], message: dict[str, Any]) -> None:
+    assert process.stdin
+    with suppress(OSError):  # a dead process shows when its reply is read
+        process.stdin.write(json.dumps(message).encode() + b"\n")
+        process.stdin.flush()
+
+
+def serve() -> None:
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
+    warnings.simplefilter("ignore", errors.BlobkitWarning)  # and it has shown these
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # the reference may print
+    opening = json.loads(sys.stdin.buffer.readline())
+    movitools.set_default_directory(opening["movitools"])
+    subject = None
+    for line in sys.stdin.buffer:
+        request = json.loads(line)
+        try:
+            subject = subject or Subject(**opening["subject"])
+            reply = subject._bench.run(request["id"], Example.from_json(request["example"])).to_json()
+        except errors.BlobkitError as error:
+            kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
+            reply = {"error": kind.__name__, "cause": error.cause, "advice": error.advice, "file": error.file}
+        print(json.dumps(reply), file=replies, flush=True)
