@@ -37,8 +37,8 @@ def test_the_statuses_agree_everywhere(library):
 
 
 def test_compile_patch_and_run(session):
-    elf = session.call("compile_kernel", SCALE + b"\0", define=TRIPLE, name="é.c", descriptor_size="0x28")
-    assert read_kernel_elf(elf).notes.name == "é.c"
+    elf = session.call("compile_kernel", SCALE + b"\0", define=TRIPLE, descriptor_size="0x28")
+    assert read_kernel_elf(elf).notes.descriptor_size == 0x28
     patched = session.call("patch", CARRIER, elf, group=0)
     assert patched == blobkit.open(CARRIER).patch(elf).to_bytes()
     np.testing.assert_array_equal(session.run_once(patched, X), X * 3)
@@ -75,8 +75,8 @@ def test_ports_and_two_inputs(library, session):
 
 
 def test_warnings_come_with_a_success_and_do_not_linger(session):
-    session.call("compile_kernel", b"void controlled_act(unsigned p) { p == 1; }")
-    assert session.message.startswith("kernel.c:1:37: warning:")
+    session.call("compile_kernel", b"void controlled_act(unsigned p) { p == 1; }", name="é.c")
+    assert session.message.startswith("é.c:1:37: warning:")
     session.call("inspect", CARRIER)
     assert session.message == ""
 
