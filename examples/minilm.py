@@ -13,7 +13,7 @@ import numpy as np
 import blobkit as npu
 
 sys.modules["openvino_telemetry"] = None  # or importing openvino sends usage reports
-import openvino
+import openvino  # noqa: E402
 
 if len(sys.argv) != 2:
     raise SystemExit(__doc__)

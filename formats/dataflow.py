@@ -88,7 +88,7 @@ class _Tracer:
         writes: Iterable[range],
         chunks: Sequence[range] = (),
     ) -> int:
-        """Record one task's work, and give the label of its operation. `chunks` are inputs that are its own."""
+        """Record a task's work, and give its operation's label. `chunks` are inputs that are its own."""
         others = set.intersection(*(self.readers.get(span, set()) for span in chunks)) if chunks else set()
         label = self._label_for(kind, tuple(map(self._labels_in, reads)), others)
         for span in chunks:

@@ -8,6 +8,8 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import construct as c
+
 from blobkit._base.errors import DamagedError
 from blobkit.formats.descriptor import (
     DESCRIPTORS,
@@ -19,9 +21,13 @@ from blobkit.formats.descriptor import (
     STRIDE,
 )
 from blobkit.formats.dtypes import dtype_bits
-from blobkit.formats.layout import Buffer, Row, align, span
+from blobkit.formats.layout import Buffer, Record, Row, align, span
 
 BLOCK_ALIGNMENT = 64
+# The attributes of the one carrier whose own blobkit reads. The axis counts from the innermost in memory.
+CUMSUM_ATTRIBUTES = Record(
+    "CumSum's attributes", 24, "axis" / c.Int64sl, "exclusive" / c.Int64sl, "reverse" / c.Int64sl
+)
 _DIM_BYTES, _STRIDE_BYTES = DIM.sizeof(), STRIDE.sizeof()
 
 

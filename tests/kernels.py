@@ -9,11 +9,12 @@ def kernel(body):
 
 
 def elementwise(expression, inputs=("f16",), output=None, count="n"):
-    """A kernel that stores `expression` of its inputs a, b, c... for each element i. Its loop is on line 3."""
+    """A kernel that stores `expression` of its inputs a, b, c... for each element i. It is on line 3."""
     last = len(inputs)
     values = " ".join(
         f"{C_TYPES[dtype].replace('__fp16', 'float')} {'abcdefgh'[k]} = "
-        f"((const {C_TYPES[dtype]} *)bk_data(args, {k}))[bk_count(args, {k}) == n ? i : bk_offset(args, {k}, {last}, i)];"
+        f"((const {C_TYPES[dtype]} *)bk_data(args, {k}))"
+        f"[bk_count(args, {k}) == n ? i : bk_offset(args, {k}, {last}, i)];"
         for k, dtype in enumerate(inputs)
     )
     store = f"(({C_TYPES[output or inputs[0]]} *)bk_data(args, {last}))[i] = {expression};"

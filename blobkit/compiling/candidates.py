@@ -55,7 +55,7 @@ def candidates(request: Request, number: int, stock_ops: Collection[str]) -> lis
 
 
 def clamps_its_divisor(node: Node) -> bool:
-    """Intel's compiler may raise a Divide's computed divisor to a small positive number, whatever its sign."""
+    """Intel's compiler may raise a computed divisor to a small positive number, whatever its sign."""
     return node.op == "Divide" and bool(node.inputs[1].producer.inputs) and node.inputs[1].dtype[0] == "f"
 
 
@@ -91,19 +91,26 @@ def _own_choices(request: Request, number: int) -> Iterator[Strategy]:
 
 def _single_operations(request: Request, number: int, dtypes: set[str]) -> Iterator[Strategy]:
     arity, dtype = len(request.node.inputs), request.node.output_specs[0].dtype
+    binary = _rotated(BINARY, number)
     if len(dtypes) > 1:
         if arity == 1 and not request.indexed:
             yield Direct("Convert", {"destination_type": dtype})
         return
     if arity == 1 and not request.indexed and dtype in ("f16", "f32"):
-        yield from map(Direct, UNARY_FLOAT)
+        yield from map(Direct, _rotated(UNARY_FLOAT, number))
         yield Direct("Elu", {"alpha": 1000.0 + number})  # equal to no other node, so never merged
     elif arity == 1 and not request.indexed and dtype in ("i8", "i16", "i32"):
         yield from map(Direct, UNARY_INTEGER)
     if arity == 1 and dtype in MARKER_DTYPES:
-        yield from map(Marked, BINARY)
+        yield from map(Marked, binary)
     elif arity == 2 and not request.indexed and dtype_bits(dtype) <= 32:
-        yield from map(Direct, BINARY)
+        yield from map(Direct, binary)
+
+
+def _rotated(operations: tuple[str, ...], number: int) -> tuple[str, ...]:
+    """The best first. Nodes that fail on it together then try different ones, which tells them apart."""
+    best, *rest = operations
+    return (best, *rest[number % len(rest) :], *rest[: number % len(rest)])
 
 
 def _row_counts(count: int, total_bytes: int) -> list[int]:

@@ -72,8 +72,8 @@ def compile_with_intel(
     attempts = _first_attempts(graph, requests)
     warn(
         [
-            f"Intel's compiler may turn the negative values of custom node {graph.layer_names[divisor]!r} into "
-            f"tiny positive ones, since {graph.layer_names[node]!r} divides by them; divide inside the kernel"
+            f"Intel's compiler may turn the negative values of custom node {graph.layer_names[divisor]!r} "
+            f"into tiny positive ones, since {graph.layer_names[node]!r} divides by them; divide in the kernel"
             for node in graph.nodes
             if not node.custom and clamps_its_divisor(node) and (divisor := node.inputs[1].producer).custom
         ]
@@ -223,13 +223,19 @@ class _Reading:
         if op != "Convert":  # the compiler adds conversions of its own
             stock = [name for name, node in self.nodes.items() if node.op == op and name not in owners]
             self.names.require_no_strays(tasks[0].code, owners, stock)
-        found = Found(tasks, lambda task, twin: self._constants(twin)[task])
+        found = Found(tasks, self._constants_of)
         blocks = attempt.strategy.blocks(attempt.request, found)
         return Placement(tuple(task.index for task in tasks), blocks, f"named in a profiling build, as {op}")
 
+    def _constants_of(self, task: ActTask, twin: int) -> list[NDArray[Any]]:
+        if task not in self._constants(twin):
+            raise Misfit("its profiling build cut it up differently")
+        return self._constants(twin)[task]
+
     def _read_constants(self, twin: int) -> dict[ActTask, list[NDArray[Any]]]:
-        paired = self.names.in_twin or {}
-        there = {task: paired[task] if twin else task for tasks in self._tasks.values() for task in tasks}
+        own = [task for tasks in self._tasks.values() for task in tasks]
+        paired = self.names.in_twin if twin else dict(zip(own, own, strict=True))
+        there = {task: paired[task] for task in own if task in paired}
         inputs = constant_inputs(
             self.names.twin if twin else self.names.blob, {t.index for t in there.values()}
         )

@@ -1,7 +1,7 @@
 """Which invocations belong to which node: by name, from a twin of the blob that was built for profiling.
 
-The twin is not shipped, since it has other barriers and an extra output. Its names carry over only if both
-builds have the same invocations on the same memory.
+The twin is not shipped, since it has other barriers and an extra output. The names of one kernel's
+invocations carry over only if both builds run it on the same memory in the same order, or for a single node.
 """
 
 from __future__ import annotations
@@ -18,23 +18,28 @@ from blobkit.formats.schedule import ActTask, Code
 _ONLY_CUT = re.compile(
     r"(/(tile_\d+|cluster_\d+|slice_\d+|batch_\d+|output tile \[[\d, ]*\]|unrolled_\d+|vf_tile_\d+))*"
 )
+_ONLY_CUT_AT_END = re.compile(f"{_ONLY_CUT.pattern}$")
 _CONVERSION = re.compile(r"/converted_to_\w+")
 
 
 class Names:
     def __init__(self, blob: BlobFile, twin: BlobFile) -> None:
         self.blob, self.twin = blob, twin
-        self.in_twin = _pair_up(blob, twin)
-        names = invocation_names(twin) or []
-        if self.in_twin is None or (self.in_twin and not names):
-            self.names: dict[ActTask, str] | None = None
-        else:
-            self.names = {task: names[other.index] for task, other in self.in_twin.items()}
+        self.in_twin: dict[ActTask, ActTask] = {}  # where an invocation is certain to be the same chunk
+        self.names: dict[ActTask, str] = {}  # empty where the twin cannot tell
+        names, others = invocation_names(twin), _by_kind(twin)
+        for kind, own in _by_kind(blob).items():
+            same = others.get(kind, []) if names else []
+            given = [names[task.index] for task in same] if names else []
+            if _chunks(blob, own) == _chunks(twin, same):
+                self.in_twin |= zip(own, same, strict=True)
+            elif len(own) != len(same) or len({_ONLY_CUT_AT_END.sub("", name) for name in given}) > 1:
+                given = [""] * len(own)
+            self.names |= zip(own, given, strict=True)
+        self.names = dict(sorted(self.names.items(), key=lambda entry: entry[0].index))
 
     def find(self, name: str, op: str, aliases: Collection[str] = ()) -> list[ActTask]:
         """The invocations of the `op` called `name`. A Convert may go by the name of one of `aliases`."""
-        if self.names is None:
-            raise Misfit("its profiling build came out differently, so no invocation can be named")
         prefix = f"{name}?t_{op}"
         found = [
             task
@@ -49,6 +54,8 @@ class Names:
                 for t, full in self.names.items()
                 if node_of(full) in (name, *aliases) and _CONVERSION.search(full)
             ]
+        if not found and not all(self.names.values()):
+            raise Misfit("its profiling build came out differently, so its invocations cannot be named")
         if not found:
             became = next((full for full in self.names.values() if node_of(full) == name), None)
             raise Misfit(
@@ -65,32 +72,29 @@ class Names:
 
         Otherwise a part of the carrier has lost its name, or has absorbed an equal stock node.
         """
-        users = {node_of(full) for task, full in (self.names or {}).items() if task.code == code}
+        users = {node_of(full) for task, full in self.names.items() if task.code == code}
         if strays := users - {*owners, *stock}:
-            raise Misfit(f"a part of it may have been renamed to {min(strays)}")
+            raise Misfit(f"a part of it may have been renamed to {min(strays)!r}")
         if absent := set(stock) - users:
             raise Misfit(f"it may have been merged with node {min(absent)}")
 
 
-def _pair_up(blob: BlobFile, twin: BlobFile) -> dict[ActTask, ActTask] | None:
-    own, others = ([task for task in one.schedule.invocations if task.code] for one in (blob, twin))
-    if _identities(blob, own) != _identities(twin, others):
-        return None
-    return dict(zip(own, others, strict=True))
+def _by_kind(blob: BlobFile) -> dict[Hashable, list[ActTask]]:
+    """The invocations, by their code, attributes and types."""
+    texts = {
+        code: blob.kernel(code).text for code in {task.code for task in blob.schedule.invocations} if code
+    }
+    kinds: dict[Hashable, list[ActTask]] = {}
+    for task in blob.schedule.invocations:
+        if task.code:
+            dtypes = tuple(operand.dtype for operand in (*task.inputs, *task.outputs))
+            kinds.setdefault((texts[task.code], task.parameters.attributes, dtypes), []).append(task)
+    return kinds
 
 
-def _identities(blob: BlobFile, tasks: Sequence[ActTask]) -> list[Hashable]:
+def _chunks(blob: BlobFile, tasks: Sequence[ActTask]) -> list[Hashable]:
     def place(address: int) -> int | None:
         segment = blob.schedule.segment_at(range(address, address))
         return address if segment and segment.tile is not None else None
 
-    texts = {code: blob.kernel(code).text for code in {task.code for task in tasks} if code}
-    return [
-        (
-            texts[task.code],
-            task.parameters.attributes,
-            tuple((place(o.address), o.dtype, o.shape, o.order) for o in (*task.inputs, *task.outputs)),
-        )
-        for task in tasks
-        if task.code
-    ]
+    return [tuple((place(o.address), o.shape, o.order) for o in (*t.inputs, *t.outputs)) for t in tasks]

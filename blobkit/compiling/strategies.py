@@ -15,6 +15,7 @@ from blobkit.compiling.carrier import Block, View
 from blobkit.compiling.requests import Request
 from blobkit.formats.dtypes import dtype_bits, numpy_dtype
 from blobkit.formats.extension import IndexLevel, IndexMap
+from blobkit.formats.parameters import CUMSUM_ATTRIBUTES
 from blobkit.formats.schedule import ActTask
 from blobkit.graph import Tensor, constant, op
 from blobkit.patches.scopes import Shape, broadcasts, element_shapes
@@ -229,8 +230,8 @@ class Packed:
         lengths, output_lengths, width = self._columns(request)
         blocks = {}
         for task in found.tasks:
-            # Its first attribute is the axis of the sum, counted from the innermost.
-            if task.inputs[0].shape[-1:] != (width,) or any(task.parameters.attributes):
+            axis = CUMSUM_ATTRIBUTES.at(task.parameters.attributes).axis
+            if task.inputs[0].shape[::-1][: axis + 1] != (*[1] * min(axis, MAX_COMPILER_RANK), width):
                 raise Misfit("its rows were split or transposed")
             rows = task.inputs[0].count // width
             if rows > 1 and request.custom.scope != "row":

@@ -1,4 +1,4 @@
-"""Every NPU3720 blob of the corpus: its bytes, its structure, its results, and kernels moved between blobs."""
+"""Every NPU3720 blob of the corpus: its bytes, structure and results, and kernels moved between blobs."""
 
 import io
 
