@@ -1,0 +1,132 @@
+"""How long the main job takes: `demo`, compiling a kernel, compiling a graph, and running MiniLM.
+
+Each case gets its own cache folder where it must be cold. The peers are the tools that blobkit calls: Intel's
+compiler and clang, timed inside the same compile. Cases that need `blobkit setup`, or MiniLM's path in
+BLOBKIT_TEST_MINILM, are left out without them.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import blobkit as npu
+from blobkit import samples
+from blobkit._base import clang
+from blobkit.intel import offline, worker
+
+ROOT = Path(__file__).parent.parent
+
+
+def seconds(action, repeats=1):
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def command(*arguments, cache):
+    env = {**os.environ, "BLOBKIT_CACHE_DIR": cache}
+    return lambda: subprocess.run(
+        [sys.executable, *arguments], env=env, cwd=ROOT, check=True, capture_output=True
+    )
+
+
+def show(name, value, unit="s"):
+    print(f"{name:<64} {value:>9.3g} {unit}", flush=True)
+
+
+def processes():
+    with tempfile.TemporaryDirectory() as cache:
+        bare = seconds(command("-c", "pass", cache=cache), 9)
+        show("import blobkit", 1000 * (seconds(command("-c", "import blobkit", cache=cache), 9) - bare), "ms")
+        demo = command("-m", "blobkit", "demo", "--backend", "emulator", cache=cache)
+        show("demo, empty cache", seconds(demo))
+        show("demo, warm", seconds(demo, 5))
+        kernel, output = Path(cache, "k.c"), str(Path(cache, "k.elf"))
+
+        def edited():
+            kernel.write_text(samples.GELU.read_text().replace("0.5f", f"0.5{time.time_ns()}f"))
+            command("-m", "blobkit", "cc", str(kernel), "-o", output, cache=cache)()
+
+        show("cc on an edited GELU, whole process", seconds(edited, 5))
+
+
+def quick_start(length=2048):
+    x = npu.input("x", shape=(1, length), dtype="f32")
+    return npu.Graph([x], [npu.custom(x, source=samples.GELU)], f"graph{time.time_ns()}")
+
+
+def own_share(name, action):
+    """blobkit's time as a share of that spent waiting for Intel's compiler and clang."""
+    waited = []
+
+    def timed(function):
+        def call(*arguments, **keywords):
+            started = time.perf_counter()
+            try:
+                return function(*arguments, **keywords)
+            finally:
+                waited.append(time.perf_counter() - started)
+
+        return call
+
+    with ExitStack() as patches:
+        patches.enter_context(mock.patch.object(worker.Worker, "compile", timed(worker.Worker.compile)))
+        patches.enter_context(mock.patch.object(clang, "run_tool", timed(clang.run_tool)))
+        total = seconds(action)
+    show(f"{name}: Intel's compiler and clang", sum(waited))
+    show(f"{name}: blobkit's own work on top", 100 * (total / sum(waited) - 1), "%")
+
+
+def graphs():
+    npu.compile(quick_start(), compiler="builtin")
+    show(
+        "builtin links the quick start",
+        1000 * seconds(lambda: npu.prepare(quick_start(), compiler="builtin"), 21),
+        "ms",
+    )
+    show(
+        "  with its cached kernel put in",
+        1000 * seconds(lambda: npu.compile(quick_start(), compiler="builtin"), 21),
+        "ms",
+    )
+    if offline.is_available():
+        npu.compile(quick_start(), compiler="offline")
+        own_share(
+            "10 quick starts", lambda: [npu.compile(quick_start(), compiler="offline") for _ in range(10)]
+        )
+
+
+def minilm(path):
+    model = npu.read_model(path, {"*": (1, 128)})
+    replaced = npu.replace_nodes(model, "type:Gelu", ROOT / "examples/kernels/gelu_erf.c")
+    renamed = npu.Graph(
+        replaced.inputs, replaced.outputs, f"minilm{time.time_ns()}"
+    )  # so that no cache has it
+    programs = {"stock": npu.compile(model, compiler="offline", backend="emulator")}
+    own_share(
+        "MiniLM", lambda: programs.update(custom=npu.compile(renamed, compiler="offline", backend="emulator"))
+    )
+    tokens = np.random.default_rng(0).integers(1000, 30000, (1, 128))
+    inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": 0 * tokens}
+    for name, program in programs.items():
+        program.run(inputs)
+        warm = seconds(lambda program=program: program.run(inputs), 3)
+        show(f"MiniLM, {name}, on the emulator ({program.last_run.shave_cycles:,} cycles)", warm)
+
+
+if __name__ == "__main__":
+    processes()
+    graphs()
+    if offline.is_available() and os.environ.get("BLOBKIT_TEST_MINILM"):
+        minilm(os.environ["BLOBKIT_TEST_MINILM"])
