@@ -54,7 +54,7 @@ def compile_c(
     def build() -> bytes:
         from blobkit.patches.cc.driver import Options, build_kernel
 
-        llvm = frontend.compile()
+        llvm = frontend.compile(preprocessed.text)
         with blaming(printable(source.name)):
             kernel, warnings, remarks = build_kernel(llvm.text, Options(optimization, fast_math), notes)
         return _serialize(Compilation(kernel, llvm.warnings + warnings, remarks))

@@ -1,4 +1,4 @@
-/* Functions good to 2e-5, which -ffast-math picks where the result is rounded to FP16 and the hardware has
+/* Functions good to 3e-5, which -ffast-math picks where the result is rounded to FP16 and the hardware has
  * no vector instruction. The polynomials are minimax fits of the relative error. */
 
 #define INLINE static inline __attribute__((always_inline))

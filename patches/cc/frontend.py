@@ -63,9 +63,13 @@ class Frontend:
     def preprocess(self) -> Output:
         return _clang([*self._arguments, "-E"], self._input, self._name)
 
-    def compile(self) -> Output:
+    def compile(self, preprocessed: str) -> Output:
+        # There is no other file to define a plain `inline` function, so GNU's rule does it here. That rule
+        # would leave an `extern inline` one undefined instead.
+        standard = re.search(r"\bextern\s+_*inline|inline_*\s+extern\b", preprocessed)
+        inline = () if standard else ("-fgnu89-inline",)
         debug = ("-gline-tables-only", "-fdebug-compilation-dir=.")
-        return _clang([*self._arguments, *_TO_LLVM, *debug], self._input, self._name)
+        return _clang([*self._arguments, *inline, *_TO_LLVM, *debug], self._input, self._name)
 
 
 def includes_kernel_header(preprocessed: str) -> bool:

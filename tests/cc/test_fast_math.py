@@ -56,3 +56,16 @@ def test_fast_math_keeps_fp32_results_precise():
     kernel = compiled(elementwise("__fp16", "y[i] = tanhf(a[i]);", "float"), fast_math=True).kernel
     y, _ = emulate(kernel, [x, x], np.empty(99, np.float32))
     np.testing.assert_allclose(y, np.tanh(x.astype(np.float64)), atol=2e-7)
+
+
+def test_fast_math_sums_in_parallel():
+    text = """BLOBKIT_KERNEL(args) {
+        const float *x = bk_data(args, 0);
+        float sum = 1, top = x[0], *y = bk_data(args, 1);
+        unsigned n = bk_count(args, 0);
+        for (unsigned i = 0; i < n; i++) { sum -= x[i]; top = x[i] > top ? x[i] : top; }
+        y[0] = sum, y[1] = top;
+    }"""
+    x = np.random.default_rng(0).integers(-99, 999, 2003).astype(np.float32)  # exact in any order
+    y, cycles = emulate(compiled(text, fast_math=True).kernel, [x], x[:2])
+    assert list(y) == [1 - x.sum(), x.max()] and cycles < 1.5 * x.size

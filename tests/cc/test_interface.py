@@ -45,6 +45,11 @@ def test_refusals_name_the_cause(text, message, level):
         compiled(text, level)
 
 
+def test_only_arrays_that_live_together_add_up():
+    scopes = "".join(f"{{ volatile char a[4000]; a[p] = {k}; }}" for k in range(3))
+    assert compiled(f"{ENTRY} {{ {scopes} }}").kernel.notes.stack_bytes < 4100
+
+
 def test_a_huge_function_is_refused_at_once():
     with pytest.raises(CompileError, match="the limit is 40,000"):
         compiled(f"{ENTRY} {{ {'p += 3;' * 15000} }}", "0")
@@ -74,7 +79,8 @@ def test_warnings_and_notes():
     result = compile_c(CSource(text, name), optimization="0")
     assert [re.search(r":(\d):\d+: warning", warning)[1] for warning in result.warnings] == ["1", "4"]
     notes = result.kernel.notes
-    assert (notes.name, notes.toolchain, notes.chip, notes.descriptor_size) == (name, "open", "3720", None)
+    assert (notes.toolchain, notes.chip, notes.descriptor_size) == ("open", "3720", None)
+    assert result.warnings[0].startswith('odd "name"\\ \\n#error é.c:1:') and "#error é" in notes.name
     assert 200 <= notes.stack_bytes < 240 and notes.functions == (("controlled_act", 0, notes.code_bytes),)
     assert {entry.line for entry in notes.lines} == {2, 4, 5}
     assert compiled(f"{ENTRY} {{}}", descriptor_size=0x24).kernel.notes.descriptor_size == 0x24
@@ -85,6 +91,14 @@ def test_the_users_functions_win_but_not_dummy_helpers():
     for level in "02":
         kernel = compiled(elementwise("float", "y[i] = tanhf(a[i]) + b[i] * 0.1;", None, own), level).kernel
         np.testing.assert_allclose(emulate(kernel, [RAMP, RAMP], RAMP)[0], 7 + RAMP * 0.1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("keywords", ["inline", "extern inline", "static inline"])
+def test_every_kind_of_inline_function_is_defined(keywords):
+    text = elementwise(
+        "float", "y[i] = twice(a[i]);", None, keywords + " float twice(float x) { return 2 * x; }"
+    )
+    np.testing.assert_array_equal(emulate(compiled(text, "0").kernel, [RAMP, RAMP], RAMP)[0], 2 * RAMP)
 
 
 def test_the_cache_follows_headers_and_loads_no_back_end(tmp_path):

@@ -93,11 +93,11 @@ FEATURES = {
             return (int)flip((Pair){a % 99, b % 77}).x + big.v[1] + other.v[b % 9] + odd.lo + (odd.hi >> 20);
         }""",
     "arrays that share the stack": """
-        #define SCRAMBLE(k) { uint32_t t[700]; for (int j = 0; j < 700; j++) t[j] = a * j + k; a = t[b % 700]; }
+        #define MIX(k) { uint32_t t[700]; for (int j = 0; j < 700; j++) t[j] = a * j + k; a = t[b % 700]; }
         uint32_t f(uint32_t a, uint32_t b) {
             uint32_t kept[40];
             for (int j = 0; j < 40; j++) kept[j] = b + j;
-            SCRAMBLE(1) SCRAMBLE(a)
+            MIX(1) MIX(a)
             return a + kept[a % 40];
         }""",
     "many arguments": """

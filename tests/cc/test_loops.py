@@ -56,7 +56,10 @@ WHOLE_KERNELS = {
     "reductions": """
         unsigned sum = 5, mixed = 0; int low = a[0], at = 0, best = a[0], last = 0;
         for (unsigned i = 0; i < n; i++) { sum -= a[i] * 3u; mixed ^= b[i]; low = a[i] < low ? a[i] : low; }
-        for (unsigned i = 0; i < n; i++) { last = (a[i] >> 3) * 5 ^ b[i]; if (last > best) best = last, at = i; }
+        for (unsigned i = 0; i < n; i++) {
+            last = (a[i] >> 3) * 5 ^ b[i];
+            if (last > best) best = last, at = i;
+        }
         for (unsigned i = 0; i < n; i++) y[i] = sum + mixed + low + at + last;""",
     "a float sum in order": """
         float sum = 0, top = -1e30f;
@@ -129,3 +132,9 @@ def test_one_huge_angle_sends_the_loop_to_the_exact_path(largest):
 def test_remarks_name_the_line_and_the_reason(body, reason):
     (remark,) = compiled(elementwise("float", body)).remarks
     assert remark.startswith("kernel.c:5: loop not vectorised: ") and reason in remark
+
+
+def test_a_pragma_keeps_a_loop_scalar():
+    text = elementwise("float", "y[i] = a[i] * b[i];")
+    (remark,) = compiled(text.replace("for (", '_Pragma("clang loop vectorize(disable)") for (')).remarks
+    assert remark.endswith("a pragma forbids it")
