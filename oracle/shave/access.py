@@ -5,6 +5,8 @@ Each access remembers the window (see `state`) that it used last and tries that 
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from blobkit.formats.shave.forms import Slot, Unit
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import STATE, Function, Operand
@@ -26,11 +28,21 @@ def _load_high(op: Operation) -> list[Step]:
     return [step(copy, 2, op.result_at(op.place(0).element(1, 2)), op.source(1))]
 
 
-def _inside(f: Function, window: Value, address: Value, size: Value | int) -> Value:
-    pointer = f.pointer(window)
-    # In 32 bits, an address below the window wraps round to beyond its end.
-    distance = (address - f.load(U32, pointer, state.WINDOW_START)).to(U64)
-    return distance + size <= f.load(U64, pointer, state.WINDOW_SIZE)
+class _Window(NamedTuple):
+    start: Value
+    size: Value
+    host: Value
+    written: Value
+
+    @classmethod
+    def at(cls, f: Function, address: Value) -> _Window:
+        pointer = f.pointer(address)
+        start, *others = (f.load(U64, pointer, 8 * field) for field in range(len(cls._fields)))
+        return cls(start.to(U32), *others)
+
+    def holds(self, address: Value, size: Value | int) -> Value:
+        # In 32 bits, an address below the window wraps round to beyond its end.
+        return (address - self.start).to(U64) + size <= self.size
 
 
 def window_finder(converts_halves: bool) -> tuple[Function, str]:
@@ -42,20 +54,19 @@ def window_finder(converts_halves: bool) -> tuple[Function, str]:
     )
     base = f.address(STATE)
 
-    def is_last(window: Value) -> Value:
-        return f.load(U64, f.pointer(window), state.WINDOW_SIZE).equals(0)
-
     with f.repeat(base + first) as cursor:
-        with f.when(_inside(f, cursor[0], address, size)):
+        window = _Window.at(f, cursor[0])
+        with f.when(window.holds(address, size)):
             f.store(cursor[0] - base, "%hint")
             f.give(cursor[0])
-        with f.when(is_last(cursor[0])):
+        with f.when(window.size.equals(0)):
             with f.when(first.equals(state.WRITE_WINDOWS.offset)):
                 f.give(f.constant(U64, 0))
             with f.repeat(f.at(state.REGIONS).get(U64)) as region:
-                with f.when(is_last(region[0])):
+                window = _Window.at(f, region[0])
+                with f.when(window.size.equals(0)):
                     f.give(f.constant(U64, 0))
-                with f.when(_inside(f, region[0], address, size)):
+                with f.when(window.holds(address, size)):
                     with f.when(f.at(state.STRAY_READ.element(2, 8)).get(U64).equals(0)):
                         f.at(state.STRAY_READ).set(f.vector([site, address.to(U64), size]))
                     f.give(region[0])
@@ -64,36 +75,58 @@ def window_finder(converts_halves: bool) -> tuple[Function, str]:
     return f, f.text(WINDOW_FINDER, "i64", f"ptr {STATE}, ptr %hint, {address}, {size}, {site}, {first}")
 
 
-def _locate(
-    f: Function, reason: Stop, address: Value, size: int, site: Value, hint: Operand
-) -> tuple[str, Value]:
-    """The window that holds an access, and how far into it the access starts."""
-    usual, usual_label = f.address(f.offset(STATE, hint.get(U64))), f.label
-    with f.when(~_inside(f, usual, address, size), rarely=True):
-        windows = state.WRITE_WINDOWS if reason == Stop.WRITE else state.READ_WINDOWS
-        finder = f.pointer(f.load(U64, STATE, state.WINDOW_FINDER.offset))
-        arguments = f"ptr {STATE}, ptr {hint.pointer(8)}, {address}, i64 {size}, {site}, i64 {windows.offset}"
-        found = f.emit(U64, f"call i64 {finder}({arguments})")
-        with f.when(found.equals(0), rarely=True):
-            f.stop(reason, site, address, f.constant(U64, size))
-        found_label = f.label
-    window = f.pointer(f.merge((usual, usual_label), (found, found_label)))
-    return window, address - f.load(U32, window, state.WINDOW_START)
+class _Access(NamedTuple):
+    f: Function
+    reason: Stop
+    site: Value
+    hint: Operand
+    base: Value
+    address: Value
+
+    @classmethod
+    def of(cls, f: Function, reason: Stop, site: Operand, hint: Operand, *terms: Operand) -> _Access:
+        base, offset = (term.get(U32) for term in terms)
+        return cls(f, reason, site.get(U64), hint, base, base + offset)
+
+    def hinted(self) -> _Window:
+        return _Window.at(self.f, self.f.address(self.f.offset(STATE, self.hint.get(U64))))
+
+    def window(self, size: int) -> _Window:
+        """Within a fused block, accesses through one base register also share their window."""
+        key = self.reason, self.base.name
+        known = self.f.remembered.get(key)
+        window = self.f.remembered[key] = self.checked(_Window(*known) if known else self.hinted(), size)
+        return window
+
+    def checked(self, likely: _Window, size: int) -> _Window:
+        f, likely_label = self.f, self.f.label
+        with f.when(~likely.holds(self.address, size), rarely=True):
+            windows = state.WRITE_WINDOWS if self.reason == Stop.WRITE else state.READ_WINDOWS
+            finder = f.pointer(f.load(U64, STATE, state.WINDOW_FINDER.offset))
+            arguments = (
+                f"ptr {self.hint.pointer(8)}, {self.address}, i64 {size}, {self.site}, i64 {windows.offset}"
+            )
+            result = f.emit(U64, f"call i64 {finder}(ptr {STATE}, {arguments})")
+            with f.when(result.equals(0), rarely=True):
+                f.stop(self.reason, self.site, self.address, f.constant(U64, size))
+            found, found_label = _Window.at(f, result), f.label
+        return _Window(
+            *(f.merge((a, likely_label), (b, found_label)) for a, b in zip(likely, found, strict=True))
+        )
+
+    def put(self, value: Value, window: _Window) -> None:
+        f, distance = self.f, self.address - window.start
+        # Only outputs have a map of written bytes. Other windows point it at the data, which comes second.
+        f.store(
+            f.constant(Type.raw(value.type.size), 0x0101010101010101), f.pointer(window.written), distance
+        )
+        f.store(value, f.pointer(window.host), distance)
 
 
-def _fetch(f: Function, type: Type, site: Operand, hint: Operand, base: Operand, offset: Operand) -> Value:
-    address = base.get(U32) + offset.get(U32)
-    window, distance = _locate(f, Stop.READ, address, type.size, site.get(U64), hint)
-    return f.load(type, f.pointer(f.load(U64, window, state.WINDOW_HOST)), distance)
-
-
-def _put(f: Function, value: Value, address: Value, site: Value, hint: Operand) -> None:
-    size = value.type.size
-    window, distance = _locate(f, Stop.WRITE, address, size, site, hint)
-    written, host = (f.load(U64, window, field) for field in (state.WINDOW_WRITTEN, state.WINDOW_HOST))
-    # Only outputs have a map of written bytes. Other windows point it at the data, which comes second.
-    f.store(f.constant(Type.raw(size), 0x0101010101010101), f.pointer(written), distance)
-    f.store(value, f.pointer(host), distance)
+def _fetch(f: Function, type: Type, *operands: Operand) -> Value:
+    access = _Access.of(f, Stop.READ, *operands)
+    window = access.window(type.size)
+    return f.load(type, f.pointer(window.host), access.address - window.start)
 
 
 def load(f: Function, size: int, target: Operand, *access: Operand) -> None:
@@ -122,19 +155,19 @@ def load_converted(f: Function, stored: str, type: Type, target: Operand, *acces
     )
 
 
-def store(f: Function, type: Type, stored: Type, source: Operand, *access: Operand) -> None:
-    site, hint, base, offset, *mask = access
+def store(f: Function, type: Type, stored: Type, source: Operand, *operands: Operand) -> None:
+    site, hint, base, offset, *mask = operands
     value = source.get(type)
     value = value if stored == type else converted(value, stored, saturate=False)
-    address, where = base.get(U32) + offset.get(U32), site.get(U64)
+    access = _Access.of(f, Stop.WRITE, site, hint, base, offset)
     if not mask:
-        _put(f, value, address, where, hint)
+        access.put(value, access.window(stored.size))
         return
     # A lane that is switched off may lie outside every window, so each byte is checked alone.
     raw, enabled = value.view(U8.times(stored.size)), mask[0].get(U8.times(type.size))
-    for byte in range(stored.size):
-        with f.when(enabled[byte * type.size // stored.size].differs(0)):
-            _put(f, raw[byte], address + byte, where, hint)
+    with f.each(stored.size) as byte, f.when(enabled[byte * type.size // stored.size].differs(0)):
+        one = access._replace(address=access.address + byte)
+        one.put(raw[byte], one.checked(one.hinted(), 1))
 
 
 def advance(f: Function, target: Operand, base: Operand, distance: Operand) -> None:

@@ -7,7 +7,7 @@ function does a whole block, with its operands compiled in and registers kept in
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from blobkit.oracle.shave import state
@@ -50,6 +50,10 @@ class _InMemory(Operand):
 
 class Function(Code):
     """A function of the state and a step, which ends by jumping to another or returning a Stop."""
+
+    def __init__(self, converts_halves: bool) -> None:
+        super().__init__(converts_halves)
+        self.remembered: dict[Hashable, Sequence[Value]] = {}  # what one step leaves for later ones to reuse
 
     def at(self, place: Place) -> Operand:
         return _InMemory(self, self.offset(STATE, place.offset))

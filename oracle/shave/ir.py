@@ -314,6 +314,17 @@ class Code:
         self.lines[position] += f", [{variable[0].name}, %{self.label}]"
         self.lines.append(f"br label %{head}")
 
+    @contextmanager
+    def each(self, count: int) -> Iterator[Value]:
+        """A loop over 0 to `count` - 1."""
+        done = f"done{len(self.lines)}"
+        with self.repeat(self.constant(U32, 0)) as index:
+            with self.when(index[0].equals(count)):
+                self.lines.append(f"br label %{done}")
+            yield index[0]
+            index[0] += 1
+        self.begin(done)
+
     def give(self, value: Value) -> None:
         self.lines.append(f"ret {value}")
 

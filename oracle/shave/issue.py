@@ -68,60 +68,57 @@ def _is_swizzle(slot: Slot) -> bool:
     return slot.unit in (Unit.LSU0, Unit.LSU1) and slot.name.startswith("SWZ")
 
 
-def _operation(slot: Slot, chip: str) -> Operation:
-    if slot.form is None:
-        raise Refusal(f"{slot} is not an instruction that Intel's kernels use")
-    return Operation(slot.form, slot.operands, latency(slot.form, chip))
-
-
-def _steps_of(op: Operation) -> list[Step]:
-    meaning = meaning_of(op.form)
+@lru_cache(maxsize=1 << 16)
+def _slot_steps(slot: Slot, chip: str, masked: bool, ands_flags: bool, swizzle: Slot | None) -> Steps:
+    form = slot.form
+    assert form
+    meaning = meaning_of(form)
     if meaning is None:
-        raise Refusal(f"the meaning of {op.unit.name}.{op.form.name} is only a guess")
-    return list(meaning(op))
+        raise Refusal(f"the meaning of {slot.unit.name}.{slot.name} is only a guess")
+    swizzled = state.SWIZZLED.element(slot.unit, 16) if swizzle else None
+    flags = state.NEW_FLAGS if ands_flags else state.FLAGS
+    op = Operation(form, slot.operands, latency(form, chip), masked, swizzled, flags)
+    steps = list(meaning(op))
+    if swizzle and swizzled:
+        if op.replaced is None:
+            raise Refusal(f"how {swizzle.name} applies to {slot.unit.name}.{slot.name} is not known")
+        steps.insert(0, rearrangement(swizzled, op.replaced, op.replaced, access.swizzle_of(swizzle)[1]))
+    if ands_flags and op.flag_lanes:
+        steps.append(_and_flags(op.flag_lanes))
+    return tuple((slot.unit, one) for one in steps)
 
 
-def _swizzled_steps(op: Operation, swizzle: Slot) -> list[Step]:
-    unit, picks = access.swizzle_of(swizzle)
-    op.swizzled = state.SWIZZLED.element(unit, 16)
-    steps = _steps_of(op)
-    if op.replaced is None:
-        raise Refusal(f"how {swizzle.name} applies to {op.unit.name}.{op.form.name} is not known")
-    return [rearrangement(op.swizzled, op.replaced, op.replaced, picks), *steps]
-
-
-def _merge_constant(operations: list[Operation]) -> None:
+def _merge_constant(slots: dict[Unit, Slot]) -> None:
     """LDIL and LDIH of one register in one packet make one constant, although LDIL clears the high half."""
-    halves = {op.form.name: op for op in operations if op.form.name in ("LDIL", "LDIH") and not op.masked}
-    if len(halves) == 2 and halves["LDIL"].operands[0] == halves["LDIH"].operands[0]:
-        low, high = halves["LDIL"], halves["LDIH"]
-        low.operands = (low.operands[0], high.number(1) << 16 | low.number(1))
-        operations.remove(high)
+    halves = {slot.name: slot for unit in (Unit.LSU0, Unit.LSU1) if (slot := slots.get(unit))}
+    low, high = halves.get("LDIL"), halves.get("LDIH")
+    if low and high and low.operands[0] == high.operands[0]:
+        slots[low.unit] = low._replace(operands=(low.operands[0], _number(high, 1) << 16 | _number(low, 1)))
+        del slots[high.unit]
 
 
 @lru_cache(maxsize=1 << 15)
 def steps_for(slots: tuple[Slot, ...], chip: str) -> Steps:
     """The steps of the slots that run, each with its unit. Branches are the translator's business."""
-    operations = [_operation(slot, chip) for slot in slots]
-    predicate = slots[-1] if slots and slots[-1].unit == Unit.PEU else None
-    mask = _lane_mask(predicate) if predicate else None
-    swizzles = {access.swizzle_of(slot)[0]: slot for slot in slots if _is_swizzle(slot)}
-    operations = [
-        op for op, slot in zip(operations, slots, strict=True) if op.unit < Unit.BRU and not _is_swizzle(slot)
-    ]
-    steps = [(Unit.PEU, mask.step)] if mask else []
-    for op in operations:
-        op.masked = mask is not None and mask.unit == op.unit
-        if predicate and predicate.name == "ANDACC":
-            op.flags_to = state.NEW_FLAGS
-    _merge_constant(operations)
+    workers: dict[Unit, Slot] = {}
+    swizzles: dict[Unit, Slot] = {}
+    for slot in slots:
+        if slot.form is None:
+            raise Refusal(f"{slot} is not an instruction that Intel's kernels use")
+        if _is_swizzle(slot):
+            if swizzles.setdefault(access.swizzle_of(slot)[0], slot) is not slot:
+                raise Refusal("two swizzles apply to one unit, and which wins is not known")
+        elif slot.unit < Unit.BRU:
+            workers[slot.unit] = slot
+    mask = _lane_mask(slots[-1]) if slots[-1].unit == Unit.PEU else None
+    masked_unit, ands_flags = mask.unit if mask else None, slots[-1].name == "ANDACC"
+    if Unit.LSU0 in workers and masked_unit not in (Unit.LSU0, Unit.LSU1):
+        _merge_constant(workers)
+    steps: Steps = ((Unit.PEU, mask.step),) if mask else ()
     # A load does not see a store of its own packet.
-    for op in sorted(operations, key=lambda op: op.form.name.startswith("ST")):
-        own = _swizzled_steps(op, swizzles[op.unit]) if op.unit in swizzles else _steps_of(op)
-        if op.flag_lanes and op.flags_to == state.NEW_FLAGS:
-            own.append(_and_flags(op.flag_lanes))
-        steps += [(op.unit, one) for one in own]
-    return tuple(steps)
+    for slot in sorted(workers.values(), key=lambda slot: slot.name.startswith("ST")):
+        steps += _slot_steps(slot, chip, slot.unit == masked_unit, ands_flags, swizzles.get(slot.unit))
+    return steps
 
 
 def _and_flags(lanes: int) -> Step:

@@ -34,18 +34,10 @@ class Operation:
     flag_lanes: int = field(default=0, init=False)
     replaced: Place | None = field(default=None, init=False)  # the source that a swizzle would reorder
 
-    @property
-    def unit(self) -> Unit:
-        return self.form.unit
-
-    @property
-    def words(self) -> list[str]:
-        """The parts of its mnemonic, such as ADD and F16."""
-        return self.form.name.split(".")
-
-    @property
-    def verb(self) -> str:
-        return self.words[0]
+    def __post_init__(self) -> None:
+        self.unit: Unit = self.form.unit
+        self.words = self.form.name.split(".")  # such as ADD and F16
+        self.verb = self.words[0]
 
     def register(self, index: int) -> Reg:
         operand = self.operands[index]
@@ -62,10 +54,11 @@ class Operation:
         return Type.named(self.words[1], register_bytes(self.register(index)))
 
     def place(self, index: int, size: int = 0) -> Place:
-        place = place_of(self.register(index), size)
-        if self.masked and size == 8 and place.offset < state.SCALARS.end:
+        register = self.register(index)
+        place = place_of(register, size)
+        if size == 8 and register.file == "i" and self.masked:
             raise Refusal("how a lane predicate applies to a pair of i registers is not known")
-        if place.offset < state.SCALARS.end < place.end or place.end > state.VECTORS.end:
+        if size == 8 and place.offset < state.SCALARS.end < place.end:
             raise Refusal("it names registers past the last one")
         return place
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from enum import IntEnum
+from functools import cache
 from typing import NamedTuple
 
 from blobkit.formats.shave.forms import Reg
@@ -40,7 +41,6 @@ MAX_WINDOWS = 64
 # A window is a range of addresses that the kernel may use: start, size, the host address of its
 # first byte, and the host address of the map of its written bytes.
 WINDOW = struct.Struct("<4Q")
-WINDOW_START, WINDOW_SIZE, WINDOW_HOST, WINDOW_WRITTEN = range(0, WINDOW.size, 8)
 
 # What a kernel finds holding junk.
 SCALARS = Place(0, 32 * 4)
@@ -93,6 +93,7 @@ def register_bytes(register: Reg) -> int:
     return 4 if register.file == "i" else 16
 
 
+@cache
 def place_of(register: Reg, size: int = 0) -> Place:
     """The whole register, or the element of `size` bytes that it names."""
     whole = register_bytes(register)

@@ -18,7 +18,7 @@ from blobkit.oracle.shave.state import Place
 WORD_MASK = (1 << 64) - 1
 
 
-class Kind(Enum):
+class Kind(str, Enum):
     """How an operand is stored in its step."""
 
     PLACE = "p"  # an offset in the state

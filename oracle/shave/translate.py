@@ -83,7 +83,7 @@ class Translation:
     exits: list[Exit] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(slots=True)
 class _Write:
     due: int
     result: Result
@@ -190,7 +190,7 @@ class Translator:
         waiting = tuple(self._branches)
         if waiting:
             self._branches = [Branch(wait - cycles, target, origin) for wait, target, origin in waiting]
-        if flow and flow.name == "RPI":  # branches in flight wait until the last repetition
+        if flow and flow.name == "RPI":  # it counts as one delay slot, which Intel's softmax relies on
             return self._end(
                 _COUNT_REPEATS, {"offset": packet.offset, "repeating": True, "branches": waiting}, {}
             )
@@ -269,9 +269,8 @@ class Translator:
     def _pass(self, cycles: int) -> None:
         now = self._block.cycles = self._block.cycles + cycles
         self._scoreboard = self._scoreboard.after(cycles)
-        due = [write for write in self._writes if write.due <= now]
-        if due:
-            for write in sorted(due, key=lambda write: write.due):
+        if due := [write for write in self._writes if write.due <= now]:
+            for write in due if cycles == 1 else sorted(due, key=lambda write: write.due):
                 if not write.undisturbed:
                     self._land(write)
             self._writes = [write for write in self._writes if write.due > now]

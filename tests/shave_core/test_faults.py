@@ -54,6 +54,7 @@ def staged_bytes():
         ("CMU.CP.128 v0 v1 || LSU0.SWZC8 0", ["how SWZC8 applies to CMU.CP.128"]),
         ("IAU.MUL i0 i1 i1\nCMU.CP.32 i0 i2", ["two results land in one register"]),
         ("CMU.CP.64 i0 i2 || PEU.PVEN8C 1", ["a pair of i registers"]),
+        ("VAU.NOT v0 v1 || LSU0.SWZV8 0 || LSU1.SWZV8 1", ["two swizzles"]),
         ("CMU.CPTI i0 28", ["control register 28"]),
         ("LSU0.LDIL i0 1\nCMU.CPIT 27 i0", ["control register that holds 0x1"]),
     ],

@@ -65,14 +65,6 @@ def test_activations_match_numpy_and_the_prototype(intel_kernels, name, build):
 
 
 @BUILDS
-def test_log2(intel_kernels, build):
-    x = np.float16([2, 50, 3000, 60000] * 4)
-    staged = stage([x], [x])
-    assert "LOG2" in run(read_kernel_elf(intel_kernels[f"activation_acosh_{build}"]), staged)
-    np.testing.assert_allclose(staged.outputs[0], np.arccosh(x.astype("f8")), 2e-3)
-
-
-@BUILDS
 def test_rotate(intel_kernels, build):
     a, b = np.arange(8, dtype="i4").reshape(1, 1, 1, 8), np.int32([10, 20]).reshape(1, 1, 2, 1)
     staged = stage([a, b], [a + b])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.evidence import ROOT
 from tests.shave_core.support import POINTERS, RETURN, run_text, scalars_after
 
 ONE = 0x3F800000
@@ -122,6 +123,11 @@ def test_hardware_loops(count, runs):
     assert scalars_after(body, i1=count)[:5] == [runs, count, runs, runs, 1]
 
 
+def test_a_repeated_packet_is_one_delay_slot():
+    body = "BRU.BRA out\nNOP 4\nIAU.INCS i0 1 || BRU.RPI i2 0\nIAU.INCS i1 1\nIAU.INCS i1 1\nout:"
+    assert scalars_after(body, i2=20)[:2] == [20, 1]
+
+
 def test_a_repeated_packet_streams_through_the_load_latency():
     text = f"""{POINTERS}
         LSU0.LDIL i1 7 || LSU1.LDIL i2 32
@@ -142,3 +148,9 @@ def test_cycles_are_exact(turns):
         {RETURN}"""
     # The branch cuts the NOP short, except on the last turn.
     assert run_text(text)[0].cycles == 1 + 8 * turns + 3 + 7
+
+
+def test_the_example_in_the_manual():
+    page = (ROOT / "wiki" / "instruction-set.md").read_text(encoding="utf-8")
+    _, output = run_text(page.split("```")[1], size=4)
+    assert output.tolist() == [1, 1, 2, 3]
