@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from blobkit._base import VERSION
-from blobkit._base.errors import UnsupportedError
+from blobkit._base.errors import BlobkitError, DamagedError, UnsupportedError
 from blobkit.device.info import DeviceInfo
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.groups import is_installed
@@ -33,7 +33,11 @@ def installed_kernels(blob: BlobFile) -> dict[Code, Kernel]:
 
 
 def toolchains(blob: BlobFile) -> list[str]:
-    return sorted({name for kernel in installed_kernels(blob).values() if (name := kernel.notes.toolchain)})
+    try:
+        kernels = installed_kernels(blob).values()
+    except DamagedError:  # the pre-flight refuses it, and the user may overrule that
+        return []
+    return sorted({kernel.notes.toolchain for kernel in kernels if kernel.notes.toolchain})
 
 
 def rungs_needed(blob: BlobFile) -> list[str]:
@@ -71,7 +75,6 @@ def toolchain_version(name: str) -> str | None:
     """None if that toolchain is not installed here."""
     from importlib import metadata
 
-    from blobkit._base.errors import BlobkitError
     from blobkit.patches.movitools.location import find_movitools
 
     try:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from blobkit._base.errors import KernelFault, UnsupportedError
+from blobkit._base.errors import DamagedError, KernelFault, UnsupportedError
 from blobkit.arrays import Array
 from blobkit.device.origin import installed_kernels, readable_schedule
 from blobkit.formats.blob import BlobFile
@@ -22,8 +22,11 @@ _SKIP = "To run it unchecked, set BLOBKIT_SKIP_PREFLIGHT=1."
 
 def preflight(blob: BlobFile, inputs: Sequence[Array], settings: Settings) -> tuple[str, ...]:
     """Raises what would go wrong on a device, and returns warnings."""
-    if readable_schedule(blob) is None:
-        return ()
+    try:
+        if readable_schedule(blob) is None:
+            return ()
+    except DamagedError as error:
+        raise DamagedError(f"pre-flight: {error.cause}", f"{error.advice} {_SKIP}") from None
     skipped: list[Task] = []
     try:
         if findings := verify(blob):

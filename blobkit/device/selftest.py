@@ -19,7 +19,7 @@ from blobkit.blob import Blob
 from blobkit.blob import open as open_blob
 from blobkit.device import compiler
 from blobkit.device.compatibility import require_fit
-from blobkit.device.errors import DeviceLost
+from blobkit.device.errors import DeviceLost, Refused
 from blobkit.device.history import History, rung_entry
 from blobkit.device.info import DeviceInfo
 from blobkit.formats.blob import BlobFile
@@ -157,10 +157,11 @@ def _climb(name: str, making: Iterator[_Trial], device: DeviceInfo) -> RungResul
     for trial in trials:
         try:
             got, expected = _run(trial, device)
+        except DeviceLost as error:
+            return RungResult(name, "lost", f"{trial.what}: {error}")
         except BlobkitError as error:
-            return RungResult(
-                name, "lost" if isinstance(error, DeviceLost) else "failed", f"{trial.what}: {error}"
-            )
+            never_sent = isinstance(error, UnsupportedError) and not isinstance(error, Refused)
+            return RungResult(name, "skipped" if never_sent else "failed", f"{trial.what}: {error}")
         errors = np.abs(got - expected)
         worst = float(np.max(errors, initial=worst))
         if wrong := np.flatnonzero(~(errors <= trial.tolerance * (1 + np.abs(expected)))).tolist():

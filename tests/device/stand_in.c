@@ -12,9 +12,13 @@
 #include <string.h>
 #ifdef _WIN32
 #include <winsock2.h>
-#include <process.h>
 #define EXPORT __declspec(dllexport)
+#define CONTEXT ZE_CONTEXT /* Windows has one of its own */
 #define sleep_ms Sleep
+#define getpid GetCurrentProcessId
+#define abort() TerminateProcess(GetCurrentProcess(), 3) /* which opens no dialogue */
+#define _Thread_local /* there is no C start-up code to provide it */
+int start(void) { return 1; }
 #else
 #include <netinet/in.h>
 #include <sys/mman.h>
@@ -151,7 +155,7 @@ EXPORT u32 zelLoaderGetVersions(size_t *count, char *versions) {
     return SUCCESS;
 }
 
-static u32 start(void) {
+static u32 start_driver(void) {
     puts("stand-in: a driver may print anything"), fflush(stdout);
     return (started = config.devices > 0) ? SUCCESS : UNINITIALIZED;
 }
@@ -160,7 +164,7 @@ EXPORT u32 zeInit(u32 flags) {
     configure();
     ENTER();
     REQUIRE(flags == 2);
-    return start();
+    return start_driver();
 }
 
 static u32 list_drivers(u32 *count, object **handles) {
@@ -174,7 +178,7 @@ EXPORT u32 zeInitDrivers(u32 *count, object **handles, void *desc) {
     ENTER();
     REQUIRE(config.loader[1] * 100 + config.loader[2] >= 1805);
     REQUIRE(TYPED(desc, 0x20021) && FIELD(u32, desc, 16) == 2);
-    return !started && start() ? UNINITIALIZED : list_drivers(count, handles);
+    return !started && start_driver() ? UNINITIALIZED : list_drivers(count, handles);
 }
 
 EXPORT u32 zeDriverGet(u32 *count, object **handles) {
@@ -275,7 +279,7 @@ EXPORT u32 zeMemFree(object *context, void *address) {
 /* Graphs */
 
 static u32 refusal(struct reply reply) {
-    snprintf(last_log, sizeof last_log, "%s", reply.data ? reply.data : "");
+    strncpy(last_log, reply.data ? reply.data : "", sizeof last_log - 1);
     free(reply.data);
     return reply.code;
 }
@@ -435,12 +439,14 @@ static u32 pfnDeviceGetGraphProperties2(object *device, void *properties) {
 
 static u32 pfnBuildLogGetString(object *graph, u32 *size, char *text) {
     REQUIRE(!graph);
-    if (text) snprintf(text, *size, "%s", last_log);
+    if (text) strncpy(text, last_log, *size);
     else *size = strlen(last_log) + 1;
     return SUCCESS;
 }
 
 /* Extensions */
+
+#define ALIAS "ZE_extension_graph_1_"
 
 static u32 unexpected_slot(void) { return violation("the graph table", "a slot that blobkit has no use for"); }
 
@@ -483,8 +489,10 @@ EXPORT u32 zeDriverGetExtensionProperties(object *driver, u32 *count, void *prop
         {"ZE_extension_graph", VERSION(1, config.only_aliases ? 0 : config.table_minor)},
     };
     u32 present = 2;
-    for (u32 minor = 2; minor <= 8 && minor <= config.table_minor; minor++, present++)
-        sprintf(all[present].name, "ZE_extension_graph_1_%u", minor), all[present].version = VERSION(1, minor);
+    for (u32 minor = 2; minor <= 8 && minor <= config.table_minor; minor++, present++) {
+        strcpy(all[present].name, ALIAS)[strlen(ALIAS)] = '0' + minor;
+        all[present].version = VERSION(1, minor);
+    }
     if (config.negotiates) strcpy(all[present].name, "ZE_extension_driver_npu"), all[present++].version = VERSION(1, 0);
     if (properties) memcpy(properties, all, (*count < present ? *count : present) * sizeof *all);
     *count = present;
@@ -500,8 +508,9 @@ EXPORT u32 zeDriverGetExtensionFunctionAddress(object *driver, const char *name,
         REQUIRE(!strcmp(name, "ZE_extension_driver_npu"));
         *address = npu_table;
     } else {
-        REQUIRE(!strcmp(name, "ZE_extension_graph") || sscanf(name, "ZE_extension_graph_1_%u", &minor) == 1);
-        *address = graph_table(minor);
+        int is_alias = !strncmp(name, ALIAS, strlen(ALIAS));
+        REQUIRE(is_alias || !strcmp(name, "ZE_extension_graph"));
+        *address = graph_table(is_alias ? atoi(name + strlen(ALIAS)) : minor);
     }
     return SUCCESS;
 }

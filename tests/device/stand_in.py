@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from blobkit._base import wine
 from blobkit._base.cache import cached
 from blobkit._base.clang import run_zig
 from blobkit._base.errors import BlobkitError, KernelFault
@@ -73,16 +74,18 @@ class _Fault:
 
 def build_library(windows=os.name == "nt"):
     """The library's bytes."""
-    target = ["-target", "x86_64-windows-gnu", "-lws2_32"] if windows else ["-fPIC"]
+    if windows:
+        parts = ("convert", "environment", "heap", "private", "runtime", "stdio", "string")
+        libraries = ["-lws2_32", *(f"-lapi-ms-win-crt-{part}-l1-1-0" for part in parts)]
+        return wine.build_program(SOURCE, "-shared", *libraries).read_bytes()
 
     def build():
         with tempfile.TemporaryDirectory() as folder:
-            output = Path(folder, "stand_in.dll" if windows else "stand_in.so")
-            done = run_zig(["cc", "-shared", "-O1", "-s", SOURCE, "-o", output, *target], timeout=600)
+            done = run_zig(["cc", "-shared", "-fPIC", "-O1", "-s", SOURCE, "-o", "stand_in.so"], cwd=folder)
             assert done.returncode == 0, done.stderr.decode()
-            return output.read_bytes()
+            return Path(folder, "stand_in.so").read_bytes()
 
-    return cached("tests", (SOURCE.read_bytes(), *target), build)
+    return cached("tests", (SOURCE.read_bytes(),), build)
 
 
 _parse = lru_cache(32)(BlobFile)
@@ -100,7 +103,7 @@ class StandIn:
     def __init__(self, folder, windows=os.name == "nt"):
         self.config = Configuration()
         self.settings = Settings(allow_unwritten=True)
-        self.tamper = self.compiler = None
+        self.tamper = self.compiler = self.last_emulation = None
         self.calls, self.violations, self.devices_used, self._faults = [], [], [], []
         # A copy of its own gives each StandIn fresh static variables, and blobkit a new loader.
         self.library = Path(folder, "stand_in.dll" if windows else "stand_in.so")
@@ -200,7 +203,8 @@ class StandIn:
         ]
         try:
             with self._turn:
-                outputs = list(emulate(blob, inputs, self.settings).outputs)
+                self.last_emulation = emulate(blob, inputs, self.settings)
+                outputs = list(self.last_emulation.outputs)
         except BlobkitError as error:
             return DEVICE_LOST if isinstance(error, KernelFault) else UNKNOWN, b""
         if self.tamper:

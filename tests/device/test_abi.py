@@ -136,7 +136,7 @@ def test_the_real_loader_with_no_device_gives_exit_3_and_advice(cli, tmp_path):
 
 
 def as_a_driver():
-    """C for stand_in.c behind the tables through which a loader reaches a driver, as the headers order them."""
+    """stand_in.c behind the tables through which a loader reaches a driver, as the headers order them."""
     defined = set(re.findall(r"EXPORT u32 (\w+)", SOURCE.read_text()))
     lines = ["#define EXPORT static", f'#include "{SOURCE}"']
     for api in ("ze", "zet", "zes"):

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,11 +14,14 @@ from blobkit.backends import open_session
 from blobkit.device import discovery, history, linux, origin, selftest
 from blobkit.device.errors import DeviceLost
 from blobkit.device.preflight import preflight
+from blobkit.formats import elf
+from blobkit.formats.blob import BlobFile
 from blobkit.oracle.emulator import Settings
 from tests.data import BLOBS
 from tests.device import stand_in as codes
 from tests.device.kernels import doubling, inputs_for, runs_abs, stock
 from tests.device.make_blobs import QUANTISED
+from tests.movitools.conftest import install  # noqa: F401
 
 
 def run(blob, backend="npu"):
@@ -34,8 +38,6 @@ def test_only_a_blobs_first_run_is_in_a_child(stand_in, monkeypatch):
 
 
 def test_a_new_driver_makes_every_blob_new_again(stand_in):
-    from dataclasses import replace
-
     device = discovery.find_device()
     history.History(device).add("entry")
     assert history.History(device).has("entry")
@@ -84,6 +86,17 @@ def test_a_blob_whose_barriers_would_hang_is_stopped(stand_in):
     with pytest.raises(blobkit.KernelFault, match=r"pre-flight: .*barrier"):
         run(blobkit.open(b"".join(stock().with_contents({site.section: data}))))
     assert not stand_in.count("load")
+
+
+def test_a_blob_that_blobkit_cannot_load_is_left_to_the_driver_only_on_request(stand_in):
+    table = next(table for table in stock().elf.of_type(elf.SHT_RELA) if len(table.data))
+    data = bytearray(table.data)
+    elf.RELOCATION.update(data, 0, r_offset=1 << 40)
+    blob = BlobFile(b"".join(stock().with_contents({table.index: data})))
+    with pytest.raises(blobkit.DamagedError, match=r"(?s)pre-flight.*SKIP_PREFLIGHT"):
+        runs_abs(open_session(blob, "npu"))
+    with pytest.raises(blobkit.UnsupportedError, match="bad relocation"):
+        runs_abs(open_session(blob, "npu", preflight=False))
 
 
 def test_auto_sends_only_tried_kinds_of_code_to_the_device(stand_in, caplog):
@@ -166,3 +179,11 @@ def test_the_self_test_compiles_its_carriers_where_the_samples_do_not_fit(stand_
     (result,) = selftest.self_test(discovery.find_device())
     assert b'type="Abs"' in asked[0]
     assert result.status == "failed" and "no luck" in result.detail
+
+
+def test_movitools_has_a_rung_of_its_own_and_needs_none_for_auto(stand_in, install, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("BLOBKIT_MOVITOOLS_DIR", str(install("linux64").root))
+    result = run(blobkit.open(samples.ABS_F32).patch(samples.GELU), "auto")
+    assert result.backend == "npu" and "moviCompile" in result.device.toolchains["movitools"]
+    monkeypatch.setattr(selftest, "RUNGS", ("movitools",))
+    assert [rung.status for rung in selftest.self_test(discovery.find_device())] == ["passed"]
