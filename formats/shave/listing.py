@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from blobkit._base.text import printable
 from blobkit.formats.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.assembler import is_label
+from blobkit.formats.shave.detect import detect_chip
 from blobkit.formats.shave.flow import branch_of, branch_target, code_packets, delay_bytes
 from blobkit.formats.shave.forms import Operand, Slot
 from blobkit.formats.shave.isa import Packet, encode_nop, instruction_set
@@ -16,7 +17,7 @@ _WORDS_PER_LINE = 4
 
 
 def disassemble(kernel: Kernel, chip: str | None = None) -> str:
-    return "\n".join(_Listing(kernel, chip or kernel.notes.chip or "3720").lines()) + "\n"
+    return "\n".join(_Listing(kernel, chip or kernel.notes.chip or detect_chip(kernel) or "3720").lines()) + "\n"
 
 
 def _address_loads(packet: Packet) -> dict[Operand, int]:
