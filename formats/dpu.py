@@ -19,6 +19,20 @@ WEIGHT_TABLE_ROW = Record(
 )
 SWIZZLE_BLOCK_BYTES = 512
 
+# NPU5010 can apply a piecewise linear function to each FP16 result. The layout is as observed.
+FLAT_RANGES, FUNCTION_EXPONENTS, FUNCTION_BASE_BITS = 8, 64, 10
+UNCHANGED = 0xFFFF  # as the result of a flat range: the argument itself
+FUNCTION_TABLE = Record(
+    "function table",
+    192,
+    "flat_ranges" / c.Int16ul[3 * FLAT_RANGES],  # a result, then the first and last bit pattern that give it
+    "is_odd" / c.Int16ul,  # 1: it holds only the positive half of an odd function
+    "options" / c.Int16ul[7],
+    # For each sign and exponent: its first line, and above that how many mantissa bits choose among its lines.
+    "segments" / c.Int16ul[FUNCTION_EXPONENTS],
+)
+FUNCTION_LINE = Record("function line", 4, "slope" / c.Int16ul, "start" / c.Int16ul)  # FP16; after the table
+
 
 class Box(NamedTuple):
     y: range
@@ -47,29 +61,46 @@ class Source(NamedTuple):
         return [range(at + a * self.pixel_bytes, at + b * self.pixel_bytes) for at, a, b in parts if a < b]
 
 
+class Copy(NamedTuple):
+    """One place that a box of output is written to."""
+
+    address: int  # of element (0, 0, 0), which need not lie in the box
+    strides: tuple[int, int, int]  # bytes along y, x and z
+    box: Box
+
+    @property
+    def span(self) -> range:
+        first = sum(axis.start * stride for axis, stride in zip(self.box, self.strides, strict=True))
+        last = sum((axis.stop - 1) * stride for axis, stride in zip(self.box, self.strides, strict=True))
+        return range(self.address + first, self.address + last + min(self.strides))
+
+
 class Destination(NamedTuple):
-    addresses: tuple[int, ...]  # one for each copy
+    addresses: tuple[int, ...]  # one for each copy of the whole
     dtype: str
     strides: tuple[int, int, int]  # bytes along y, x and z
     swizzle: int
+    halos: tuple[Copy, ...] = ()  # parts that also go to other tiles
+
+    def copies(self, box: Box) -> list[Copy]:
+        return [*(Copy(at, self.strides, box) for at in self.addresses), *self.halos]
 
     def spans(self, box: Box) -> list[range]:
-        first = sum(axis.start * stride for axis, stride in zip(box, self.strides, strict=True))
-        last = sum((axis.stop - 1) * stride for axis, stride in zip(box, self.strides, strict=True))
-        return [range(at + first, at + last + min(self.strides)) for at in self.addresses]
+        return [copy.span for copy in self.copies(box)]
 
 
 class Weights(NamedTuple):
-    table: int  # address of a WEIGHT_TABLE_ROW for each output channel
-    base: int  # what the table's offsets count from
+    table: int | None  # address of a WEIGHT_TABLE_ROW for each output channel
+    base: int  # what the table's offsets count from; without a table, where the channels' weights start
     sparse: bool
     swizzle: int
     channels: int  # input channels in each kernel position, padding included
+    row_bytes: int = 0  # without a table: from one output channel's weights to the next
 
 
 @dataclass(frozen=True)
 class DpuWork:
-    operation: str  # convolution, depthwise, max pool, average pool or add
+    operation: str  # convolution, depthwise, max pool, average pool, add, subtract or multiply
     sources: tuple[Source, ...]
     window: Box
     padding: tuple[int, int, int, int]  # top, bottom, left, right
@@ -84,3 +115,5 @@ class DpuWork:
     negative_slope: float | None
     clamp: tuple[float, float]
     unsupported: str | None = None  # a feature it uses that blobkit does not model
+    function_table: int | None = None  # the address of one, applied before `negative_slope`
+    swizzle_block: int = SWIZZLE_BLOCK_BYTES

@@ -25,7 +25,9 @@ from blobkit.oracle.shave.core import DEFAULT_BUDGET, ShaveCore
 
 MAX_SCRATCH_BYTES = 1 << 30
 _OVERREAD_BYTES = 256  # Intel's kernels read past their tensors, which a page of DDR would allow
+_PREFETCH_BYTES = 1024  # how far ahead a pipelined loop on wide vectors loads
 _CACHE_OPERATIONS = "cache "
+_NARROWING = ("f32", "f16")  # the only conversion that DMA tasks have been seen to make
 
 
 class StandIn(Protocol):
@@ -68,9 +70,11 @@ def emulate(blob: BlobFile, inputs: Sequence[NDArray[Any]], settings: Settings |
 
 def _refuse_unmodelled(tasks: Sequence[Task]) -> None:
     for task in tasks:
-        feature = task.unsupported if isinstance(task, DmaTask) else None
-        if isinstance(task, DpuTask):
-            feature = task.workloads()[0].unsupported
+        feature = None
+        if isinstance(task, DmaTask) and task.conversion != _NARROWING:
+            feature = task.unsupported
+        elif isinstance(task, DpuTask):
+            feature = next(filter(None, (work.unsupported for work in task.workloads())), None)
         elif isinstance(task, ActTask) and not task.code and not task.kind.startswith(_CACHE_OPERATIONS):
             feature = f"a range of {task.kind}"
         if feature:
@@ -93,7 +97,10 @@ class Machine:
             self.cells[segment] = self._allocate(segment, segment in writable)
             self.memory.map(segment.name, segment.address, self.cells[segment])
         for tile, stack in self.schedule.stacks.items():
-            self.memory.map(f"stack {tile}", stack.start, np.full(len(stack), settings.junk, np.uint8))
+            # On later chips Intel's kernels read past arrays on the stack, into the CMX above it.
+            in_gap = self.schedule.chip != "3720" and not self.memory.find(stack.stop + _PREFETCH_BYTES, 1)
+            cells = np.full(len(stack) + _PREFETCH_BYTES * in_gap, settings.junk, np.uint8)
+            self.memory.map(f"stack {tile}", stack.start, cells)
         self.written = {segment: np.zeros(segment.size, np.bool_) for segment in self.schedule.outputs}
         self.core = ShaveCore(self.memory, self.schedule.chip, junk=settings.junk)
         self.kernels: dict[Code, Kernel] = {}
@@ -175,12 +182,16 @@ class Machine:
         if not task.destinations:
             return
         source = segment_for(self.schedule, task, task.source.span, "reads")
+        data = pattern_view(self.cells[source], source, task.source)
+        if task.conversion:
+            with np.errstate(all="ignore"):
+                data = data.flatten().view(np.float32).astype(np.float16).view(np.uint8)
         for pattern in task.destinations:
             target = segment_for(self.schedule, task, pattern.span, "writes")
             if target.data is not None or pattern.size > target.size:
                 raise KernelFault(f"{task} overwrites {target.name}", "The blob is inconsistent.")
             view = pattern_view(self.cells[target], target, pattern)
-            view[...] = pattern_view(self.cells[source], source, task.source).reshape(view.shape)
+            view[...] = data.reshape(view.shape)
             if target in self.written:
                 pattern_view(self.written[target], target, pattern)[...] = True
 
