@@ -39,8 +39,8 @@ KERNEL_DTYPES = {
     10: "i16",
     11: "i8",
     12: "i4",
-    18: "bf16",
-    19: "u4",
+    15: "bf16",
+    18: "nf4",
 }
 KERNEL_DTYPE_CODES = {name: code for code, name in KERNEL_DTYPES.items()}
 

@@ -19,7 +19,7 @@ _NUMPY_CODES = {
 
 def dtype_bits(name: str) -> int:
     """The width of an element. A type that blobkit does not know counts as bytes."""
-    match = re.fullmatch(r"(?:bf|f|i|u)(\d+)", name)
+    match = re.fullmatch(r"(?:bf|nf|f|i|u)(\d+)", name)
     return int(match[1]) if match else 8
 
 

@@ -16,7 +16,7 @@ from blobkit.formats.schedule import ActTask, Code
 
 # What the compiler appends to a name when it only cuts an operation up. Anything else marks other work.
 _ONLY_CUT = re.compile(
-    r"(/(tile_\d+|cluster_\d+|slice_\d+|batch_\d+|output tile \[[\d, ]*\]|unrolled_\d+|vf_tile_\d+))*"
+    r"(/(tile_\d+|cluster_\d+|slice_\d+|batch_\d+|output tile \[[\d, ]*\]|fq_in))*"
 )
 _ONLY_CUT_AT_END = re.compile(f"{_ONLY_CUT.pattern}$")
 _CONVERSION = re.compile(r"/converted_to_\w+")

@@ -41,6 +41,8 @@ def test_it_computes_what_its_model_does(corpus, path):
     blob = blobkit.open(path)
     model = blobkit.read_model(corpus / "ir" / f"{path.stem}.xml")
     inputs = inputs_for(model)
+    # 2026.0.0 compiles some models for a batch of one, and leaves the loop to OpenVINO.
+    inputs = {port.name: inputs[port.name][: port.shape[0]] for port in blob.inputs}
     result, expected = blob.run(inputs, backend="emulator"), evaluate(model, inputs)
     uses_dpu = any(isinstance(task, DpuTask) for task in blob._parsed.schedule.tasks)
     for name, wanted in expected.items():

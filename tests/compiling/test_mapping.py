@@ -82,12 +82,14 @@ def test_fp32_survives_the_moves_between_and_after_kernels():
     assert_computes([x], [y], lambda x: x.reshape(64, 64).T[:8] + 2)
 
 
-def test_an_fp32_node_that_became_fp16_is_an_error():
+def test_an_fp32_node_that_became_fp16_is_an_error(monkeypatch):
+    monkeypatch.setattr("blobkit.compiling.intel._keeping_precision", lambda config, *_: dict(config))
+    monkeypatch.setattr("blobkit.compiling.candidates._own_choices", lambda *_: ())
     x = tensor("x", (16, 128), "f32")
-    y = npu.custom(x, npu.constant(np.array([1])), source=ADD_ONE_F32, carrier="MVN", eps=1e-5, name="k")
-    prepared = npu.prepare(npu.Graph([x], [y]), compiler="offline")
+    graph = npu.Graph([x], [npu.custom(x, source=ADD_ONE_F32, carrier="Abs", name="k")])
+    prepared = npu.prepare(graph, compiler="offline")
     assert prepared.mappings[0].status == "explicit-required"
-    with pytest.raises(npu.CompileError, match="custom node 'k' has no invocations"):
+    with pytest.raises(npu.CompileError, match=r"'k' has no .* runs as \(f16\) -> f16, not \(f32\) -> f32"):
         prepared.build()
 
 
