@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import StrPath, refuse_overwriting, write_atomic
-from blobkit.blob_files import BlobSource
+from blobkit.blob_files import BlobSource, split_part
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernel import Kernel
@@ -49,6 +49,7 @@ class Blob:
         self, source: BlobSource | Sequence[Buffer], name: str = "the blob", change: Change | None = None
     ) -> None:
         self._source, self._name = source if isinstance(source, BlobSource) else BlobSource(source), name
+        self._donors: tuple[str, ...] = ()  # the files of the kernels that it was patched with
         self.change = change  # what the patch that made this blob did
 
     @property
@@ -93,8 +94,8 @@ class Blob:
         return b"".join(self._source.pieces)
 
     def save(self, path: StrPath) -> None:
-        """Write the blob atomically. The file that it was opened from is refused."""
-        refuse_overwriting(path, [self._source.path])
+        """Write the blob atomically. The files that it was made from are refused."""
+        refuse_overwriting(path, [self._source.path, *self._donors])
         write_atomic(path, *(memoryview(piece) for piece in self._source.pieces))
 
     def inspect(self) -> dict[str, Any]:
@@ -209,7 +210,10 @@ class Blob:
                 found = built.kernel
             pieces, change = splice(file, target, _for_chip(found, kernel_chip))
         warn(change.warnings)
-        return Blob(replace(self._source, pieces=pieces), f"{self._name} (patched)", change)
+        patched = Blob(replace(self._source, pieces=pieces), f"{self._name} (patched)", change)
+        donor = [split_part(kernel)[0]] if isinstance(kernel, str | os.PathLike) else []
+        patched._donors = (*self._donors, *map(os.path.abspath, donor))
+        return patched
 
     def run(
         self,

@@ -111,6 +111,8 @@ class BlobFile:
         segment = self.schedule.segment_at(range(code.address, code.address + code.size))
         if segment is None or segment.data is None:
             raise DamagedError(f"a kernel's code ({code.size:,} bytes) lies outside the blob's sections")
+        if code.entry >> 32:
+            raise DamagedError(f"a kernel's entry point, {code.entry:#x}, is no SHAVE address")
         kernel, taken = installed_kernel(segment.data, code.address - segment.address, code.size, code.entry)
         if taken is None:  # Intel's own, which fits this blob
             return replace(kernel, notes=KernelNotes(chip=self.chip, descriptor_size=self.descriptor_size))

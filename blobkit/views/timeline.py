@@ -52,9 +52,10 @@ def lay_out(schedule: Schedule) -> Timeline:
 
 
 def _weight_reads(task: Task) -> list[tuple[str, range]]:
-    """The table stands for the weights, which mostly come in the same transfer."""
+    """The first byte of the table, or else of the weights, stands for the transfer that brought them."""
     works = task.workloads() if isinstance(task, DpuTask) else ()
-    return [("reads", range(w.weights.table, w.weights.table + 1)) for w in works if w.weights]
+    starts = (work.weights.table or work.weights.base for work in works if work.weights)
+    return [("reads", range(start, start + 1)) for start in starts]
 
 
 def occupations(schedule: Schedule, timeline: Timeline) -> list[Occupation]:

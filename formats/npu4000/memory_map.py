@@ -20,6 +20,11 @@ FIFO_BYTES = 0x20
 _OFFSET_MASK = (1 << _TILE_SHIFT) - 1
 
 
+def tile_bytes(requested: int) -> int:
+    """NPU5020's one tile fills its whole address range, and its blobs ask for that."""
+    return TILE_BYTES if requested <= TILE_BYTES else 1 << _TILE_SHIFT
+
+
 def cmx_address(tile: int, offset: int = 0) -> int:
     return CMX_BASE | 1 << _TILE_SHIFT + tile | offset
 

@@ -44,7 +44,7 @@ def read_schedule(file: Elf, metadata: Metadata, chip: str) -> Schedule:
     dma = list(reader.dma_tasks())  # first: they say where the other records go
     act, dpu = list(reader.act_tasks()), list(reader.dpu_tasks())
     stalls = resolve_barriers(reader.barriers, [*dma, *act, *dpu])
-    stacks, workspace = _tile_layout(reader.lists, metadata.tiles)
+    stacks, workspace = _tile_layout(reader.lists, metadata)
     cmx = [
         Segment(f"CMX {tile}", memory_map.cmx_address(tile, workspace.start), len(workspace), tile=tile)
         for tile in stacks
@@ -62,16 +62,17 @@ def read_schedule(file: Elf, metadata: Metadata, chip: str) -> Schedule:
     )
 
 
-def _tile_layout(lists: Lists, tiles: int) -> tuple[dict[int, range], range]:
+def _tile_layout(lists: Lists, metadata: Metadata) -> tuple[dict[int, range], range]:
     """The first SHAVE's stack on each tile, and the offsets in a tile that records and tensors share."""
+    tiles, size = metadata.tiles, memory_map.tile_bytes(metadata.cmx_bytes)
     for config in lists.runtime.rows()[:1]:
         tops = [memory_map.cmx_offset(top) for top in config.stack_frames[: memory_map.SHAVES_PER_TILE]]
         if 0 < config.stack_size <= min(tops) and max(tops) <= memory_map.RECORDS_OFFSET:
             ends = {tile: memory_map.cmx_address(tile, tops[0]) for tile in range(tiles)}
             stacks = {tile: range(end - config.stack_size, end) for tile, end in ends.items()}
-            return stacks, range(max(tops), memory_map.TILE_BYTES)
+            return stacks, range(max(tops), size)
     stacks = {tile: memory_map.default_stack(tile) for tile in range(tiles)}
-    return stacks, range(memory_map.RECORDS_OFFSET, memory_map.TILE_BYTES)
+    return stacks, range(memory_map.RECORDS_OFFSET, size)
 
 
 def _numbered(tasks: Sequence[Pending]) -> list[Task]:

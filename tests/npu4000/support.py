@@ -30,7 +30,7 @@ def changed(blob, site, **fields):
 
 
 def loaded_bytes(blob):
-    """Each section as the chip sees it, without the schedule reader: those but for code, and the ranges' code."""
+    """Without the schedule reader: each loaded section but for code and ranges, and each range's code."""
     image = Image(blob.elf)
     state, code = {}, []
     for segment in image.segments:

@@ -129,6 +129,14 @@ def test_a_wrong_count_is_found(chip):
     assert "deadlock" in messages(raw, "dispatch")
 
 
+def test_an_entry_point_beyond_32_bits_is_damage(tmp_path):
+    blob = read("4000")
+    raw = changed(blob, blob.groups[0].invocations[0].range_site, kernel_entry=1 << 40)
+    assert "entry point" in messages(raw, "code")
+    with pytest.raises(blobkit.DamagedError, match="entry point"):
+        blobkit.open(raw).extract(tmp_path)
+
+
 def test_a_tensor_beyond_its_tile_is_found():
     blob = read("4000")
     task = next(t for t in blob.schedule.tasks if isinstance(t, DmaTask) and len(t.destinations) > 1)

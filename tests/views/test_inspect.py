@@ -1,5 +1,6 @@
 """inspect: its answers, folders, records and single bytes."""
 
+import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
@@ -9,9 +10,11 @@ from blobkit.formats import make_kernel_names, remembering
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.kernel_names import TABLE, KnownKernel
 from blobkit.formats.npu4000 import dpu_records, records
+from blobkit.graph import Graph, constant, input, op
 from tests.data import BLOBS, RETURN_AT_ONCE
 from tests.intel.fixtures import offline  # noqa: F401
 from tests.npu4000 import BLOBS as LATER
+from tests.npu4000.make_blobs import compile_graph
 from tests.views.support import HOSTILE, MARKUP, with_names
 from tests.wrappers import builders as b
 
@@ -48,6 +51,20 @@ def test_it_shows_the_real_precision():
     for path in (BLOBS["mlp"], *LATER.values()):
         rows = [row for row in blobkit.open(path).inspect()["dpu"] if row["operation"] == "convolution"]
         assert [(row["input"], row["weights"], row["output"]) for row in rows] == [("f16", "f16", "f16")]
+
+
+@pytest.mark.parametrize("chip", ["3720", "4000"])
+def test_it_shows_quantised_work(offline, chip):  # noqa: F811
+    def quantised(tensor, low, high, levels=256):
+        limits = [constant(np.full((1, 1, 1, 1), limit, np.float16)) for limit in (low, high) * 2]
+        return op("FakeQuantize", tensor, *limits, levels=levels)
+
+    x = input("x", shape=(1, 16, 16, 16), dtype="f16")
+    weights = constant(np.random.default_rng(1).uniform(-1, 1, (16, 16, 3, 3)).astype(np.float16))
+    y = op("Convolution", quantised(x, 0, 2.55), quantised(weights, -1.27, 1.27, 255))
+    rows = blobkit.open(compile_graph(Graph([x], [y], "quantised"), chip)).inspect()["dpu"]
+    found = {(row["operation"], row["input"], row["weights"], row["output"]) for row in rows}
+    assert {("add", "f16", None, "8-bit"), ("convolution", "u8", "u8", "f16")} <= found
 
 
 def test_it_accounts_for_the_bytes():

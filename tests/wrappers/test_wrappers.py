@@ -134,8 +134,9 @@ def test_several_blobs_need_a_choice(tmp_path):
     assert [difference.subject for difference in whole.diff(patched.to_bytes())] == [
         "part 0: kernel of group 0"
     ]
-    with pytest.raises(blobkit.InputError, match="overwrite"):
-        patched.save(path)
+    for made_from_it in (patched, blobkit.open(EXP).patch(f"{path}#0")):
+        with pytest.raises(blobkit.InputError, match="overwrite"):
+            made_from_it.save(path)
 
 
 def test_an_onnx_model_leads_to_the_file_beside_it(tmp_path):
