@@ -3,7 +3,8 @@
 Units share ports and datapaths. An operation *claims* each one that it needs for the cycles in which it
 needs it, and two claims on one cycle are a hazard: on a device, one operation then gives wrong data. The
 rules are those that qwen.rs found on a device (see NOTICE), as far as all of Intel's kernels keep them.
-The emulator applies them to the path that runs, and `check_hazards` to every path.
+The emulator applies them to the path that runs, and `check_hazards` to every path. The rules of later
+chips are not known, so nothing is checked there.
 """
 
 from __future__ import annotations
@@ -124,7 +125,7 @@ def _form_claims(form: Form, last: int, chip: str) -> int:
     kinds = "".join(field.kind for field in form.fields)
     other = Unit.LSU0 if form.unit == Unit.LSU1 else Unit.LSU1
     claims = 0
-    for rule in _RULES[chip]:
+    for rule in _RULES.get(chip, ()):
         if re.match(rule.pattern, f"{form.unit.name}.{form.name} {kinds}"):
             name = rule.resource.format(
                 unit=form.unit.name, other=other.name, file=kinds[0].upper(), last=last
@@ -162,7 +163,7 @@ def _needs(slots: tuple[Slot, ...], chip: str) -> _Needs:
         if own & claims:
             raise _conflict(own & claims)
         claims |= own
-        if slot.unit == Unit.CMU:
+        if slot.unit == Unit.CMU and chip in _RULES:
             compares = bool(re.match(_COMPARES, f"CMU.{slot.name}")) or slot.name == "CPIT"
             has_extreme = bool(re.match(_EXTREMES, f"CMU.{slot.name}"))
     tests_flags = bool(slots) and slots[-1].name in _FLAG_TESTS

@@ -17,7 +17,9 @@ _WORDS_PER_LINE = 4
 
 
 def disassemble(kernel: Kernel, chip: str | None = None) -> str:
-    return "\n".join(_Listing(kernel, chip or kernel.notes.chip or detect_chip(kernel) or "3720").lines()) + "\n"
+    return (
+        "\n".join(_Listing(kernel, chip or kernel.notes.chip or detect_chip(kernel) or "3720").lines()) + "\n"
+    )
 
 
 def _address_loads(packet: Packet) -> dict[Operand, int]:

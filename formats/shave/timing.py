@@ -13,7 +13,7 @@ from blobkit.formats.shave.forms import Form
 BRANCH_DELAY_CYCLES = 6
 
 # The first pattern that matches UNIT.NAME gives its latency; everything else takes one cycle.
-_LATENCIES = {
+_LATENCIES: dict[str, tuple[tuple[str, int], ...]] = {
     "3720": (
         (r"LSU.\.LDI[LH]", 1),
         (r"LSU.\.LD.*", 7),  # the high half of a 128-bit load lands one cycle later
@@ -32,6 +32,17 @@ _LATENCIES = {
         (r"CMU\.(CV.|SPLAT)\.(F\d+\.[IU]\d+|[IU]\d+\.F\d+)", 2),
     ),
 }
+# Where NPU4000 and NPU5010 differ. No device has confirmed their figures. Each is the longest that Intel's
+# kernels still pass with, so a safe wait; wiki/later-chips.md lists the few that nothing bounds.
+_LATER = (
+    (r"LSU.\.LDI[LH]", 1),
+    (r"LSU.\.LD.*", 9),
+    (r"SAU\.(MULH|BSR)\..*", 4),
+    (r"CMU\.LUTW\..*", 3),
+    (r"CMU\.(COMPRESS|EXPANDM?|PERM)\..*", 2),
+    (r"CMU\.CV\d+\.(F\d+\.[IU]\d+|[IU]\d+\.F\d+).*", 2),
+)
+_LATENCIES |= dict.fromkeys(("4000", "5010"), (*_LATER, *_LATENCIES["3720"]))
 
 
 @cache

@@ -11,11 +11,12 @@ from blobkit.formats.shave.forms import Slot, Unit
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import STATE, Function, Operand
 from blobkit.oracle.shave.ir import F32, U8, U32, U64, Type, Value
-from blobkit.oracle.shave.operations import Operation, Pick, bit_fields, converted, copy, means
+from blobkit.oracle.shave.operations import Operation, Pick, Refusal, bit_fields, converted, copy, means
 from blobkit.oracle.shave.state import Place, Stop
 from blobkit.oracle.shave.steps import Constant, Kind, Live, Result, Step, step
 
 WINDOW_FINDER = "find_window"
+_SWAPS = {"SWZV.SWAP128": 1, "SWZV.SWAP256": 2}  # exchanges of the quarters of a wide vector
 
 
 @means(r"LSU.\.LDIL")
@@ -155,17 +156,25 @@ def load_converted(f: Function, stored: str, type: Type, target: Operand, *acces
     )
 
 
-def store(f: Function, type: Type, stored: Type, source: Operand, *operands: Operand) -> None:
+def store(
+    f: Function,
+    type: Type,
+    stored: Type,
+    saturate: bool,
+    mask_bytes: int,
+    source: Operand,
+    *operands: Operand,
+) -> None:
     site, hint, base, offset, *mask = operands
     value = source.get(type)
-    value = value if stored == type else converted(value, stored, saturate=False)
+    value = value if stored == type else converted(value, stored, saturate)
     access = _Access.of(f, Stop.WRITE, site, hint, base, offset)
     if not mask:
         access.put(value, access.window(stored.size))
         return
     # A lane that is switched off may lie outside every window, so each byte is checked alone.
-    raw, enabled = value.view(U8.times(stored.size)), mask[0].get(U8.times(type.size))
-    with f.each(stored.size) as byte, f.when(enabled[byte * type.size // stored.size].differs(0)):
+    raw, enabled = value.view(U8.times(stored.size)), mask[0].get(U8.times(mask_bytes))
+    with f.each(stored.size) as byte, f.when(enabled[byte * mask_bytes // stored.size].differs(0)):
         one = access._replace(address=access.address + byte)
         one.put(raw[byte], one.checked(one.hinted(), 1))
 
@@ -198,7 +207,7 @@ def _data(op: Operation) -> Place:
 @means(r"LSU.\.LD[OXI]?\.\d+(\.[LH])?")
 def _load(op: Operation) -> list[Step]:
     data, access = _data(op), _access(op, state.READ_WINDOWS)
-    if data.size == 16:
+    if data.size == op.vector_bytes:
         halves = (op.result_at(data.element(half, 8), delay=half) for half in range(2))
         return [step(load_halves, *halves, *access), *_increment(op, data.size)]
     return [step(load, data.size, op.result_at(data), *access), *_increment(op, data.size)]
@@ -215,8 +224,10 @@ def _load_converted(op: Operation) -> list[Step]:
     return [step(load_converted, stored, type, op.result(), *access), *_increment(op, stored_size)]
 
 
-@means(r"LSU.\.ST[OXI]?\.\d+(\.[LH])?|LSU.\.STC[XI]?\.\w+\.\w+")
+@means(r"LSU.\.ST[OXI]?\.\d+(\.[LH])?|LSU.\.STC[XI]?\.\w+\.\w+(\.SAT)?")
 def _store(op: Operation) -> list[Step]:
+    if op.words[-1] == "SAT" and op.chip == "3720":
+        raise Refusal(f"the meaning of {op.unit.name}.{op.form.name} is only a guess")
     if op.verb.startswith("STC"):
         data = op.place(0)
         type = Type.named(op.words[2], data.size)
@@ -224,10 +235,14 @@ def _store(op: Operation) -> list[Step]:
     else:
         data = _data(op)
         type = stored = Type.raw(data.size)
-    mask = [state.LANE_MASK.element(0, data.size)] if op.masked else []
+    by_element = op.masked and op.mask_lane_bytes and op.verb.startswith("STC")
+    mask_bytes = op.mask_lane_bytes * type.lanes if by_element else data.size
+    if mask_bytes > op.vector_bytes:
+        raise Refusal("its lane predicate has fewer lanes than it stores")
+    mask = [state.LANE_MASK.element(0, mask_bytes)] if op.masked else []
     access = _access(op, state.WRITE_WINDOWS)
     return [
-        step(store, type, stored, data, *access, *mask),
+        step(store, type, stored, op.words[-1] == "SAT", mask_bytes, data, *access, *mask),
         *_increment(op, stored.size),
     ]
 
@@ -236,6 +251,8 @@ def swizzle_of(slot: Slot) -> tuple[Unit, list[Pick]]:
     """The unit whose first source a SWZ slot reorders, and the new lanes."""
     numbers = [operand for operand in slot.operands if isinstance(operand, int)]
     unit = Unit.VAU if "V" in slot.name else Unit.CMU
+    if slot.name in _SWAPS:
+        return unit, [Pick(quarter ^ _SWAPS[slot.name]) for quarter in range(4)]
     if not slot.name.startswith("SWZM"):
         return unit, [Pick(lane) for lane in bit_fields(numbers[0], 8, 3)]
     words = slot.name.endswith("WORD")

@@ -67,6 +67,7 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "MIN": lambda a, b: a.at_most(b),
     "MAX": lambda a, b: a.at_least(b),
     "LMULH": lambda a, b: (a.to(I64) * b.to(I64) >> 32).to(I32),
+    "MULH": lambda a, b: (a.to(U64) * b.to(U64) >> 32).to(U32),
     "SUBSU": lambda a, b: a.at_least(b) - b,
     "ADIFF": lambda a, b: _absolute(a - b),
 }
@@ -132,6 +133,11 @@ def _carrying(op: Operation) -> list[Step]:
     return [step(carrying, verb, op.verb.endswith("CI"), *_iau_targets(op), op.source(-2), op.source(-1))]
 
 
+@means(r"IAU\.CMP")
+def _keep_difference(op: Operation) -> list[Step]:
+    return [step(lanewise, "SUB", U32, state.IAU_RESULT, op.place(0), op.source(1))]
+
+
 def bit_field(f: Function, inserts: bool, target: Operand, kept: Operand, *sources: Operand) -> None:
     old, value, position, mask = (source.get(U32) for source in sources)
     result = old & ~(mask << position) | (value & mask) << position if inserts else value >> position & mask
@@ -165,7 +171,7 @@ def _second_source(op: Operation, type: Type) -> Place | Constant:
     return Constant.of_lanes([number] * type.lanes, type.bits // 8)
 
 
-@means(r"[SV]AU\.((ADD|SUB|MUL|SHL|SHR|ADIFF)\..*|DIV\.F..)")
+@means(r"[SV]AU\.((ADD|SUB|MULH?|SHL|SHR|ADIFF)\..*|DIV\.F..)")
 def _binary(op: Operation) -> list[Step]:
     type = op.type()
     return [step(lanewise, op.verb, type, op.result(), op.first_source(1), _second_source(op, type))]
@@ -186,15 +192,15 @@ def _not(op: Operation) -> list[Step]:
     return [step(lanewise, "NOT", Type.raw(op.place(0).size), op.result(), op.first_source(1))]
 
 
-def combine(f: Function, target: Operand, old: Operand, source: Operand, mask: Operand) -> None:
-    type = U32.times(4)
+def combine(f: Function, type: Type, target: Operand, old: Operand, source: Operand, mask: Operand) -> None:
     target.set(source.get(type).where(mask.get(type).differs(0), old.get(type)))
 
 
 @means(r"VAU\.CMB")
 def _combine(op: Operation) -> list[Step]:
-    mask = Constant.of_lanes(bit_fields(op.number(2), 4, 1), 4)
-    return [step(combine, op.result(), op.place(0), op.first_source(1), mask)]
+    type = U32.times(op.vector_bytes // 4)
+    mask = Constant.of_lanes(bit_fields(op.number(2), 4, 1) * (type.lanes // 4), 4)
+    return [step(combine, type, op.result(), op.place(0), op.first_source(1), mask)]
 
 
 @means(r"SAU\.SWZ")
@@ -231,7 +237,7 @@ def add_lanes(f: Function, type: Type, target: Operand, source: Operand) -> None
 
 @means(r"SAU\.SUMX\.F..")
 def _add_lanes(op: Operation) -> list[Step]:
-    return [step(add_lanes, op.type(1), op.result(), op.place(1))]
+    return [step(add_lanes, Type.named(op.words[1], 16), op.result(), op.place(1, 16))]
 
 
 def accumulate(f: Function, verb: str, type: Type, accumulator: Operand, *operands: Operand) -> None:
@@ -248,7 +254,7 @@ def accumulate(f: Function, verb: str, type: Type, accumulator: Operand, *operan
 
 @means(r"[SV]AU\.(MAC|ACC)[PN][ZW]?\..*")
 def _accumulate(op: Operation) -> list[Step]:
-    accumulator = state.ACCUMULATORS.element(2 * (op.unit == Unit.SAU) + op.number(-1), 16)
+    accumulator = state.ACCUMULATORS.element(2 * (op.unit == Unit.SAU) + op.number(-1), op.vector_bytes)
     written = [op.result()] if op.verb.endswith("W") else []
     factors = [op.place(-2)] if op.verb.startswith("MAC") else []
     return [

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.ir import U32, U64, Code, Type, Value
 from blobkit.oracle.shave.state import Place, Stop
-from blobkit.oracle.shave.steps import Kind, Routine
+from blobkit.oracle.shave.steps import CONSTANT_WORDS, Kind, Routine
 
 STATE, STEP = "%state", "%step"
 _ATTRIBUTES = 'nounwind "no-stack-arg-probe" "no-builtins"'
@@ -82,7 +82,7 @@ class Function(Code):
         for argument in routine.arguments:
             if isinstance(argument, Kind):
                 arguments.append(self.operand(argument, index))
-                index += 2 if argument is Kind.WIDE else 1
+                index += CONSTANT_WORDS.get(argument, 1)
             else:
                 arguments.append(argument)
         routine.body(self, *arguments)
@@ -140,9 +140,9 @@ class _Tracked(Operand):
 class FusedFunction(Function):
     """A whole block. Operands must not be read or written inside `when`: their values are reused."""
 
-    def __init__(self, converts_halves: bool, words: Sequence[int]) -> None:
+    def __init__(self, converts_halves: bool, words: Sequence[int], vector_bytes: int) -> None:
         super().__init__(converts_halves)
-        self._words = words
+        self._words, self._vector_bytes = words, vector_bytes
         self._values: dict[Place, Value] = {}  # these never overlap
         self._unsaved: set[Place] = set()
 
@@ -154,35 +154,44 @@ class FusedFunction(Function):
             return _Tracked(self, self._words[index])
         if kind is Kind.LIVE:
             return super().operand(kind, index)
-        return _Known(self, self._words[index : index + 1 + (kind is Kind.WIDE)])
+        return _Known(self, self._words[index : index + CONSTANT_WORDS.get(kind, 1)])
 
     def read(self, place: Place) -> Value:
-        register = _register_around(place)
+        register = _register_around(place, self._vector_bytes)
         if register is None:
             if place not in self._values:
                 self.forget(place)
                 self._values[place] = self.load(Type.raw(place.size), STATE, place.offset)
             return self._values[place]
         if register.size < place.size:
-            return self.vector([self.read(place.element(k, 4)).view(U32) for k in range(2)])
-        index, parts = (place.offset - register.offset) // place.size, register.size // place.size
-        return self.read(register).view(Type("U", 8 * place.size, parts))[index]
+            return self.vector([self.read(place.element(k, 4)).view(U32) for k in range(place.size // 4)])
+        whole, lanes = self._lanes_of(place, register)
+        return whole[lanes[0]] if len(lanes) == 1 else whole.shuffled(lanes)
+
+    def _lanes_of(self, place: Place, register: Place) -> tuple[Value, range]:
+        """The register as lanes no wider than the place, and those that make up the place."""
+        part = Type.raw(place.size)
+        lane_bytes = part.bits // 8
+        first = (place.offset - register.offset) // lane_bytes
+        whole = self.read(register).view(part.times(register.size // lane_bytes))
+        return whole, range(first, first + part.lanes)
 
     def write(self, place: Place, value: Value) -> None:
-        register = _register_around(place)
+        register = _register_around(place, self._vector_bytes)
         if register is None:
             if place not in self._values:
                 self.forget(place)
             self._values[place] = value
             self._unsaved.add(place)
         elif register.size < place.size:
-            for k in range(2):
-                self.write(place.element(k, 4), value.view(U32.times(2))[k])
+            for k in range(place.size // 4):
+                self.write(place.element(k, 4), value.view(U32.times(place.size // 4))[k])
         else:
             # Storing the part alone would stall the host's next load of the whole register.
-            index, part = (place.offset - register.offset) // place.size, Type("U", 8 * place.size)
-            whole = self.read(register).view(part.times(register.size // place.size))
-            self.write(register, whole.with_lane(index, value.view(part)))
+            whole, lanes = self._lanes_of(place, register)
+            for k, lane in enumerate(lanes):
+                whole = whole.with_lane(lane, value.view(Type.raw(place.size))[k])
+            self.write(register, whole)
 
     def forget(self, place: Place) -> None:
         for held in [held for held in self._values if held.offset < place.end and place.offset < held.end]:
@@ -198,9 +207,9 @@ class FusedFunction(Function):
         self._unsaved.clear()
 
 
-def _register_around(place: Place) -> Place | None:
+def _register_around(place: Place, vector_bytes: int) -> Place | None:
     """The register in which `place` starts, unless it is exactly one, or lies outside them."""
     if place.offset >= state.FLAGS.end:
         return None
-    size = 4 if place.offset < state.SCALARS.end else 16
+    size = 4 if place.offset < state.SCALARS.end else vector_bytes
     return None if place.size == size else Place(place.offset - place.offset % size, size)

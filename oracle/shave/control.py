@@ -48,6 +48,12 @@ def fork_on_sign(f: Function, value: Operand, condition: Operand, yes: Operand, 
     _fork(f, (compared(value.get(I32), 0) & condition.get(U8)).differs(0), yes, no)
 
 
+def fork_on_both(f: Function, value: Operand, sign: Operand, flags: Operand, *rest: Operand) -> None:
+    condition, yes, no = rest
+    signed = (compared(value.get(I32), 0) & sign.get(U8)).differs(0)
+    _fork(f, signed & (flags.get(U8) & condition.get(U8)).differs(0), yes, no)
+
+
 def count_down(f: Function, counter: Operand, again: Operand, done: Operand) -> None:
     count = counter.get(U32)
     counter.set(count - 1)
@@ -71,7 +77,9 @@ def dispatch(f: Function, target: Operand, context: Operand, exit: Operand) -> N
         block[0] = f.load(U64, words, 8 * SIBLING_WORD)
 
 
-def mask_lanes(f: Function, lane_bytes: int, mask: Operand, flags: Operand, condition: Operand) -> None:
-    type = U8.times(16)
-    each_byte = flags.get(type).shuffled([byte // lane_bytes for byte in range(16)])
-    mask.set(f.constant(type, 255).where((each_byte & condition.get(U8).splat(16)).differs(0), 0))
+def mask_lanes(
+    f: Function, lane_bytes: int, size: int, mask: Operand, flags: Operand, condition: Operand
+) -> None:
+    type = U8.times(size)
+    each_byte = flags.get(type).shuffled([byte // lane_bytes for byte in range(size)])
+    mask.set(f.constant(type, 255).where((each_byte & condition.get(U8).splat(size)).differs(0), 0))

@@ -9,9 +9,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from blobkit.formats.shave.forms import Form, Reg, Slot, Unit
-from blobkit.formats.shave.isa import instruction_set
+from blobkit.formats.shave.isa import VECTOR_BYTES, instruction_set
 from blobkit.formats.shave.timing import latency
-from blobkit.oracle.shave import access, arithmetic, control, moves, state  # noqa: F401 (they declare meanings)
+from blobkit.oracle.shave import access, arithmetic, control, moves, state, wide  # noqa: F401
 from blobkit.oracle.shave.operations import (
     Operation,
     Refusal,
@@ -25,6 +25,7 @@ from blobkit.oracle.shave.state import Place, place_of
 from blobkit.oracle.shave.steps import Constant, Live, Step, step
 
 Steps = tuple[tuple[Unit, Step], ...]
+_MASKED_UNITS = {"V": Unit.VAU, "C": Unit.CMU, "S": Unit.SAU, "L0": Unit.LSU0, "L1": Unit.LSU1}
 
 
 def _number(slot: Slot, index: int) -> int:
@@ -42,6 +43,14 @@ def fork_for(predicate: Slot) -> Step:
     """The step that ends a block by testing a predicate. Its last two words are links."""
     if predicate.name in ("PC1I", "PCIX"):
         return step(control.fork_on_sign, state.IAU_RESULT, _condition(predicate), Live(), Live())
+    if predicate.name == "PCIC":
+        tests = (
+            state.IAU_RESULT,
+            _condition(predicate),
+            state.FLAGS.element(0, 1),
+            Constant(_number(predicate, 1)),
+        )
+        return step(control.fork_on_both, *tests, Live(), Live())
     lane = _number(predicate, 1) if predicate.name == "PCXC" else 0
     return step(control.fork_on_flags, state.FLAGS.element(lane, 1), _condition(predicate), Live(), Live())
 
@@ -49,17 +58,20 @@ def fork_for(predicate: Slot) -> Step:
 class _LaneMask(NamedTuple):
     unit: Unit
     step: Step
+    lane_bytes: int = 0
 
 
-def _lane_mask(predicate: Slot) -> _LaneMask | None:
-    if predicate.name == "PVEN8C":
-        mask = Constant.of_lanes((-bit for bit in bit_fields(_number(predicate, 0), 8, 1)), 2)
-        return _LaneMask(Unit.CMU, step(copy, 16, state.LANE_MASK, mask))
-    if match := re.fullmatch(r"PV(V|L0|L1)(8|16|32)", predicate.name):
-        unit = {"V": Unit.VAU, "L0": Unit.LSU0, "L1": Unit.LSU1}[match[1]]
-        size = int(match[2]) // 8
+def _lane_mask(predicate: Slot, chip: str) -> _LaneMask | None:
+    size = VECTOR_BYTES[chip]
+    if match := re.fullmatch(r"PVEN(\d)([CV])", predicate.name):
+        parts = int(match[1])
+        mask = Constant.of_lanes((-bit for bit in bit_fields(_number(predicate, 0), parts, 1)), size // parts)
+        return _LaneMask(_MASKED_UNITS[match[2]], step(copy, size, state.LANE_MASK, mask))
+    if match := re.fullmatch(r"PV([VCS]|L0|L1)(8|16|32)", predicate.name):
+        operands = state.LANE_MASK, state.FLAGS, _condition(predicate)
+        lane_bytes = int(match[2]) // 8
         return _LaneMask(
-            unit, step(control.mask_lanes, size, state.LANE_MASK, state.FLAGS, _condition(predicate))
+            _MASKED_UNITS[match[1]], step(control.mask_lanes, lane_bytes, size, *operands), lane_bytes
         )
     return None
 
@@ -69,15 +81,18 @@ def _is_swizzle(slot: Slot) -> bool:
 
 
 @lru_cache(maxsize=1 << 16)
-def _slot_steps(slot: Slot, chip: str, masked: bool, ands_flags: bool, swizzle: Slot | None) -> Steps:
+def _slot_steps(
+    slot: Slot, chip: str, mask: _LaneMask | None, ands_flags: bool, swizzle: Slot | None
+) -> Steps:
     form = slot.form
     assert form
     meaning = meaning_of(form)
     if meaning is None:
         raise Refusal(f"the meaning of {slot.unit.name}.{slot.name} is only a guess")
-    swizzled = state.SWIZZLED.element(slot.unit, 16) if swizzle else None
+    swizzled = state.SWIZZLED.element(slot.unit, VECTOR_BYTES[chip]) if swizzle else None
     flags = state.NEW_FLAGS if ands_flags else state.FLAGS
-    op = Operation(form, slot.operands, latency(form, chip), masked, swizzled, flags)
+    op = Operation(form, slot.operands, latency(form, chip), chip, mask is not None, swizzled, flags)
+    op.mask_lane_bytes = mask.lane_bytes if mask and chip != "3720" else 0
     steps = list(meaning(op))
     if swizzle and swizzled:
         if op.replaced is None:
@@ -105,19 +120,22 @@ def steps_for(slots: tuple[Slot, ...], chip: str) -> Steps:
     for slot in slots:
         if slot.form is None:
             raise Refusal(f"{slot} is not an instruction that Intel's kernels use")
+        if slot.form.is_guess:
+            raise Refusal(f"the meaning of {slot.unit.name}.{slot.name} on NPU{chip} is only a guess")
         if _is_swizzle(slot):
             if swizzles.setdefault(access.swizzle_of(slot)[0], slot) is not slot:
                 raise Refusal("two swizzles apply to one unit, and which wins is not known")
         elif slot.unit < Unit.BRU:
             workers[slot.unit] = slot
-    mask = _lane_mask(slots[-1]) if slots[-1].unit == Unit.PEU else None
+    mask = _lane_mask(slots[-1], chip) if slots[-1].unit == Unit.PEU else None
     masked_unit, ands_flags = mask.unit if mask else None, slots[-1].name == "ANDACC"
     if Unit.LSU0 in workers and masked_unit not in (Unit.LSU0, Unit.LSU1):
         _merge_constant(workers)
     steps: Steps = ((Unit.PEU, mask.step),) if mask else ()
     # A load does not see a store of its own packet.
     for slot in sorted(workers.values(), key=lambda slot: slot.name.startswith("ST")):
-        steps += _slot_steps(slot, chip, slot.unit == masked_unit, ands_flags, swizzles.get(slot.unit))
+        own_mask = mask if slot.unit == masked_unit else None
+        steps += _slot_steps(slot, chip, own_mask, ands_flags, swizzles.get(slot.unit))
     return steps
 
 
@@ -137,7 +155,7 @@ def _samples(form: Form, chip: str) -> Iterator[Operation]:
     for number in (0, moves.FLAGS_CONTROL, moves.CONFIGURATION_CONTROL):
         operands = tuple(number if f.kind in "#s" else f.read(0) for f in form.fields)
         for masked in (False, True):
-            yield Operation(form, operands, latency(form, chip), masked)
+            yield Operation(form, operands, latency(form, chip), chip, masked)
         if not form.name.startswith(("CPIT", "CPTI", "CMTI")):
             return
 
@@ -148,7 +166,7 @@ def every_step(chip: str) -> Iterator[Step]:
     for form in instruction_set(chip).forms:
         if form.unit == Unit.PEU:
             predicate = Slot(form.unit, form.size_class, form.value, form, (0, 0))
-            yield mask.step if (mask := _lane_mask(predicate)) else fork_for(predicate)
+            yield mask.step if (mask := _lane_mask(predicate, chip)) else fork_for(predicate)
         elif meaning := meaning_of(form):
             for op in _samples(form, chip):
                 with suppress(Refusal):

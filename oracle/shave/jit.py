@@ -102,15 +102,18 @@ class NativeCode:
 
 def library_text(chip: str, converts_halves: bool) -> str:
     routines = dict.fromkeys(OWN_ROUTINES)
-    for step in every_step(chip):
+    # Routines for wide vectors take too long to compile for that to be done in advance.
+    for step in every_step(chip) if isa.VECTOR_BYTES[chip] == 16 else ():
         routines |= dict.fromkeys([step.routine, *(r.landing for _, r in step.results if r.landing)])
     resume = codegen.Function(converts_halves)
     resume.jump(resume.address(codegen.STEP))
     functions = [(resume, resume.text(_RESUME)), access.window_finder(converts_halves)]
-    for routine in routines:
-        function = codegen.generic_function(routine, converts_halves)
-        functions.append((function, function.text(routine.name)))
-    return codegen.module(functions)
+    return codegen.module([*functions, *(_generic(routine, converts_halves) for routine in routines)])
+
+
+def _generic(routine: Routine, converts_halves: bool) -> tuple[codegen.Function, str]:
+    function = codegen.generic_function(routine, converts_halves)
+    return function, function.text(routine.name)
 
 
 class Library(dict[Routine, int]):
@@ -119,7 +122,9 @@ class Library(dict[Routine, int]):
     def __init__(self, chip: str, host: Host) -> None:
         super().__init__()
         self.host = host
+        self._vector_bytes = isa.VECTOR_BYTES[chip]
         self._routines: dict[int, Routine] = {}
+        self._later_code: list[NativeCode] = []
         self.code = NativeCode(
             host, ["library", chip], lambda: library_text(chip, host.converts_halves), simplify=False
         )
@@ -128,7 +133,12 @@ class Library(dict[Routine, int]):
         self.resume: Callable[[int, int], int] = signature(self.code.address(_RESUME))
 
     def __missing__(self, routine: Routine) -> int:
-        address = self[routine] = self.code.address(routine.name)
+        code = self.code
+        if self._vector_bytes > 16 and routine not in OWN_ROUTINES:
+            text = codegen.module([_generic(routine, self.host.converts_halves)])
+            code = NativeCode(self.host, ["routine", text], lambda: text, simplify=False)
+            self._later_code.append(code)
+        address = self[routine] = code.address(routine.name)
         self._routines[address] = routine
         return address
 
@@ -136,7 +146,7 @@ class Library(dict[Routine, int]):
         """One function for each block of words, which does what its steps do."""
         functions = []
         for number, words in enumerate(blocks):
-            function, index = codegen.FusedFunction(self.host.converts_halves, words), 0
+            function, index = codegen.FusedFunction(self.host.converts_halves, words, self._vector_bytes), 0
             while not function.ended:
                 index = function.call(self._routines[words[index]], index)
             functions.append((function, function.text(f"block{number}")))

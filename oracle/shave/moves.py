@@ -24,7 +24,9 @@ from blobkit.oracle.shave.steps import Constant, Kind, Result, Step, routine, st
 FLAGS_CONTROL = 18  # the control register that holds the flags of lanes 0 to 7
 CONFIGURATION_CONTROL = 27  # it chooses how floats round to integers; a device starts it at 9, toward zero
 # These never change here. Register 31 would ask for pre-emption, and 26 would say where to go for it.
-_CONTROLS = {26: 0, CONFIGURATION_CONTROL: 9, 31: 0}
+_CONTROLS = {"3720": {26: 0, CONFIGURATION_CONTROL: 9, 31: 0}}
+_LATER_CONTROLS = {5: 0, 0: 0}  # NPU4000's numbers for 26 and 31
+_PREEMPTION_CONTROL = 13  # after NPU3720; kernels write 0 or 1 to its high half
 
 
 def compare(f: Function, type: Type, flags: Operand, a: Operand, b: Operand) -> None:
@@ -44,10 +46,13 @@ def _compare_immediate(op: Operation) -> list[Step]:
     return [step(compare, I32, op.flags(1), op.place(0), Constant.of_lanes([signed], 4))]
 
 
-def _control(op: Operation, index: int) -> Constant:
-    if op.number(index) not in _CONTROLS:
+def _control(op: Operation, index: int) -> Place | Constant:
+    controls = _CONTROLS.get(op.chip, _LATER_CONTROLS)
+    if controls is _LATER_CONTROLS and op.number(index) == _PREEMPTION_CONTROL:
+        return state.PREEMPTION
+    if op.number(index) not in controls:
         raise Refusal(f"what control register {op.number(index)} holds is not modelled")
-    return Constant(_CONTROLS[op.number(index)])
+    return Constant(controls[op.number(index)])
 
 
 def probe_control(f: Function, kind: str, flags: Operand, bits: Operand, control: Operand) -> None:
@@ -67,6 +72,11 @@ def _read_control(op: Operation) -> list[Step]:
     return [step(copy, 4, op.result(), _control(op, 1))]
 
 
+@means(r"CMU\.CPTI\.16")
+def _read_control_half(op: Operation) -> list[Step]:
+    return [step(bitwise, "AND", 4, op.result(), _control(op, 2), Constant(0xFFFF))]
+
+
 def unpack_flags(f: Function, flags: Operand, source: Operand) -> None:
     flags.set((source.get(U32).splat(8) >> f.constants(U32, range(0, 32, 4)) & 15).to(U8))
 
@@ -79,8 +89,10 @@ def keep_control(f: Function, site: Operand, source: Operand, control: Operand) 
 
 @means(r"CMU\.CPIT")
 def _write_control(op: Operation) -> list[Step]:
-    if op.number(0) == FLAGS_CONTROL:
+    if op.number(0) == FLAGS_CONTROL and op.chip == "3720":
         return [step(unpack_flags, op.flags(8), op.place(1))]
+    if _control(op, 0) is state.PREEMPTION:
+        return [step(copy, 4, state.PREEMPTION, op.place(1))]
     return [step(keep_control, Kind.SITE, op.place(1), _control(op, 0))]
 
 
@@ -120,24 +132,24 @@ def _copy(op: Operation) -> list[Step]:
 @means(r"CMU\.CPZV")
 def _clear(op: Operation) -> list[Step]:
     places = [op.place(0).element(index, 16) for index in range(op.number(1) + 1)]
-    if places[-1].end > state.VECTORS.end:
+    if places[-1].end > op.vector_file.end:
         raise Refusal("it names registers past the last one")
     return [step(copy, 16, op.result_at(place), Constant(0, 16)) for place in places]
 
 
 def convert(
-    f: Function, source_type: Type, lane: Type, copies: int, target: Operand, source: Operand
+    f: Function, source_type: Type, lane: Type, saturate: bool, copies: int, target: Operand, source: Operand
 ) -> None:
-    target.set(converted(source.get(source_type), lane).splat(copies))
+    target.set(converted(source.get(source_type), lane, saturate).splat(copies))
 
 
-@means(r"CMU\.(CV\d|SPLAT)\..*")
+@means(r"(CMU|LSU.)\.(CV\d+|SPLAT)\..*")
 def _convert(op: Operation) -> list[Step]:
     splat = op.verb == "SPLAT"
-    source, target = (Type.named(name).times(1 if splat else int(op.verb[2:])) for name in op.words[1:])
-    copies = 16 // target.size if splat else 1
+    source, target = (Type.named(name).times(1 if splat else int(op.verb[2:])) for name in op.words[1:3])
+    copies = op.place(0).size // target.size if splat else 1
     result = op.result(0, target.size * copies)
-    return [step(convert, source, target, copies, result, op.place(1, source.size))]
+    return [step(convert, source, target, op.words[-1] != "WRAP", copies, result, op.place(1, source.size))]
 
 
 def read_indexed(f: Function, type: Type, span: int, size: int, target: Operand, *sources: Operand) -> None:
@@ -165,27 +177,33 @@ def _copy_indexed(op: Operation) -> list[Step]:
     return [step(read_indexed, U32, source.size, 4, result, source, op.place(2))]
 
 
+def _table(op: Operation) -> Place:
+    """The v registers that are read as an array: all of them, or one of the upper quarters."""
+    quarter, file = op.number(2) * (op.chip != "3720"), op.vector_file
+    return file.element(quarter, file.size // 4) if quarter else file
+
+
 @means(r"CMU\.LUT\..*")
 def _read_table(op: Operation) -> list[Step]:
-    type = Type.named(op.words[1])
-    return [step(read_indexed, type, state.VECTORS.size, 4, op.result(), state.VECTORS, op.place(1))]
+    type, table = Type.named(op.words[1]), _table(op)
+    return [step(read_indexed, type, table.size, 4, op.result(), table, op.place(1))]
 
 
 @means(r"CMU\.LUTW\..*")
 def _write_table(op: Operation) -> list[Step]:
     size = Type.named(op.words[1]).size
-    return [step(copy, size, _indexed_result(op, state.VECTORS, size, op.place(1)), op.place(0, size))]
+    return [step(copy, size, _indexed_result(op, _table(op), size, op.place(1)), op.place(0, size))]
 
 
-def align(f: Function, target: Operand, low: Operand, high: Operand, start: Operand) -> None:
-    type = U8.times(16)
-    picks = (start.get(U8) & 15).splat(16) + f.constants(U8, range(16))
-    target.set(permuted(low.get(type), picks).where(picks < 16, permuted(high.get(type), picks)))
+def align(f: Function, size: int, target: Operand, low: Operand, high: Operand, start: Operand) -> None:
+    type = U8.times(size)
+    picks = (start.get(U8) & size - 1).splat(size) + f.constants(U8, range(size))
+    target.set(permuted(low.get(type), picks).where(picks < size, permuted(high.get(type), picks)))
 
 
 @means(r"CMU\.ALIGNVEC")
 def _align(op: Operation) -> list[Step]:
-    return [step(align, op.result(), op.first_source(1), op.place(2), op.source(3))]
+    return [step(align, op.vector_bytes, op.result(), op.first_source(1), op.place(2), op.source(3))]
 
 
 @means(r"CMU\.VSZM\.(BYTE|WORD)")

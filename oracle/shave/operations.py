@@ -10,6 +10,7 @@ from functools import cache
 
 from blobkit.formats.shave.forms import Form, Reg, Unit
 from blobkit.formats.shave.forms import Operand as SlotOperand
+from blobkit.formats.shave.isa import VECTOR_BYTES
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import Function, Operand
 from blobkit.oracle.shave.ir import I32, U8, U32, Type, Value
@@ -28,9 +29,11 @@ class Operation:
     form: Form
     operands: tuple[SlotOperand, ...]
     latency: int
+    chip: str
     masked: bool = False  # it writes only the bytes that LANE_MASK selects
     swizzled: Place | None = None  # stands in for its first source
     flags_to: Place = state.FLAGS
+    mask_lane_bytes: int = 0  # for a converting store, if a lane of the mask stands for one element
     flag_lanes: int = field(default=0, init=False)
     replaced: Place | None = field(default=None, init=False)  # the source that a swizzle would reorder
 
@@ -38,6 +41,11 @@ class Operation:
         self.unit: Unit = self.form.unit
         self.words = self.form.name.split(".")  # such as ADD and F16
         self.verb = self.words[0]
+        self.vector_bytes = VECTOR_BYTES[self.chip]
+
+    @property
+    def vector_file(self) -> Place:
+        return state.VECTORS.element(0, 32 * self.vector_bytes)
 
     def register(self, index: int) -> Reg:
         operand = self.operands[index]
@@ -51,14 +59,14 @@ class Operation:
 
     def type(self, index: int = 0) -> Type:
         """The lanes that its mnemonic names, filling the register of operand `index`."""
-        return Type.named(self.words[1], register_bytes(self.register(index)))
+        return Type.named(self.words[1], register_bytes(self.register(index), self.vector_bytes))
 
     def place(self, index: int, size: int = 0) -> Place:
         register = self.register(index)
-        place = place_of(register, size)
-        if size == 8 and register.file == "i" and self.masked:
+        place = place_of(register, size, self.vector_bytes)
+        if size > 4 and register.file == "i" and self.masked:
             raise Refusal("how a lane predicate applies to a pair of i registers is not known")
-        if size == 8 and place.offset < state.SCALARS.end < place.end:
+        if size > 4 and place.offset < state.SCALARS.end < place.end:
             raise Refusal("it names registers past the last one")
         return place
 
@@ -68,7 +76,7 @@ class Operation:
 
     def first_source(self, index: int) -> Place:
         place = self.place(index)
-        self.replaced = place if place.size == 16 else None
+        self.replaced = place if place.size == self.vector_bytes else None
         return self.swizzled or place
 
     def result(self, index: int = 0, size: int = 0) -> Result:
@@ -77,7 +85,7 @@ class Operation:
     def result_at(self, place: Place, delay: int = 0) -> Result:
         if not self.masked:
             return Result(place, self.latency + delay, place.size)
-        within = place.offset % (4 if place.offset < state.SCALARS.end else 16)
+        within = place.offset % (4 if place.offset < state.SCALARS.end else self.vector_bytes)
         mask = Place(state.LANE_MASK.offset + within, place.size)
         landing = routine(blend, (place.size, Kind.PLACE, Kind.PLACE, Kind.PLACE))
         return Result(place, self.latency + delay, place.size, landing, mask)

@@ -33,7 +33,8 @@ def _after(previous: Place, size: int) -> Place:
     return Place(-(-previous.end // alignment) * alignment, size)
 
 
-LATCH_BYTES = 32  # a result in flight, then the lane mask or index that it will land with
+WIDEST_VECTOR = 64  # a chip with narrower registers packs them at the start of each area
+LATCH_BYTES = 2 * WIDEST_VECTOR  # a result in flight, then the lane mask or index that it will land with
 CARRIED_LATCHES = 128  # these hold results from one block to the next
 LOCAL_LATCHES = 384
 MAX_WINDOWS = 64
@@ -44,14 +45,15 @@ WINDOW = struct.Struct("<4Q")
 
 # What a kernel finds holding junk.
 SCALARS = Place(0, 32 * 4)
-VECTORS = _after(SCALARS, 32 * 16)
-ACCUMULATORS = _after(VECTORS, 4 * 16)  # the VAU's two, then the SAU's
-FLAGS = _after(ACCUMULATORS, 16)  # a byte for each lane
+VECTORS = _after(SCALARS, 32 * WIDEST_VECTOR)
+ACCUMULATORS = _after(VECTORS, 4 * WIDEST_VECTOR)  # the VAU's two, then the SAU's
+FLAGS = _after(ACCUMULATORS, WIDEST_VECTOR)  # a byte for each lane
 IAU_RESULT = _after(FLAGS, 4)
 JUNK_BYTES = IAU_RESULT.end
 
 CARRY = _after(IAU_RESULT, 4)
-REPEATS_LEFT = _after(CARRY, 4)
+PREEMPTION = _after(CARRY, 4)  # a control register that kernels set, and that changes nothing here
+REPEATS_LEFT = _after(PREEMPTION, 4)
 LOOPS_LEFT = _after(REPEATS_LEFT, 4)
 TARGET = _after(LOOPS_LEFT, 4)
 JUMP_TARGETS = _after(TARGET, 16 * 4)  # of the branches in flight, oldest first
@@ -70,9 +72,9 @@ WRITE_WINDOWS = _after(READ_WINDOWS, READ_WINDOWS.size)
 CARRIED = _after(WRITE_WINDOWS, CARRIED_LATCHES * LATCH_BYTES)
 # Nothing from here on outlives a block.
 LOCAL = _after(CARRIED, LOCAL_LATCHES * LATCH_BYTES)
-LANE_MASK = _after(LOCAL, 16)
-NEW_FLAGS = _after(LANE_MASK, 16)
-SWIZZLED = _after(NEW_FLAGS, 2 * 16)
+LANE_MASK = _after(LOCAL, WIDEST_VECTOR)
+NEW_FLAGS = _after(LANE_MASK, WIDEST_VECTOR)
+SWIZZLED = _after(NEW_FLAGS, 2 * WIDEST_VECTOR)
 STATE_BYTES = SWIZZLED.end
 
 EQUAL, GREATER, LESS, UNORDERED = 1, 2, 4, 8
@@ -89,13 +91,13 @@ class Stop(IntEnum):
     CONFIGURATION = 5  # site, the new value
 
 
-def register_bytes(register: Reg) -> int:
-    return 4 if register.file == "i" else 16
+def register_bytes(register: Reg, vector_bytes: int) -> int:
+    return 4 if register.file == "i" else vector_bytes
 
 
 @cache
-def place_of(register: Reg, size: int = 0) -> Place:
+def place_of(register: Reg, size: int = 0, vector_bytes: int = 16) -> Place:
     """The whole register, or the element of `size` bytes that it names."""
-    whole = register_bytes(register)
+    whole = register_bytes(register, vector_bytes)
     start = (SCALARS if register.file == "i" else VECTORS).offset + register.number * whole
     return Place(start + (register.element or 0) * size, size or whole)

@@ -24,8 +24,12 @@ class Kind(str, Enum):
     PLACE = "p"  # an offset in the state
     CONSTANT = "c"
     WIDE = "w"  # a constant of two words
+    WIDEST = "x"  # of eight
     LIVE = "l"  # a word that changes, or is an address in this process, so is never compiled in
     SITE = "s"  # a constant that the translator fills in: which instruction this is
+
+
+CONSTANT_WORDS = {Kind.CONSTANT: 1, Kind.WIDE: 2, Kind.WIDEST: 8}
 
 
 class Constant(NamedTuple):
@@ -98,9 +102,9 @@ def step(body: Callable[..., None], *arguments: Hashable) -> Step:
             words.append(argument.offset)
             touched |= argument.bytes_mask
         elif isinstance(argument, Constant):
-            wide = argument.size > 8
-            kinds.append(Kind.WIDE if wide else Kind.CONSTANT)
-            words += [argument.bits & WORD_MASK, argument.bits >> 64][: 1 + wide]
+            kind = next(kind for kind, count in CONSTANT_WORDS.items() if argument.size <= 8 * count)
+            kinds.append(kind)
+            words += (argument.bits >> 64 * index & WORD_MASK for index in range(CONSTANT_WORDS[kind]))
         elif isinstance(argument, Live):
             kinds.append(Kind.LIVE)
             words.append(argument.word)

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 
 from blobkit._base.errors import DamagedError
 from blobkit.formats.kernel import TEXT_BASE
-from blobkit.formats.shave.forms import Slot, Unit
+from blobkit.formats.shave.flow import DELAYED_BRANCHES
+from blobkit.formats.shave.forms import Reg, Slot, Unit
 from blobkit.formats.shave.hazards import Conflict, Scoreboard, condition_of, slots_that_run
 from blobkit.formats.shave.isa import Packet
 from blobkit.formats.shave.timing import BRANCH_DELAY_CYCLES
@@ -29,7 +30,7 @@ REFUSAL_ADVICE = "The emulator runs only what has been checked against real code
 
 _MAX_PACKETS = 96  # bounds the time and the stack frame that a fused function takes
 _MAX_LOCAL_LATCHES = 128
-_SELECTOR = 16  # where a latch keeps its lane mask or index
+_SELECTOR = state.WIDEST_VECTOR  # where a latch keeps its lane mask or index
 
 
 class Stage(IntEnum):
@@ -56,6 +57,7 @@ class Context(NamedTuple):
     repeating: bool = False
     stage: Stage = Stage.FRESH
     holds: bool = True  # the packet's predicate, once decided
+    bank: int = 0  # so many v registers, from v0 up, have changed places with the next so many
 
 
 class Exit(NamedTuple):
@@ -106,12 +108,23 @@ _COUNT_LOOPS = step(control.count_down, state.LOOPS_LEFT, Live(), Live())
 LEAVE = step(control.leave, Live())
 OWN_ROUTINES = (
     *(one.routine for one in (_ENTER, _GO, _DISPATCH, _COUNT_LOOPS, LEAVE)),
-    *map(_copier, (1, 2, 4, 8, 16)),
+    *map(_copier, (1, 2, 4, 8, 16, 32, 64)),
 )
 
 
 def site_of(offset: int, unit: Unit) -> int:
     return offset * len(Unit) + unit
+
+
+def _banked(slots: tuple[Slot, ...], bank: int) -> tuple[Slot, ...]:
+    def renamed(register: Reg) -> Reg:
+        swapped = register.file == "v" and register.number < 2 * bank
+        return register._replace(number=register.number ^ bank) if swapped else register
+
+    return tuple(
+        slot._replace(operands=tuple(renamed(x) if isinstance(x, Reg) else x for x in slot.operands))
+        for slot in slots
+    )
 
 
 class Translator:
@@ -125,7 +138,7 @@ class Translator:
         self._words = self._block.words
         self._offset, self._loop, self._repeating = context.offset, context.loop, context.repeating
         self._stage, self._holds = context.stage, context.holds
-        self._scoreboard = context.scoreboard
+        self._scoreboard, self._bank = context.scoreboard, context.bank
         self._branches = list(context.branches)
         self._writes = [
             _Write(wait, result, result.place.bytes_mask, state.CARRIED.offset + index * LATCH_BYTES)
@@ -177,7 +190,7 @@ class Translator:
 
     def _issue(self, packet: Packet, slots: tuple[Slot, ...], flow: Slot | None) -> bool:
         if packet.slots:
-            steps = steps_for(slots, self._chip)
+            steps = steps_for(_banked(slots, self._bank) if self._bank else slots, self._chip)
             self._scoreboard = self._scoreboard.issue(packet, self._holds, self._chip)
             if flow:
                 self._start_flow(packet, flow)
@@ -199,7 +212,10 @@ class Translator:
     def _start_flow(self, packet: Packet, slot: Slot) -> None:
         if slot.name == "RPI" and not self._repeating:
             self._copy(state.REPEATS_LEFT, register_operand(slot, 0))
-        if slot.name in ("RPI", "RPL"):
+        if slot.name == "RPI" or slot.name.startswith("BANK"):
+            flipped = next((operand for operand in slot.operands if isinstance(operand, int)), 0)
+            self._bank = flipped ^ (self._bank if slot.name in ("RPI", "BANK.FLIP") else 0)
+        if slot.name not in DELAYED_BRANCHES:
             return
         if self._branches and self._branches[-1].wait > BRANCH_DELAY_CYCLES:
             raise Refusal("a hardware loop ends on a branch, and which of them wins is not known")
@@ -310,7 +326,7 @@ class Translator:
     def _context(self) -> Context:
         writes = tuple((write.due - self._block.cycles, write.result) for write in self._writes)
         flow = tuple(self._branches), self._scoreboard, self._loop, self._repeating
-        return Context(self._offset, writes, *flow, self._stage, self._holds)
+        return Context(self._offset, writes, *flow, self._stage, self._holds, self._bank)
 
     def _end(self, last: Step, *ways: Mapping[str, Any]) -> bool:
         """End with a step whose last words link to the present context, changed as each way says."""
