@@ -58,6 +58,9 @@ def click_link(page, within, text):
 def test_clicking_a_task_shows_its_record(show):
     page = show(LATER["4000"])
     assert "Lunar Lake" in page.text("#summary")
+    page.evaluate("byId('code').scrollIntoView()")
+    page.evaluate("(async () => { while (!shownKernel) await new Promise(requestAnimationFrame); })()")
+    assert ".chip 4000" in page.text("#listing")
     assert all(page.evaluate(f"{PAINTED}(byId('{name}'))") > 4 for name in ("lanes", "tiles"))
     listed = {
         r["owner"]: r

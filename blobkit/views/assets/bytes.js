@@ -4,6 +4,7 @@ const HEX_COLUMNS = 16;
 const HEX_ROWS = 24;
 let hexStart = 0;
 let shownKernel;
+let codeIsInView = false;
 
 function mapAreas() {
   const areas = [];
@@ -145,6 +146,7 @@ function listingLine(text, kernel, labels) {
 /** List a kernel, and mark the instruction that holds its byte `inner`. */
 function showKernel(index, inner) {
   const kernel = data.kernels[index];
+  byId("kernel").value = index;
   if (shownKernel !== kernel) {
     shownKernel = kernel;
     const texts = kernel.listing.split("\n");
@@ -154,17 +156,29 @@ function showKernel(index, inner) {
     texts.forEach((text, k) => labelOf(text) && labels.set(labelOf(text), lines[k]));
     byId("listing").replaceChildren(element("div", {}, lines));
     byId("listing").scrollTop = 0;
-    byId("kernel").value = index;
     const first = tasks.find((task) => task.kernel === index);
     byId("kernel-users").replaceChildren("first used by ", taskLink(first));
   }
   if (inner !== undefined) markLine([...byId("listing").querySelectorAll("[data-inner]")].findLast((line) => line.dataset.inner <= inner));
 }
 
+/** A listing has thousands of lines, so it is built only once it is in view. */
+function offerKernel(index) {
+  byId("kernel").value = index;
+  if (codeIsInView) showKernel(index);
+}
+
 function setUpCode() {
+  if (!data.kernels.length) {
+    byId("code").replaceChildren(element("h2", {}, "Code"), element("p", { className: "hint" }, "No SHAVE kernel."));
+    return;
+  }
   const title = (kernel) => `${kernel.name} (${grouped(kernel.size)} bytes, group ${kernel.groups.join(", ")})`;
   byId("kernel").append(...data.kernels.map((kernel, index) => element("option", { value: index }, title(kernel))));
   byId("kernel").onchange = ({ target }) => showKernel(Number(target.value));
-  if (data.kernels.length) showKernel(0);
-  else byId("code").replaceChildren(element("h2", {}, "Code"), element("p", { className: "hint" }, "No SHAVE kernel."));
+  const watcher = new IntersectionObserver((entries) => {
+    codeIsInView = entries.at(-1).isIntersecting;
+    offerKernel(Number(byId("kernel").value));
+  });
+  watcher.observe(byId("code"));
 }

@@ -36,7 +36,7 @@ function chooseTask(task) {
   const pairs = [["queue", `${data.queues[task.queue]}, step ${task.step}`], ...task.facts];
   if (task.group !== null) pairs.push(["group", task.group]);
   if (task.kernel !== null) {
-    showKernel(task.kernel);
+    offerKernel(task.kernel);
     pairs.push(["kernel", link(data.kernels[task.kernel].name, () => { showKernel(task.kernel); scrollToView("code"); })]);
   }
   pairs.push(["waits for", barrierLinks(task.waits)], ["posts", barrierLinks(task.posts)]);
