@@ -15,6 +15,7 @@ _EXPORTS = {
     "discovery": "Experiment Findings Lab list_experiments load_experiment",
     "domains": "Domain",
     "example": "Example",
+    "inference": "Field infer_fields",
     "reports.comparison": "ReportComparison compare_reports",
     "reports.report": "Counterexample Report load_report merge_reports",
     "reproducers": "replay write_reproducer",

@@ -7,7 +7,7 @@ import math
 import random
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -128,7 +128,7 @@ def _while_allowed(named: Iterable[Named], journal: Journal, deadline: float) ->
 
 def _outcomes(
     subject: Subject, named: Iterable[Named], journal: Journal, jobs: int
-) -> Iterator[tuple[Example, Result]]:
+) -> Generator[tuple[Example, Result], None, None]:
     """In the order of `named`, however many processes there are."""
     blanks = (
         (Result(name, "skipped", signature=str(one.signature), shapes=one.shapes), one) for name, one in named

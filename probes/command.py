@@ -162,7 +162,7 @@ def _campaign(kernel: str, settings: dict[str, Any], progress: Progress | None) 
     subject = Subject(kernel, **{k: settings.pop(k) for k in _keywords(Subject) & settings.keys()})
     report = run_campaign(subject, **settings, progress=progress)
     example = next((one.example for one in report.counterexamples), None)
-    return Outcome(report, example and _keep(subject, example, wanted))
+    return Outcome(report, _keep(subject, example, wanted) if example else None)
 
 
 def _keep(subject: Subject, example: Example, wanted: str | None) -> str | None:

@@ -81,12 +81,17 @@ JSON_ERRORS = (
 )
 
 
+def spell(value: Any) -> str:
+    """The fewest digits that name the value. NumPy would write FP16's 65504 as 6.55e+04."""
+    return f"{float(value):.0f}" if value.dtype == np.float16 and abs(value) >= 1000 else str(value)
+
+
 def describe_array(array: Array) -> str:
     flat = array.ravel()
     if flat.size > 1 and flat.tobytes() == flat[:1].tobytes() * flat.size:
-        values = f"all {flat[0]!s}"
+        values = f"all {spell(flat[0])}"
     else:
-        values = ", ".join(map(str, flat[:_VALUES_SHOWN])) + ", ..." * (flat.size > _VALUES_SHOWN)
+        values = ", ".join(map(spell, flat[:_VALUES_SHOWN])) + ", ..." * (flat.size > _VALUES_SHOWN)
     return f"{dtype_name(array.dtype)}{list(array.shape)} = {values}"
 
 

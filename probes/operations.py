@@ -15,6 +15,7 @@ from blobkit.graph import Graph, Tensor, input, op
 
 FLOATS, NUMBERS, INTEGERS = ("f16", "f32"), ("f16", "f32", "i32"), ("i32",)
 _INTEGER_SCALE = 25
+_COMPILERS_NAMES = {"Relu": "ReLU", "Softmax": "SoftMax", "SquaredDifference": "SquaredDiff"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Operation:
 
     def config(self, dtype: str) -> dict[str, str]:
         """Without this, Intel's compiler computes FP32 in FP16."""
-        keep = {"NPU_COMPILATION_MODE_PARAMS": f"compute-layers-with-higher-precision={self.name}"}
+        name = _COMPILERS_NAMES.get(self.name, self.name)
+        keep = {"NPU_COMPILATION_MODE_PARAMS": f"compute-layers-with-higher-precision={name}"}
         return keep if dtype == "f32" else {}
 
     def inputs(self, dtype: str, shape: Sequence[int]) -> list[Array]:

@@ -36,7 +36,7 @@ def write_reproducer(path: StrPath, subject: Subject, example: Example) -> None:
     refuse_overwriting(path, [kernel])
     folder, expected = Path(path).absolute().parent, subject._bench.expected(example)
     tools = asdict(subject.tools) | {"compiler": subject.tools.compiler_options().compiler}
-    fields = {
+    fields: dict[str, Any] = {
         "schema": SCHEMA,
         "inputs": example.describe(),
         "kernel": kernel and _relative(kernel, folder),
@@ -45,7 +45,7 @@ def write_reproducer(path: StrPath, subject: Subject, example: Example) -> None:
         "source": subject.code.text if isinstance(subject.code, CSource) else None,
         "example": example.to_json(),
         "against": subject.reference_name,
-        "expected": expected and list(map(array_to_json, expected)),
+        "expected": list(map(array_to_json, expected)) if expected else None,
     }
     write_atomic(path, json.dumps(fields, indent=2).encode(), b"\n")
 
@@ -117,7 +117,7 @@ def _stored_reference(expected: list[Any], name: str) -> Callable[..., Any]:
 
 
 def _kernel(fields: dict[str, Any], folder: Path) -> StrPath | bytes:
-    file = folder / fields["kernel"] if fields["kernel"] else None
+    file = folder / str(fields["kernel"]) if fields["kernel"] else None
     if file and os.path.isfile(file):  # noqa: PTH113 (it also takes names that cannot exist)
         return file
     if fields["source"] is None:

@@ -13,7 +13,7 @@ from blobkit.arrays import Array
 from blobkit.oracle.compare import Comparison
 
 FAILURES = ("failed", "lost", "crashed")
-# "deviates": Intel's kernel is known to differ from NumPy. "recorded": it ran, and only a device can judge it.
+# "recorded": it ran, and only a device can judge it. "deviates": Intel's kernel itself differs from NumPy.
 STATUSES = ("passed", "recorded", "deviates", "skipped", *FAILURES)
 
 _EXPONENTS = (-126, -64, -32, -24, -19, -14, -11, *np.arange(-8, 8.5, 0.5), 10, 12, 14, 16, 24, 32, 64)
@@ -99,6 +99,7 @@ class Result:
     symptom: str | None = None  # "mismatch", "fault", "unstable", "loss" or "crash"
     detail: str = ""
     backend: str | None = None  # the last that ran it
+    compiler: str | None = None  # the graph compiler, where it was chosen for this case
     signature: str = ""
     shapes: tuple[tuple[int, ...], ...] = ()  # of the inputs
     index: tuple[int, ...] | None = None  # of the first wrong element

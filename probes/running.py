@@ -13,7 +13,7 @@ from blobkit.device.errors import DeviceLost, Refused
 from blobkit.formats.blob import BlobFile
 from blobkit.oracle.compare import Tolerance, compare
 from blobkit.oracle.emulator import Settings, emulate
-from blobkit.probes.example import arrays_digest
+from blobkit.probes.example import arrays_digest, spell
 from blobkit.probes.results import Result, error_points
 
 
@@ -80,9 +80,10 @@ def judged(
         return result
     first = found[at].mismatches[0]
     aligned = inputs and all(array.shape == got[at].shape for array in inputs)
-    given = f" for {', '.join(str(array[first.index]) for array in inputs)}" if aligned else ""
+    given = f" for {', '.join(spell(array[first.index]) for array in inputs)}" if aligned else ""
+    value = spell(got[at][first.index])
     detail = (
-        f"output {at} is {got[at][first.index]!s} at {list(first.index)}, not {first.expected:.9g}{given} "
+        f"output {at} is {value} at {list(first.index)}, not {first.expected:.9g}{given} "
         f"({found[at].mismatch_count:,} of {found[at].count:,} elements differ)"
     )
     return replace(result, status="failed", symptom="mismatch", detail=detail, index=first.index)

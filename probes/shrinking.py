@@ -193,7 +193,7 @@ def _slice(array: Array, axis: int, start: int, length: int) -> Array:
     """`axis` counts from the end. An input that broadcasts along it stays as it is."""
     if -axis > array.ndim or array.shape[axis] == 1:
         return array
-    return array[(..., slice(start, start + length), *[slice(None)] * (-axis - 1))]
+    return np.take(array, np.arange(start, start + length), axis)
 
 
 def _without_axis(array: Array, axis: int) -> Array:

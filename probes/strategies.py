@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from hypothesis import strategies as st
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from blobkit.probes.subject import Subject
 
 Shape = tuple[int, ...]
+_Choice = TypeVar("_Choice")
 DomainLike = Domain | str | tuple[float, float] | None
 
 MAX_RANK = 5
@@ -36,7 +38,7 @@ _PAST_THE_LIMIT = (0, 1, -1, 32, -32, 33, -64)
 _JUNK = (DEFAULT_JUNK, 0x00, 0x3F, 0x7B, 0xB5)
 _PATTERNS = ("constant", "ramp", "ordinary", "ordinary", "ordinary", "wide", "wide", "edges")
 _ORDINARY_SCALES = (1, 4, 4, 30, 1000)
-_MAX_SPOTS = 4
+_SPOT_COUNTS = (0, 0, 1, 1, 2, 4)
 
 
 def dtypes(*names: str) -> st.SearchStrategy[str]:
@@ -63,13 +65,32 @@ def shapes(
         raise InputError(
             "no shape has such a rank and size", "Give 1 <= min_rank <= max_rank, and max_elements >= 1."
         )
-    rank, budget = draw(st.integers(min_rank, max_rank)), draw(st.sampled_from(_BUDGETS))
+    return _shape(draw, min_rank, max_rank, max_elements, bytes_per_element)
+
+
+def _shape(draw: st.DrawFn, min_rank: int, max_rank: int, max_elements: int, bytes_per_element: int) -> Shape:
+    rank, budget = draw(st.integers(min_rank, max_rank)), _one_of(draw, _BUDGETS)
     if budget is None:
-        full = draw(st.sampled_from((1, TILES))) * USABLE_WORKSPACE_BYTES // bytes_per_element
-        count = min(full + draw(st.sampled_from(_PAST_THE_LIMIT)), max_elements)
+        full = _one_of(draw, (1, TILES)) * USABLE_WORKSPACE_BYTES // bytes_per_element
+        count = min(full + _one_of(draw, _PAST_THE_LIMIT), max_elements)
         outer = _lengths(draw, rank - 1, min(16, count))
         return (*outer, count // math.prod(outer))
-    return tuple(draw(st.permutations(_lengths(draw, rank, min(budget, max_elements)))))
+    lengths = _lengths(draw, rank, min(budget, max_elements))
+    return tuple(lengths.pop(_below(draw, len(lengths))) for _ in range(rank))
+
+
+@lru_cache(maxsize=4096)
+def _indices(count: int) -> st.SearchStrategy[int]:
+    """Making a strategy costs several times as much as drawing from one."""
+    return st.sampled_from(range(count))
+
+
+def _below(draw: st.DrawFn, count: int) -> int:
+    return draw(_indices(count))
+
+
+def _one_of(draw: st.DrawFn, choices: Sequence[_Choice]) -> _Choice:
+    return choices[_below(draw, len(choices))]
 
 
 def _lengths(draw: st.DrawFn, count: int, budget: int) -> list[int]:
@@ -78,7 +99,8 @@ def _lengths(draw: st.DrawFn, count: int, budget: int) -> list[int]:
         # Half of the time an axis leaves room for those after it.
         most = round(budget ** (1 / (left + 1)) * 1.5) if left and draw(st.booleans()) else budget
         most = min(most, budget)
-        lengths.append(draw(st.sampled_from([n for n in _LENGTHS if n <= most]) | st.integers(1, most)))
+        listed = _LENGTHS[: bisect_right(_LENGTHS, most)]
+        lengths.append(1 + _below(draw, most) if draw(st.booleans()) else _one_of(draw, listed))
         budget //= lengths[-1]
     return lengths
 
@@ -122,23 +144,28 @@ def arrays(
 ) -> Array:
     """Arrays of any size for a few draws: a seeded pattern, and some single elements on top."""
     shape = draw(shape) if isinstance(shape, st.SearchStrategy) else tuple(shape)
-    count, allowed = math.prod(shape), Domain.of(domain)
-    pattern, values = draw(st.sampled_from(_PATTERNS)), _elements(dtype, allowed)
+    return _array(draw, dtype, shape, Domain.of(domain))
+
+
+def _array(draw: st.DrawFn, dtype: str, shape: Shape, allowed: Domain) -> Array:
+    count = math.prod(shape)
+    pattern, values = _one_of(draw, _PATTERNS), _elements(dtype, allowed)
     if pattern == "constant":
         flat = np.full(count, draw(values), numpy_dtype(dtype))
     else:
-        flat = fill(pattern, dtype, count, allowed, draw(st.integers(0, 0xFFFF)))
-    for position, value in draw(
-        st.lists(st.tuples(st.integers(-count, count - 1), values), max_size=_MAX_SPOTS)
-    ):
-        flat[position] = value
+        flat = fill(pattern, dtype, count, allowed, _below(draw, 1 << 16))
+    for _ in range(_one_of(draw, _SPOT_COUNTS)):
+        flat[_below(draw, count) if draw(st.booleans()) else -1] = draw(values)
     return flat.reshape(shape)
+
+
+_edges = lru_cache(maxsize=64)(Domain.edges)
 
 
 def fill(pattern: str, dtype: str, count: int, domain: Domain, seed: int = 0) -> Array:
     """A flat array: "ramp", "ordinary" (uniform, near zero), "wide" (any bits) or "edges"."""
     kind, random, (low, high) = numpy_dtype(dtype), np.random.default_rng(seed), domain.bounds(dtype)
-    edges = domain.edges(dtype)
+    edges = _edges(domain, dtype)
     if pattern == "edges":
         return random.choice(edges, count)
     if pattern == "wide" and kind.kind != "f":
@@ -166,11 +193,11 @@ def fill(pattern: str, dtype: str, count: int, domain: Domain, seed: int = 0) ->
 @st.composite
 def examples(draw: st.DrawFn, subject: Subject) -> Example:
     """Everything that one run of the subject needs."""
-    signature = draw(st.sampled_from(subject.signatures))
+    signature = _one_of(draw, subject.signatures)
     count, size, limit = len(signature.inputs), signature.bytes_per_element, subject.max_elements
     if subject.kernel_scope == "tensor":
         limit = min(limit, USABLE_WORKSPACE_BYTES // size)
-    shape = draw(shapes(max_elements=limit, bytes_per_element=size))
+    shape = _shape(draw, 1, MAX_RANK, limit, size)
     if subject.kernel_scope == "row":
         shape = (*shape[:-1], min(shape[-1], USABLE_WORKSPACE_BYTES // size))
     own = (shape,) * count
@@ -178,6 +205,6 @@ def examples(draw: st.DrawFn, subject: Subject) -> Example:
         own = (shape, *(shape[-1:] if draw(st.booleans()) else shape for _ in own[1:]))
     elif subject.broadcasts and count > 1:
         own = draw(broadcast_shapes(shape, count))
-    inputs = tuple(draw(arrays(*each)) for each in zip(signature.inputs, own, subject.domains, strict=True))
-    order = draw(st.none() | st.integers(0, 999))
-    return Example(inputs, signature.outputs, order, draw(st.sampled_from(_JUNK)))
+    inputs = tuple(_array(draw, *each) for each in zip(signature.inputs, own, subject.domains, strict=True))
+    order = _below(draw, 1000) if draw(st.booleans()) else None
+    return Example(inputs, signature.outputs, order, _one_of(draw, _JUNK))

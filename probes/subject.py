@@ -206,7 +206,7 @@ class Subject:
         return {
             "kernel": os.fspath(self.kernel),
             "against": self.against and os.fspath(self.against),
-            "include_dirs": list(map(os.fspath, self.include_dirs)),
+            "include_dirs": [os.fspath(folder) for folder in self.include_dirs],
             **self.promises(),
             **asdict(self.tools),
         }

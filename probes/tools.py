@@ -49,7 +49,7 @@ class Tools:
     def compiler_options(self) -> CompilerOptions:
         """With no compiler named, the emulator gets the builtin one, which is ten times as quick."""
         device = self.device()
-        chip = (str(self.chip) if self.chip else None) or (device and device.chip)
+        chip = str(self.chip) if self.chip else device.chip if device else None
         is_quick = device is None and chip in (None, DEFAULT_CHIP) and not self.openvino
         compiler = self.compiler or ("builtin" if is_quick else "auto")
         return CompilerOptions(compiler, chip, timeout=COMPILE_SECONDS, openvino=self.openvino)
@@ -59,6 +59,10 @@ class Tools:
         compiler, chip, version = compiler_identity(self.compiler_options()).split(" ", 2)
         toolchain = "movitools" if BuildOptions(self.toolchain).movitools() else "open"
         device = self.device()
+        # What follows the number of a Linux kernel can be its builder's name.
+        release = (
+            platform.version() if platform.system() == "Windows" else platform.release().partition("-")[0]
+        )
         facts = device.to_json() if device else {}
         return {
             "blobkit": VERSION,
@@ -66,7 +70,7 @@ class Tools:
             "compiler": f"{compiler} {version}".strip(),
             "toolchain": f"{toolchain} ({toolchain_version(toolchain)})",
             **{f"device.{key}": value for key, value in facts.items() if not key.endswith("index")},
-            "system": f"{platform.system()} {platform.version() if platform.system() == 'Windows' else platform.release().partition('-')[0]}",
+            "system": f"{platform.system()} {release}",
             "machine": platform.machine(),
             "python": platform.python_version(),
             **{name: metadata.version(name) for name in _LIBRARIES},

@@ -162,6 +162,8 @@ class Bench:
         except ToolError as error:
             return replace(result, status="crashed", blame="toolchain", symptom="crash", detail=error.cause)
         blob = self._blob(*key)
+        if self._options.compiler == "auto":
+            result = replace(result, compiler=site.carrier.compiler)
         try:
             return _Trial(self, site, blob, example, expected).judge(result)
         except UnsupportedError as error:

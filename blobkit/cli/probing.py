@@ -118,7 +118,7 @@ def _print_tables(tables: Iterable[Table]) -> None:
 @options.as_json
 @click.pass_context
 def probe(
-    context: click.Context, files: tuple[str, ...], reports: tuple[str, ...], as_json: bool, **values: Any
+    context: click.Context, /, files: tuple[str, ...], reports: tuple[str, ...], as_json: bool, **values: Any
 ) -> int:
     """Find the shapes and values that break a kernel, or validate a device. Exit 1 on a failure.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from blobkit._base.text import printable
@@ -18,31 +19,7 @@ if TYPE_CHECKING:
     from blobkit.probes.reports.report import Report
 
 _MOST_ROWS, _SHAPES_IN_A_TIP, _LANES = 200, 6, 8
-_STYLE = """
-:root { color-scheme: light dark; --ink: #1c2128; --soft: #59636e; --line: #d8dee4; --paper: #fff;
-  --dot: #2a6fc9; --good: #d3efda; --bad: #c62828; --odd: #fbe7a8; --none: #eceff2 }
-@media (prefers-color-scheme: dark) { :root { --ink: #e6edf3; --soft: #9ba7b4; --line: #343b44; --paper: #14181d;
-  --dot: #6cabf5; --good: #1d4a2c; --bad: #e5484d; --odd: #5c4a12; --none: #262c34 } }
-body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper);
-  max-width: 68rem; margin: 2rem auto; padding: 0 1rem }
-h1 { font-size: 1.5rem; overflow-wrap: anywhere } h2 { font-size: 1.15rem; margin: 2rem 0 .4rem }
-h3 { font-size: .95rem; margin: 1rem 0 .3rem } p, ul { margin: .3rem 0 } .note { color: var(--soft) }
-.badge { padding: .1em .5em; border-radius: .3em; margin-right: .3em }
-.wide { overflow-x: auto } table { border-collapse: collapse }
-th, td { text-align: left; vertical-align: top; padding: .25rem .9rem .25rem 0; border-bottom: 1px solid var(--line) }
-pre { white-space: pre-wrap; overflow-wrap: anywhere; border-left: 3px solid var(--bad); padding: .3rem .8rem; margin: 0 }
-.map th, .map td { border: 2px solid var(--paper); padding: .15rem .3rem; font-size: .8rem; text-align: center;
-  min-width: 1.9rem; white-space: nowrap } .map th { color: var(--soft); font-weight: 400 }
-.passed { background: var(--good) } .failing { background: var(--bad); color: #fff; font-weight: 600 }
-.deviates { background: var(--odd) } .skipped, .recorded { background: var(--none) }
-.squares { display: flex; flex-wrap: wrap; gap: 2px }
-.squares i { width: 16px; height: 16px; font: 12px/16px system-ui, sans-serif; text-align: center }
-.key span { padding: 0 .4em; margin-right: .3em; white-space: nowrap }
-.plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr)); gap: .5rem 1.5rem }
-figure { margin: 0 } figcaption { font-weight: 600; font-size: .9rem } summary { cursor: pointer; margin: .5rem 0 }
-svg { width: 100%; height: auto } svg text { font-size: 11px; fill: var(--soft) } circle { fill: var(--dot) }
-.grid { stroke: var(--line) } path.bad { stroke: var(--bad); stroke-width: 2 }
-"""
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _MARKS = {"failing": "\N{MULTIPLICATION SIGN}", "deviates": "~", "skipped": "-"}
 
 
@@ -50,13 +27,18 @@ def _text(value: object) -> str:
     return html.escape(printable(str(value), keep="\n"))
 
 
+def _note(text: str) -> str:
+    return f'<p class="note">{_text(text)}</p>'
+
+
 def _page(passed: bool, title: str, parts: Iterable[str]) -> str:
     word, kind = ("PASS", "passed") if passed else ("FAIL", "failing")
+    style = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
     head = (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
-        f"<title>{word}: {_text(title)}</title><style>{_STYLE}</style></head><body>"
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        f"<title>{word}: {_text(title)}</title><style>{style}</style></head><body>"
     )
     heading = f'<h1><span class="badge {kind}">{word}</span> {_text(title)}</h1>'
     return "\n".join([head, heading, *parts, "</body></html>\n"])
@@ -67,7 +49,7 @@ def _table(table: Table) -> str:
     body = "".join(
         "<tr>" + "".join(f"<td>{_text(cell)}</td>" for cell in row) + "</tr>" for row in table.rows
     )
-    note = f'<p class="note">{_text(table.note)}</p>' * bool(table.note)
+    note = _note(table.note) * bool(table.note)
     return f'<h2>{_text(table.title)}</h2><div class="wide"><table><tr>{head}</tr>{body}</table></div>{note}'
 
 
@@ -93,7 +75,7 @@ def _plots(report: Report) -> Iterator[str]:
     if not series:
         return
     yield "<h2>Error against input</h2>"
-    yield '<p class="note">Each mark is the worst element in a range of inputs. A cross is outside the tolerance.</p>'
+    yield _note("Each mark is the worst element in a range of inputs. A cross is outside the tolerance.")
 
     def figures(names: Iterable[str], units: Sequence[bool]) -> str:
         each = (
@@ -111,7 +93,8 @@ def _plots(report: Report) -> Iterator[str]:
         name for name, points in series.items() if name not in wrong and any(p.abs_error for p in points)
     ]
     yield figures(wrong, (False,))
-    yield f"<details><summary>{len(inexact):,} checks that pass and are not exact</summary>{figures(inexact, (False,))}</details>"
+    yield f"<details><summary>{len(inexact):,} checks that pass and are not exact</summary>"
+    yield f"{figures(inexact, (False,))}</details>"
 
 
 def _class_of(results: Sequence[Result]) -> str:
@@ -128,7 +111,8 @@ def _check_map(report: Report) -> Iterator[str]:
     groups: dict[str, list[str]] = {}
     for case in report.cases:
         kind = _class_of([case])
-        square = f'<i class="{kind}" title="{_text(f"{case.id}: {case.status} {case.detail}")}">{_MARKS.get(kind, "")}</i>'
+        tip = _text(f"{case.id}: {case.status} {case.detail}")
+        square = f'<i class="{kind}" title="{tip}">{_MARKS.get(kind, "")}</i>'
         groups.setdefault(case.id.partition("/")[0], []).append(square)
     for group, squares in groups.items():
         yield f'<h3>{_text(group)}</h3><div class="squares">{"".join(squares)}</div>'
@@ -146,7 +130,8 @@ def _shape_maps(report: Report) -> Iterator[str]:
     if not cases:
         return
     yield "<h2>Pass map by shape</h2>"
-    yield f'<p class="note">Columns are the number of elements, up to. A cell counts its cases; {_MARKS["failing"]}2/5 means that two of five failed.</p>'
+    legend = f"A cell counts its cases, and {_MARKS['failing']}2/5 means that two of five failed."
+    yield _note(f"Each column is headed by its largest number of elements. {legend}")
     yield _shape_map(cases, "Rank", len)
     yield _shape_map(cases, f"Last axis mod {_LANES}", lambda shape: shape[-1] % _LANES)
 

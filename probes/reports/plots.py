@@ -26,7 +26,8 @@ def error_plot(points: Sequence[Point], in_ulps: bool) -> str:
     ]
     for point, at, error in zip(points, axes.bins, errors, strict=True):
         x, y = axes.x(at), axes.y(error)
-        tip = f"<title>input {point.input:.6g}: {point.abs_error:.3g} absolute, {point.ulp_error:.3g} ULP</title>"
+        sizes = f"{point.abs_error:.3g} absolute, {point.ulp_error:.3g} ULP"
+        tip = f"<title>input {point.input:.6g}: {sizes}</title>"
         cross = f'<path class="bad" d="M{x - 4:.0f} {y - 4:.0f}l8 8m0-8l-8 8">{tip}</path>'
         parts.append(cross if point.failed else f'<circle cx="{x:.1f}" cy="{y:.1f}" r="2.6">{tip}</circle>')
     return "".join([*parts, "</svg>"])
@@ -63,15 +64,19 @@ class _Axes:
         for error, name in levels + [(math.inf, "NaN, ∞")] * self.has_infinite:
             y = self.y(error)
             yield f'<path class="grid" d="M{_LEFT} {y:.0f}H{_WIDTH - _RIGHT}"/>'
-            yield f'<text x="{_LEFT - 6}" y="{y + 4:.0f}" text-anchor="end">{name}</text>'
+            yield _label(_LEFT - 6, y + 4, name, "end")
         placed: list[float] = []
         for value, at in zip(_TICKS, bins_of(_TICKS).tolist(), strict=True):
             x = self.x(at)
             if self.first <= at <= self.last and all(abs(x - other) >= _TICK_GAP for other in placed):
                 placed.append(x)
                 yield f'<path class="grid" d="M{x:.0f} {_TOP}V{_HEIGHT - _BOTTOM}"/>'
-                yield f'<text x="{x:.0f}" y="{_HEIGHT - _BOTTOM + 14}" text-anchor="middle">{_number(value)}</text>'
-        yield f'<text x="{(_LEFT + _WIDTH - _RIGHT) // 2}" y="{_HEIGHT - 6}" text-anchor="middle">{label} against the first input</text>'
+                yield _label(x, _HEIGHT - _BOTTOM + 14, _number(value))
+        yield _label((_LEFT + _WIDTH - _RIGHT) / 2, _HEIGHT - 6, f"{label} against the first input")
+
+
+def _label(x: float, y: float, text: str, anchor: str = "middle") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{text}</text>'
 
 
 def _number(value: float) -> str:

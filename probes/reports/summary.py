@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -37,10 +38,10 @@ def tally(report: Report) -> str:
     share = f"{done:,}" if done == report.planned else f"{done:,} of {report.planned:,}"
     seeds = f" (seed {', '.join(map(str, report.seeds))})" * bool(report.seeds)
     if report.kind == "exhaustive":
-        seeds = (
-            f" ({sum(case.shapes[0][0] for case in report.cases if case.shapes and case.shapes[0]):,} inputs)"
-        )
-    return f"{share} {noun}{'s' * (report.planned != 1)} in {report.seconds:.1f} s{seeds}: {counts or 'none ran'}"
+        inputs = sum(math.prod(shape) for case in report.cases for shape in case.shapes[:1])
+        seeds = f" ({inputs:,} inputs)"
+    done_in = f"{share} {noun}{'s' * (report.planned != 1)} in {report.seconds:.1f} s"
+    return f"{done_in}{seeds}: {counts or 'none ran'}"
 
 
 def what_ran(report: Report) -> str:
@@ -87,7 +88,9 @@ def findings(report: Report, most: int | None = MOST_ROWS) -> list[Table]:
         return [[r.id, r.status, r.blame or "", f"{r.signature} {shapes(r)}", r.detail] for r in results]
 
     headings = ("Case", "Status", "Blame", "Operands", "What happened")
-    deviations = [case for case in report.cases if case.status == "deviates"]
+    deviations: dict[str, list[str]] = {}
+    for case in (case for case in report.cases if case.status == "deviates"):
+        deviations.setdefault(case.detail.rpartition("; ")[2], []).append(case.id.removeprefix("stock/"))
     skips = Counter(case.detail for case in report.cases if case.status == "skipped")
     warned = [case for case in report.cases if case.warning]
     is_told = len(report.failures) <= len(report.counterexamples)
@@ -96,8 +99,8 @@ def findings(report: Report, most: int | None = MOST_ROWS) -> list[Table]:
         *capped("Failures", headings, [] if is_told else rows(report.failures), most),
         *capped(
             "Where Intel's kernels differ from NumPy",
-            ("Case", "What happened"),
-            [[r.id, r.detail] for r in deviations],
+            ("Why", "Cases"),
+            [[why, " ".join(names)] for why, names in deviations.items()],
             most,
         ),
         *capped("Skipped", ("Cases", "Why"), [[n, why] for why, n in skips.most_common()], most),

@@ -15,6 +15,7 @@ from blobkit.probes.results import Result
 from blobkit.probes.running import Run, agree, judged, on_device, on_emulator
 
 EXACT = Tolerance(0, 0, 0)
+_UNWRITTEN = "the output holds memory that nothing wrote"
 
 
 class Check(NamedTuple):
@@ -38,9 +39,13 @@ class Trial:
         result = Result(name, "recorded", backend="emulator", signature=signature)
         if self.view is None:
             result = replace(result, shapes=tuple(array.shape for array in self.inputs))
-        emulated = on_emulator(self.blob, self.inputs, Settings())
+        emulated = self._emulated()
         if emulated.fault:  # and so it is not sent to a device
-            return replace(result, status="failed", blame="emulator", symptom="fault", detail=emulated.fault)
+            if self.deviation and emulated.fault == _UNWRITTEN:
+                return replace(
+                    result, status="deviates", blame="kernel", detail=f"{_UNWRITTEN}; {self.deviation}"
+                )
+            return replace(result, status="failed", symptom="fault", detail=emulated.fault)
         modelled = self._seen(emulated)
         result = self._against_expected(replace(result, digest=arrays_digest(modelled)), modelled)
         ran = on_device(self.blob, self.inputs, backend, result)
@@ -49,6 +54,16 @@ class Trial:
             if isinstance(ran, Run)
             else ran or result
         )
+
+    def _emulated(self) -> Run:
+        """Intel's kernels may leave padding unwritten, which does no harm unless it reaches an output."""
+        if self.view:
+            return on_emulator(self.blob, self.inputs, Settings())
+        first, second = (
+            on_emulator(self.blob, self.inputs, Settings(junk=junk, allow_unwritten=True))
+            for junk in (0xFF, 0x44)
+        )
+        return first if first.fault or first.same_as(second) else Run(fault=_UNWRITTEN)
 
     def _seen(self, run: Run) -> Sequence[Array]:
         return self.view(run.outputs) if self.view else run.outputs

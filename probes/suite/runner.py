@@ -79,6 +79,9 @@ def run_suite(
             if kept.is_device_down:
                 break
         kept.is_finished = len(results) == len(checks) and not kept.is_device_down
+    if shard[1] == 1 and all(result.status == "skipped" for result in results):
+        advice = "Choose other checks, or install Intel's compiler with `blobkit setup`."
+        raise MissingToolError(f"no check could be run: {results[0].detail}", advice)
     return Report.of(
         "suite", {"suite": VERSION}, environment, results, len(checks), time.monotonic() - started
     )

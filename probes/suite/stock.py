@@ -26,17 +26,61 @@ SHAPE, ODD_SHAPE, TILED_SHAPE = (16, 128), (3, 7, 37), (5, 211, 1021)
 TOLERANCES = {"f16": Tolerance(4e-3, 4e-3), "f32": Tolerance(1e-5, 1e-5), "i32": EXACT}
 
 # Where Intel's kernels differ from NumPy, as seen in emulation. wiki/validating-hardware.md has the evidence.
-DEVIATIONS: dict[tuple[str, str], str] = {}
+READS_HALVES = (
+    *(
+        "Floor",
+        "Ceiling",
+        "Round",
+        "Sin",
+        "Cos",
+        "Tan",
+        "Asin",
+        "Acos",
+        "Atan",
+        "Sinh",
+        "Cosh",
+        "Tanh",
+        "Asinh",
+    ),
+    *(
+        "Acosh",
+        "Atanh",
+        "Erf",
+        "Sigmoid",
+        "HSigmoid",
+        "HSwish",
+        "Swish",
+        "Mish",
+        "SoftPlus",
+        "SoftSign",
+        "Elu",
+    ),
+    *("Selu", "Gelu", "LogSoftmax", "PRelu"),
+)
+RETURNS_AT_ONCE = (
+    "Sign",
+    "HardSigmoid",
+    "CumSum",
+    "ReduceMax",
+    "ReduceL1",
+    "Maximum",
+    "Minimum",
+    "SquaredDifference",
+    "FloorMod",
+)
+DEVIATIONS = {
+    **{(name, "f32"): "its kernel takes FP32 data for FP16" for name in READS_HALVES},
+    **{(name, "f32"): "its kernel has no FP32 branch, and returns at once" for name in RETURNS_AT_ONCE},
+    ("Divide", "i32"): "its kernel rounds the quotient towards zero",
+    ("FloorMod", "i32"): "its kernel gives the remainder the dividend's sign",
+}
 
 _TRANSPLANTS = (
     *(("Abs", donor, "f16") for donor in ("Exp", "Sin", "Tanh", "Sigmoid", "Floor", "HSwish", "Erf")),
-    *(("Abs", donor, "f32") for donor in ("Exp", "Sqrt", "Sign")),
+    *(("Abs", donor, "f32") for donor in ("Exp", "Sqrt", "Relu")),
     ("Abs", "Sign", "i32"),
-    *(
-        ("Maximum", donor, dtype)
-        for donor in ("Minimum", "SquaredDifference")
-        for dtype in ("f16", "f32", "i32")
-    ),
+    *(("Maximum", donor, dtype) for donor in ("Minimum", "SquaredDifference") for dtype in ("f16", "i32")),
+    *(("Maximum", donor, "f32") for donor in ("Add", "Divide")),
 )
 _PACKAGED = {"abs_f16": "Abs", "abs_f32": "Abs", "exp_f16": "Exp"}
 
