@@ -23,7 +23,7 @@ _MOST_POINTS_READ = 1 << 16
 
 
 class Point(NamedTuple):
-    """The worst element among those whose first input falls in one bin."""
+    """The worst element among those whose first input falls in one bin, and their largest error in ULP."""
 
     input: float
     abs_error: float
@@ -55,7 +55,9 @@ def bins_of(values: Any) -> Array:
 def worst_points(points: Iterable[Point]) -> tuple[Point, ...]:
     """One for each bin."""
     ranked = sorted(points, key=lambda point: (*point.badness, repr(point)))
-    worst = dict(zip(bins_of([point.input for point in ranked]).tolist(), ranked, strict=True))
+    worst: dict[int, Point] = {}
+    for at, point in zip(bins_of([point.input for point in ranked]).tolist(), ranked, strict=True):
+        worst[at] = point._replace(ulp_error=max(point.ulp_error, worst.get(at, point).ulp_error))
     return tuple(worst[at] for at in sorted(worst))
 
 
@@ -86,8 +88,9 @@ def error_points(
         failed = (np.isinf(error) | ~close) & ~excused & (not comparison.passed)
     bins = bins_of(x)
     order = np.lexsort((error, failed, bins))
-    last = order[np.append(np.diff(bins[order]) != 0, True)]
-    rows = zip(*(column[last].tolist() for column in (x, error, ulps, failed)), strict=True)
+    ends = np.flatnonzero(np.append(np.diff(bins[order]) != 0, True))
+    last, most_ulps = order[ends], np.maximum.reduceat(ulps[order], np.append(0, ends[:-1] + 1))
+    rows = zip(*(column.tolist() for column in (x[last], error[last], most_ulps, failed[last])), strict=True)
     return tuple(Point(value, float(f"{a:.3g}"), float(f"{u:.3g}"), bad) for value, a, u, bad in rows)
 
 

@@ -75,7 +75,7 @@ def _plots(report: Report) -> Iterator[str]:
     if not series:
         return
     yield "<h2>Error against input</h2>"
-    yield _note("Each mark is the worst element in a range of inputs. A cross is outside the tolerance.")
+    yield _note("Each mark is the largest error in a range of inputs. A cross is outside the tolerance.")
 
     def figures(names: Iterable[str], units: Sequence[bool]) -> str:
         each = (

@@ -19,7 +19,7 @@ SCHEMA = "blobkit.probe.v1"
 MAX_FILE_BYTES = 256 << 20
 # The folders of an absolute path, which may hold spaces. Its last part stays.
 _FOLDERS = re.compile(
-    r"(?<![\w./)\]-])(?:[A-Za-z]:[\\/]+|~?/+|\\\\)(?:[^\s\\/:\"',;()][^\n\\/:\"',;]*[\\/]+)+"
+    r"(?<![\w./)\]#-])(?:[A-Za-z]:[\\/]+|~?/+|\\\\)(?:[^\s\\/:\"',;()][^\n\\/:\"',;]*[\\/]+)+"
 )
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import time
@@ -16,29 +17,34 @@ def outcomes(report):
     return sorted((case.id, case.status, case.digest) for case in report.cases)
 
 
-def test_shards_and_processes_run_the_examples_of_the_seed():
+def test_shards_run_the_examples_of_the_seed():
     def run(**more):
         return probes.run_campaign(subject("lost_nan"), examples=40, seed=7, **more)
 
     whole, shards = run(), [run(shard=(number, 3)) for number in (1, 2, 3)]
     merged = probes.merge_reports(shards)
     assert [len(shard.cases) for shard in shards] == [25, 15, 0]
-    assert outcomes(merged) == outcomes(whole) == outcomes(run(jobs=2))
+    assert outcomes(merged) == outcomes(whole)
     assert (merged.planned, merged.seeds) == (40, (7,))
     assert merged.to_json()["errors"] == whole.to_json()["errors"]
 
 
-def test_a_worker_that_dies_costs_one_example(tmp_path):
+def test_processes_run_the_same_examples_and_a_death_costs_one(tmp_path):
     (tmp_path / "ref.py").write_text(
-        "import os, sys, numpy\n"
+        f"import contextlib, os, numpy\nPARENT = {os.getpid()}\n"
         "def f(x):\n"
-        "    if sys.argv[0] == '-c' and not os.path.exists(__file__ + '.died'):\n"
-        "        os.mkdir(__file__ + '.died')\n"
-        "        os._exit(9)\n"
+        "    with contextlib.suppress(FileExistsError):\n"
+        "        if os.getpid() != PARENT:\n"
+        "            os.mkdir(__file__ + '.died')\n"
+        "            os._exit(9)\n"
         "    return numpy.maximum(x, 0)\n"
     )
-    report = probes.run_campaign(subject("lost_nan", against=f"{tmp_path}/ref.py:f"), examples=5, jobs=2)
+    report = probes.run_campaign(
+        subject("lost_nan", against=f"{tmp_path}/ref.py:f"), examples=5, jobs=2, seed=7
+    )
+    alone = probes.run_campaign(subject("lost_nan"), examples=5, seed=7)
     assert report.counts == {"passed": 4, "crashed": 1}
+    assert len(set(outcomes(report)) & set(outcomes(alone))) == 4
 
 
 def test_a_killed_campaign_resumes_with_nothing_lost(tmp_path, capsys):

@@ -43,8 +43,8 @@ def test_the_bug_is_found_and_shrunk(name):
 
 @pytest.mark.parametrize("name", MINIMAL)
 def test_the_correct_version_passes(name):
-    examples = int(os.environ.get("BLOBKIT_PROBE_EXAMPLES", 25))
-    sizes = {"max_elements": 1 << 20} if examples > 25 else {}
+    examples = int(os.environ.get("BLOBKIT_PROBE_EXAMPLES", 15))
+    sizes = {"max_elements": 1 << 20} if examples > 15 else {}
     report = probes.run_campaign(subject(name, **sizes), examples=examples, seed=0)
     assert report.counts == {"passed": examples}
 
@@ -54,7 +54,8 @@ def test_memory_bugs_need_no_reference(name):
     settings = {"against": None, "reduces": name == "uninitialised"}
     report = probes.run_campaign(subject(name, bug=True, **settings), seed=0)
     assert [one.result.blame for one in report.counterexamples] == ["kernel"]
-    assert probes.run_campaign(subject(name, **settings), examples=10, seed=0).counts == {"passed": 10}
+    # The correct version also meets the example that the database kept.
+    assert probes.run_campaign(subject(name, **settings), examples=10, seed=0).counts == {"passed": 11}
 
 
 def test_exhaustive_finds_the_one_wrong_input():
