@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from blobkit._base.errors import InputError, blaming
-from blobkit._base.files import StrPath, refuse_overwriting, write_atomic
-from blobkit.blob_files import BlobSource, split_part
+from blobkit._base.files import StrPath, refuse_overwriting, split_part, write_atomic
+from blobkit.blob_files import BlobSource
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernel import Kernel

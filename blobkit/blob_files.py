@@ -2,27 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from blobkit._base.files import StrPath, map_file
+from blobkit._base.files import StrPath, map_file, split_part
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.layout import Buffer
 from blobkit.formats.wrappers import Part, choose_part, find_parts
-
-
-def split_part(name: StrPath) -> tuple[str, str | None]:
-    """The path and the part. A file whose own name holds `#` comes first."""
-    text = os.fspath(name)
-    # os.path takes any name, where pathlib raises for one that is too long.
-    if "#" in text and not os.path.lexists(text):
-        for at in (index for index in reversed(range(len(text))) if text[index] == "#"):
-            if os.path.isfile(text[:at]):  # noqa: PTH113
-                return text[:at], text[at + 1 :]
-    return text, None
 
 
 @dataclass(frozen=True)

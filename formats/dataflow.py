@@ -58,8 +58,8 @@ class _Tracer:
                 raise KernelFault(f"{task} writes the same bytes over and over")
             self._forget_readers(pattern.span)
             view = pattern_view(self._shadow(target), target, pattern)
-            if self._is_uniform(source) or task.unsupported:
-                view[...] = self.input_labels.get(source, _NO_ORIGIN)
+            if self._is_uniform(source) or task.unsupported:  # such as a conversion, which changes the size
+                view[...] = max(self._labels_in([task.source.span]), default=_NO_ORIGIN)
             else:
                 view[...] = pattern_view(self._shadow(source), source, task.source).reshape(view.shape)
 

@@ -36,9 +36,7 @@ class Group:
 
 def find_groups(schedule: Schedule) -> tuple[Group, ...]:
     """Numbered in the order of their first invocations."""
-    kinds: dict[ActTask, Hashable] = {
-        task: _kind(schedule, task) for task in schedule.invocations if task.code
-    }
+    kinds = _kinds(schedule)
     inferred = [kind for kind in kinds.values() if not isinstance(kind, Code)]
     labels = kinds
     if len(set(inferred)) < len(inferred):
@@ -58,11 +56,26 @@ def find_groups(schedule: Schedule) -> tuple[Group, ...]:
     )
 
 
-def _kind(schedule: Schedule, task: ActTask) -> Hashable:
-    if task.code and is_installed(schedule, task.code):
-        return task.code
-    dtypes = tuple(tuple(operand.dtype for operand in side) for side in (task.inputs, task.outputs))
-    return task.code, dtypes, task.parameters.attributes
+def _kinds(schedule: Schedule) -> dict[ActTask, Hashable]:
+    """What two invocations of one operation must have in common."""
+    kinds: dict[ActTask, Hashable] = {}
+    batches: dict[Hashable, list[ActTask]] = {}
+    for task in schedule.invocations:
+        if task.code and is_installed(schedule, task.code):
+            kinds[task] = task.code
+        elif task.code:
+            dtypes = tuple(tuple(operand.dtype for operand in side) for side in (task.inputs, task.outputs))
+            batches.setdefault((task.code, dtypes, task.waits, task.posts), []).append(task)
+            kinds[task] = task.code, dtypes, task.parameters.attributes
+    # Some attributes repeat the chunk's size, and so differ within one operation.
+    for tasks in batches.values():
+        variants = {(tuple(o.shape for o in task.outputs), task.parameters.attributes) for task in tasks}
+        if (
+            len(variants) == len(dict(variants))
+            and len({len(task.parameters.attributes) for task in tasks}) == 1
+        ):
+            kinds |= dict.fromkeys(tasks, kinds[tasks[0]])
+    return kinds
 
 
 def is_installed(schedule: Schedule, code: Code) -> bool:

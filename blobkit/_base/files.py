@@ -84,11 +84,22 @@ def read_source(path: StrPath) -> str:
     return decode_source(read_bytes(path, MAX_SOURCE_BYTES), path)
 
 
+def split_part(name: StrPath) -> tuple[str, str | None]:
+    """The path and the part in `FILE#PART`. A file whose own name holds `#` comes first."""
+    text = os.fspath(name)
+    # os.path takes any name, where pathlib raises for one that is too long.
+    if "#" in text and not os.path.lexists(text):
+        for at in (index for index in reversed(range(len(text))) if text[index] == "#"):
+            if os.path.isfile(text[:at]):  # noqa: PTH113
+                return text[:at], text[at + 1 :]
+    return text, None
+
+
 def refuse_overwriting(output: StrPath, inputs: Iterable[StrPath | None]) -> None:
     """Raise if `output` is one of `inputs`, under any name."""
     for source in inputs:
         with suppress(OSError):
-            if source is not None and Path(output).samefile(source):
+            if source is not None and Path(output).samefile(split_part(source)[0]):
                 raise InputError(
                     "the output would overwrite an input", "Choose another output path.", file=output
                 )

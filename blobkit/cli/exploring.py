@@ -67,8 +67,8 @@ def extract(file: str, output: str | None, as_json: bool) -> None:
     from collections import Counter
     from pathlib import Path
 
+    from blobkit._base.files import split_part
     from blobkit.blob import open as open_blob
-    from blobkit.blob_files import split_part
     from blobkit.extraction import library_files, write_files
 
     path, _ = split_part(file)
@@ -95,8 +95,8 @@ def view(file: str, output: str | None, as_json: bool) -> None:
     """Write one self-contained page: a byte map, the schedule, CMX use, a hex view and the disassembly."""
     from pathlib import Path
 
+    from blobkit._base.files import split_part
     from blobkit.blob import open as open_blob
-    from blobkit.blob_files import split_part
 
     path, _ = split_part(file)
     output = f"{Path(path).name}.html" if output is None else output

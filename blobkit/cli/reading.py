@@ -113,12 +113,11 @@ def verify(file: str, as_json: bool) -> int:
 @options.as_json
 def disasm(file: str, group: int | None, chip: str | None, output: str | None, as_json: bool) -> None:
     """List the SHAVE code in a blob or a kernel ELF, as text that `asm` takes."""
-    from blobkit.blob_files import split_part
 
     with blaming(file):
         listings = _listings(file, group, chip, only_one=output is not None)
     if output is not None:
-        refuse_overwriting(output, [split_part(file)[0]])
+        refuse_overwriting(output, [file])
         write_atomic(output, listings[0][1].encode())
     if as_json:
         kernels = [{"groups": groups, "listing": listing} for groups, listing in listings]

@@ -54,5 +54,10 @@ def test_nodes_that_share_their_code_are_told_apart():
     assert [len(group.invocations) for group in (first, second, third)] == [4, 4, 4]
 
 
+def test_attributes_that_follow_the_chunks_size_do_not_split_a_group(corpus):
+    (group,) = BlobFile((corpus / "2026.5.1/5010/softmax.blob").read_bytes()).groups
+    assert len({task.parameters.attributes for task in group.invocations}) > 1
+
+
 def test_a_plain_build_has_no_names():
     assert invocation_names(BlobFile(BLOBS["mlp"].read_bytes())) is None

@@ -159,6 +159,7 @@ BAD_INPUT = {
     "run a.blob --input x=text.txt -o y.npz": "text.txt: this is not a whole NumPy file",
     "run a.blob --input x=short.npy -o y.npz": "short.npy: this is not a whole NumPy file",
     "run a.blob --input x.npy -o x.npy": "overwrite an input",
+    "patch a.blob --kernel a.blob#0 -o a.blob": "overwrite an input",
     "run a.blob --input x.npy -o nowhere/y.npz --backend emulator": "cannot write it",
     "run a.blob --input x.npy -o y.npz --backend gpu": "unknown backend",
     "patch a.blob --kernel a.blob -o ./a.blob": "overwrite an input",

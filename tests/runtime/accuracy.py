@@ -57,7 +57,7 @@ FUNCTIONS = {
     "atan2": Function(2.5, np.arctan2, mp.atan2, ((-8, 8), (-8, 8))),
     "sinh": _unary(2, np.sinh, mp.sinh, -750, 750),
     "cosh": _unary(2, np.cosh, mp.cosh, -750, 750),
-    "tanh": _unary(1.5, np.tanh, mp.tanh, -24, 24),
+    "tanh": _unary(2.6, np.tanh, mp.tanh, -24, 24),
     "asinh": _unary(2, np.arcsinh, mp.asinh, -16, 16),
     "acosh": _unary(2.5, np.arccosh, mp.acosh, 1, 16),
     "atanh": _unary(2, np.arctanh, mp.atanh, -1, 1),

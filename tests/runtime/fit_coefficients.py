@@ -83,8 +83,6 @@ def fits(precision):
         odd_tail("asin", mp.asin, 0.5),
         odd_tail("atan", mp.atan, 1),
         odd_tail("sinh", mp.sinh, 1),
-        odd_tail("tanh", mp.tanh, 0.625),
-        Fit("tanh_gap", "2 / (1 + x)", lambda x: 2 / (1 + x), 0, 0.2866, lambda x: x),
         Fit("cbrt_start", "cbrt(x)", mp.cbrt, 1, 8, lambda x: 1 / mp.cbrt(x), 2.0 ** (precision - 9)),
         Fit(
             "erf_tail",

@@ -8,9 +8,9 @@ import pytest
 from tests.runtime import fit_coefficients
 from tests.runtime.hosted import RUNTIME, clang, signatures
 
-BRANCH_FREE = """exp exp2 expm1 log log2 log10 log1p pow tanh erf sqrt atan floor ceil round trunc rint
+BRANCH_FREE = """exp exp2 expm1 log log2 log10 log1p pow erf sqrt atan floor ceil round trunc rint
     nearbyint fabs fmin fmax copysign""".split()  # noqa: SIM905
-WITH_DIVISION = ["sinh", "cosh", "asin", "acos", "asinh", "acosh", "atanh", "atan2", "cbrt", "hypot", "erfc"]
+WITH_DIVISION = "sinh cosh tanh asin acos asinh acosh atanh atan2 cbrt hypot erfc".split()  # noqa: SIM905
 
 
 @cache

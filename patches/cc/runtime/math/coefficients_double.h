@@ -133,27 +133,6 @@ INLINE double sinh_tail(double x) {
     return horner(x, terms, 7);
 }
 
-/* (tanh(t) - t) / t^3, x = t^2, for x in [0, 0.3906] */
-INLINE double tanh_tail(double x) {
-    static const double terms[] = {
-        -0x1.0dbaffa2f9556p-16, 0x1.439b05c8ff1cfp-14, -0x1.df59a4aefad8ep-13, 0x1.33668dc23d51ep-11,
-        -0x1.7d68b3cd6277ap-10, 0x1.d6cf295a5d355p-9, -0x1.226e16323b31p-7, 0x1.664f477ad90d2p-6,
-        -0x1.ba1ba1b503f4ap-5, 0x1.111111110ac3fp-3, -0x1.55555555554fep-2,
-    };
-    return horner(x, terms, 11);
-}
-
-/* 2 / (1 + x), for x in [0, 0.2866] */
-INLINE double tanh_gap(double x) {
-    static const double terms[] = {
-        -0x1.25f42fd10a4a8p-2, 0x1.cd8f56ef4202cp-1, -0x1.7e33e84f719adp+0, 0x1.d4cd669b07b79p+0,
-        -0x1.f58966ee961c5p+0, 0x1.fe252d0d28f1dp+0, -0x1.ffc27d096a3e3p+0, 0x1.fffa3bbd372afp+0,
-        -0x1.ffff9dd29a946p+0, 0x1.fffffb8539b92p+0, -0x1.ffffffddf8507p+0, 0x1.ffffffff66021p+0,
-        -0x1.fffffffffe9ddp+0, 0x1.fffffffffffeep+0,
-    };
-    return horner(x, terms, 14);
-}
-
 /* cbrt(x), for x in [1, 8] */
 INLINE double cbrt_start(double x) {
     static const double terms[] = {

@@ -125,26 +125,6 @@ INLINE float sinh_tail(float x) {
     return p * x + 0x1.555556p-3f;
 }
 
-/* (tanh(t) - t) / t^3, x = t^2, for x in [0, 0.3906] */
-INLINE float tanh_tail(float x) {
-    float p = -0x1.75a99p-8f;
-    p = p * x + 0x1.521744p-6f;
-    p = p * x + -0x1.b8395ep-5f;
-    p = p * x + 0x1.110708p-3f;
-    return p * x + -0x1.555532p-2f;
-}
-
-/* 2 / (1 + x), for x in [0, 0.2866] */
-INLINE float tanh_gap(float x) {
-    float p = 0x1.6ba406p-1f;
-    p = p * x + -0x1.8563e8p+0f;
-    p = p * x + 0x1.e58b9p+0f;
-    p = p * x + -0x1.fcb1ecp+0f;
-    p = p * x + 0x1.ffc59ap+0f;
-    p = p * x + -0x1.fffe08p+0f;
-    return p * x + 0x1.fffffap+0f;
-}
-
 /* cbrt(x), for x in [1, 8] */
 INLINE float cbrt_start(float x) {
     float p = 0x1.3b6c9p-14f;

@@ -23,7 +23,9 @@ INLINE Exponential exp_of_reduced(real r, int32_t exponent) {
 /* For |x| up to EXP_LIMIT. */
 SHARED Exponential exp_parts(real x) {
     Nearest k = nearest_integer(x * LOG2_E);
-    return exp_of_reduced((x - k.value * LN2_1) - k.value * LN2_2, k.integer);
+    /* `high` is exact, so only the small terms see the rounding of r. */
+    real high = x - k.value * LN2_1, low = k.value * LN2_2, r = high - low;
+    return (Exponential){high + (r * r * exp_tail(r) - low), k.integer};
 }
 
 /* For a result that is a normal number. */

@@ -16,15 +16,11 @@ real NAME(cosh)(real x) {
     return half + HALF * HALF / half;
 }
 
-/* 1 - 2 e / (1 + e), where e = exp(-2 a). e is small, so a polynomial stands in for the division. */
-INLINE real tanh_near_one(real a) {
-    real e = exp_in_range(-2 * at_most(a, 20));
-    return 1 - e * tanh_gap(e);
-}
-
+/* m / (m + 2), where m = expm1(2 |x|). The divider works beside the vector unit, so dividing costs little. */
 real NAME(tanh)(real x) {
-    real a = magnitude(x), z = a * a;
-    return flip_sign(CHOOSE(a < 0.625f, a + a * z * tanh_tail(z), tanh_near_one(a)), sign_of(x));
+    Exponential e = exp_parts(2 * at_most(magnitude(x), BY_TYPE(10, 20)));
+    real power = power_of_two(e.exponent), m = power * e.excess + (power - 1);
+    return flip_sign(m / (m + 2), sign_of(x));
 }
 
 /* From here up, sqrt(x^2 +- 1) rounds to x, and both inverses are log(2 x). */
