@@ -2,8 +2,8 @@
 
     python benchmarks/probe_rate.py [--examples N]
 
-The seed is new each time, so nearly every shape is compiled afresh. Start-up and the one C compile are left
-out. CPU time counts this process and Intel's compiler; on an idle machine it is close to the wall clock.
+The seed is new each time, so few shapes are in the cache. Start-up and the one C compile are left out.
+CPU time counts this process and Intel's compiler; on an idle machine it is close to the wall clock.
 """
 
 import argparse

@@ -126,3 +126,11 @@ def test_the_evidence_that_integer_division_truncates(offline, name, instruction
     output, _, ran = _traced(name, "i32", [a, b])
     assert instruction in {slot.name for slot in ran}
     assert (output == (np.trunc(a / b) if name == "Divide" else np.fmod(a, b))).all()
+
+
+def test_by_default_the_self_test_opens_the_way_to_the_device(stand_in):
+    report = probes.run_suite(only=["instruction/IAU.NOT"], compiler="builtin")
+    assert [(case.id.partition(".")[0], case.status, case.backend) for case in report.cases] == [
+        ("self-test", "passed", "npu"),
+        ("instruction/IAU", "passed", "npu"),
+    ]
