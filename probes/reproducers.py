@@ -65,7 +65,7 @@ def replay(
     """Run the stored example on the kernel's file as it is now. `settings` are keywords of Subject.
 
     The expected values are the stored ones unless `against` is given. The stored source serves if the file
-    is gone. A reproducer runs on a device only if `backend` says so.
+    is gone. A stored backend of "npu" becomes "auto", so that any machine can run it.
     """
     fields, folder, started = read_stored(path, SCHEMA, "reproducer"), Path(path).parent, time.monotonic()
     try:

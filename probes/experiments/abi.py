@@ -57,7 +57,7 @@ def _measured(blob: BlobFile) -> Iterator[tuple[str, Any]]:
     file = blob.elf
     size, pointers = descriptor_pattern(file)
     yield _SIZE, size and f"{size:#x}"
-    yield "descriptor's pointers", " ".join(f"{offset:#x}" for offset in pointers)
+    yield "descriptor's relocated fields", " ".join(f"{offset:#x}" for offset in pointers)
     tables = list(file.of_type(elf.SHT_RELA))
     kinds = {kind for table in tables for _, kind, _, _ in elf.RELOCATION.tuples(table.data)}
     yield "relocation types", " ".join(map(str, sorted(kinds)))
@@ -76,7 +76,7 @@ def descriptor_pattern(file: elf.Elf) -> tuple[int | None, list[int]]:
     for count in range(2, len(places) // 2 + 1):
         period = places[count] - places[0]
         if [place + period for place in places[:count]] == places[count : 2 * count]:
-            return period, [place - places[0] for place in places[:count]]
+            return period, places[:count]
     return None, []
 
 

@@ -135,7 +135,8 @@ def test_intels_compiler_shows_its_own_chunking(offline):
     assert report.environments[0]["compiler"].startswith("offline 2026.")
 
 
-def test_the_plugin_shards_over_xdist_and_merges(tmp_path):
+def test_the_plugin_shards_over_xdist_and_merges(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     pytest.importorskip("xdist")
     (tmp_path / "test_mine.py").write_text(
         "import numpy as np\n"
@@ -145,7 +146,6 @@ def test_the_plugin_shards_over_xdist_and_merges(tmp_path):
     )
     options = ["-n2", "--probe-shards=2", "--probe-examples=30", "--probe-backend=emulator"]
     plugins = [
-        "--disable-plugin-autoload",
         "-p",
         "xdist.plugin",
         "-p",
