@@ -2,19 +2,18 @@
 
     python -m benchmarks.emulator_speed
 
-The result is Markdown. Times are CPU time on one core. Intel's kernels are included when
-BLOBKIT_TEST_KERNELS names their folder, and the prototype interpreter where the tests find it; it must then
+The result is Markdown. Times are CPU time on one core. Intel's kernels are included after
+`blobkit setup`, and the prototype interpreter where the tests find it; it must then
 give the same bytes and cycles. The exit code is 1 if a kernel sustains less than the target.
 """
 
-import os
 import sys
 import time
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
+from benchmarks.intel_kernels import activation_kernels
 from blobkit._base.clang import CSource
 from blobkit.formats.kernel_elf import read_kernel_elf
 from blobkit.formats.shave.assembler import assemble
@@ -50,9 +49,8 @@ def kernels():
     for name, kind, body, level in C_KERNELS:
         source = CSource(LOOP.replace("TYPE", kind).replace("BODY", body))
         yield f"C: {name}", compile_c(source, optimization=level).kernel, "f4" if kind == "float" else "u4"
-    folder = Path(os.environ.get("BLOBKIT_TEST_KERNELS", "missing"))
-    for name in INTEL_KERNELS if folder.is_dir() else ():
-        yield f"Intel: {name}", read_kernel_elf((folder / f"activation_{name}_3720xx.elf").read_bytes()), "f2"
+    for name in INTEL_KERNELS if activation_kernels() else ():
+        yield f"Intel: {name}", read_kernel_elf(activation_kernels()[name]), "f2"
 
 
 def staged_for(dtype, count):

@@ -3,8 +3,8 @@
     python -m benchmarks.kernel_cycles [NAME ...]
 
 The result is Markdown. Cycles are the emulator's, without memory stalls, summed over the invocations. Errors
-are the largest against float64, relative and absolute below 1. BLOBKIT_TEST_KERNELS must name the folder of
-Intel's kernels. Without the corpus, the FP16 carrier is the packaged sample, which has
+are the largest against float64, relative and absolute below 1. It needs `blobkit setup`.
+Without the corpus, the FP16 carrier is the packaged sample, which has
 another shape. The exit code is 1 if a target is missed.
 """
 
@@ -96,7 +96,7 @@ def run(blob, kernels, x, **options):
 def compare(case, intel):
     """Prints a row. Returns our cycles over Intel's, and whether our error is no larger."""
     blob, x = carrier(case.dtype)
-    stock = [intel / f"activation_{name}_3720xx.elf" for name in case.stock or [case.name.split("_")[0]]]
+    stock = [intel[name] for name in case.stock or [case.name.split("_")[0]]]
     ours, our_cycles = run(blob, [KERNELS / f"{case.name}.c"], x, fast_math=case.fast_math)
     theirs, their_cycles = run(blob, stock, x)
     exact = case.reference(x.astype(np.float64))
@@ -133,9 +133,9 @@ def compile_seconds():
 
 def main(names):
     warnings.simplefilter("ignore", BlobkitWarning)
-    intel = Path(os.environ.get("BLOBKIT_TEST_KERNELS", "missing"))
-    if not intel.is_dir():
-        sys.exit("Set BLOBKIT_TEST_KERNELS to the folder of Intel's kernels.")
+    intel = activation_kernels()
+    if not intel:
+        sys.exit("Run `blobkit setup`, which brings Intel's kernels.")
     if names:
         table([case for case in (*VECTOR_CODE, *SLOW_CODE, *FUSED) if case.name in names], intel)
         return 0

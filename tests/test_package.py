@@ -1,11 +1,15 @@
 """What an installed blobkit holds, and what importing it costs."""
 
+import ast
+import inspect
+import re
 import subprocess
 import sys
 from fnmatch import fnmatch
 
 import pytest
 
+import blobkit
 from tests.evidence import ROOT
 
 LAYERS = ("formats", "oracle", "patches", "probes")
@@ -30,3 +34,23 @@ def test_importing_loads_nothing_heavy(module):
     )
     heavy = {"numpy", "construct", "llvmlite", "lief", "rich", "hypothesis", "wasmtime", "openvino"}
     assert not heavy & set(loaded.stdout.split())
+
+
+def test_type_checkers_see_every_public_name():
+    imports = (
+        node for node in ast.walk(ast.parse(inspect.getsource(blobkit))) if isinstance(node, ast.ImportFrom)
+    )
+    seen = {one.name: node.module for node in imports for one in node.names if one.asname == one.name}
+    assert seen == {name: f"blobkit.{module}" for name, module in blobkit._HOMES.items()}
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("wiki/*.md"))], ids=lambda path: path.name
+)
+def test_links_in_the_manual_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
