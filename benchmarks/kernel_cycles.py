@@ -23,6 +23,7 @@ from typing import NamedTuple
 import numpy as np
 
 import blobkit.blob
+from benchmarks.intel_kernels import activation_kernels
 from blobkit._base.errors import BlobkitWarning
 from tests.evidence import SHARED
 
