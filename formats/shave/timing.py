@@ -32,13 +32,12 @@ _LATENCIES: dict[str, tuple[tuple[str, int], ...]] = {
         (r"CMU\.(CV.|SPLAT)\.(F\d+\.[IU]\d+|[IU]\d+\.F\d+)", 2),
     ),
 }
-# Where NPU4000 and NPU5010 differ. No device has confirmed their figures. Each is the longest that Intel's
-# kernels still pass with, so a safe wait; wiki/later-chips.md lists the few that nothing bounds.
+# Where NPU4000 and NPU5010 differ. No device has confirmed their figures. One cycle more breaks Intel's
+# kernels, so each is a safe wait; wiki/later-chips.md lists the exceptions.
 _LATER = (
     (r"LSU.\.LDI[LH]", 1),
     (r"LSU.\.LD.*", 9),
-    (r"SAU\.(MULH|BSR)\..*", 4),
-    (r"CMU\.LUTW\..*", 3),
+    (r"SAU\.MULH\..*", 3),
     (r"CMU\.(COMPRESS|EXPANDM?|PERM)\..*", 2),
     (r"CMU\.CV\d+\.(F\d+\.[IU]\d+|[IU]\d+\.F\d+).*", 2),
 )

@@ -68,15 +68,15 @@ def _expand(op: Operation) -> list[Step]:
     return [step(expand, op.verb == "EXPANDM", op.type(), op.result(), op.place(0), op.place(1), _mask(op))]
 
 
-def gather_signs(f: Function, type: Type, target: Operand, source: Operand) -> None:
-    signs = source.get(type.of("I")) < 0
-    target.set(signs.view(Type("U", type.lanes)).to(Type("U", max(type.lanes, 32))))
+def gather_low_bits(f: Function, type: Type, target: Operand, source: Operand) -> None:
+    bits = (source.get(type) & 1).differs(0)
+    target.set(bits.view(Type("U", type.lanes)).to(Type("U", max(type.lanes, 32))))
 
 
-@means(r"CMU\.SIGNS\..*")
-def _gather_signs(op: Operation) -> list[Step]:
+@means(r"CMU\.LOWBITS\..*")
+def _gather_low_bits(op: Operation) -> list[Step]:
     type = op.type(1)
-    return [step(gather_signs, type, op.result(0, max(type.lanes // 8, 4)), op.place(1))]
+    return [step(gather_low_bits, type, op.result(0, max(type.lanes // 8, 4)), op.place(1))]
 
 
 @means(r"CMU\.SWZ4\..*")

@@ -13,6 +13,7 @@ from blobkit._base.text import printable
 from blobkit.formats import shave
 from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE, DESCRIPTORS, c_definitions
 from blobkit.formats.kernel import TEXT_BASE, Kernel, KernelNotes, read_notes
+from blobkit.formats.shave.isa import CHIPS
 from blobkit.patches.cc.frontend import Frontend, includes_kernel_header
 
 __all__ = ["OPTIMIZATION_LEVELS", "Compilation", "compile_c"]
@@ -40,8 +41,10 @@ def compile_c(
         raise InputError(f"there is no optimisation level {optimization!r}", "Choose 0, 1, 2, 3 or s.")
     if descriptor_size not in DESCRIPTORS:
         raise UnsupportedError(f"no known tensor descriptor has {descriptor_size} bytes")
-    if chip != "3720":
-        raise UnsupportedError(f"the open compiler cannot make code for NPU{chip}", "It targets NPU3720.")
+    if chip not in CHIPS:
+        raise UnsupportedError(
+            f"the open compiler cannot make code for NPU{chip}", f"Choose one of {', '.join(CHIPS)}."
+        )
     frontend = Frontend(source, c_definitions(descriptor_size), optimization, fast_math)
     preprocessed = frontend.preprocess()
     notes = KernelNotes(
@@ -53,9 +56,10 @@ def compile_c(
 
     def build() -> bytes:
         from blobkit.patches.cc.driver import Options, build_kernel
+        from blobkit.patches.cc.target import targeting
 
         llvm = frontend.compile(preprocessed.text)
-        with blaming(printable(source.name)):
+        with blaming(printable(source.name)), targeting(chip):
             kernel, warnings, remarks = build_kernel(llvm.text, Options(optimization, fast_math), notes)
         return _serialize(Compilation(kernel, llvm.warnings + warnings, remarks))
 

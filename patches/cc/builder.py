@@ -10,7 +10,7 @@ from typing import NamedTuple
 from blobkit.patches.cc import machine
 from blobkit.patches.cc.ir import Location, Symbol, signed
 from blobkit.patches.cc.machine import WHOLE, Instr, Lane, MachineBlock, MachineFunction, Op, Register, op
-from blobkit.patches.cc.target import EQ, NE, VECTOR_BYTES
+from blobkit.patches.cc.target import EQ, NE, VECTOR_BYTES, has_form
 
 WORD_MASK = 0xFFFFFFFF
 
@@ -131,10 +131,11 @@ class Builder:
         if self.preheader and all(self._loop_of.get(x) is not self.preheader for x in registers):
             home = self.preheader
         if (home, key) not in self._known:
-            result = self._known[home, key] = self.new(file) if home is self.block else Register(file)
+            result = self.new(file) if home is self.block else Register(file)
             for instr in code(result):
                 instr.where = self.where
                 home.instrs.append(instr)
+            self._known[home, key] = result  # only now: `code` fails if the chip lacks a form
         return self._known[home, key]
 
     def compute(
@@ -143,7 +144,7 @@ class Builder:
         def code(result: Register) -> list[Instr]:
             return [Instr([op(key, result if lane is None else Lane(result, lane), *sources, writes=WHOLE)])]
 
-        return self.once(file, (key, sources), sources, code)
+        return self.once(file, (file, key, sources), sources, code)
 
     def compose(self, writes: Sequence[Write], base: Register | None = None) -> Register:
         """A vector made of elements, and elsewhere of `base`."""
@@ -173,6 +174,9 @@ class Builder:
         if isinstance(piece, StackAddress):
             offset = piece.offset % (1 << 32)
             return self.compute("i", "IAU.ADD", self.function.frame_base, self._small(offset))
+        if isinstance(piece, Element) and piece.bits == 8 and not has_form("CMU.CP.8", "iv"):
+            word, byte = divmod(piece.number, 4)
+            return self.register(self.alu("SHR.U32", Element(piece.register, word, 32), 8 * byte))
         if isinstance(piece, Element):
             key, lane = ("CMU.CP.8" if piece.bits == 8 else f"MOVE.CP.{piece.bits}"), piece.number
             return self.compute("i", key, Lane(piece.register, lane), lane=None if piece.bits == 32 else 0)

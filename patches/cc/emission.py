@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from blobkit.formats.shave.forms import Reg, Unit
 from blobkit.formats.shave.isa import encode_nop, instruction_set
 from blobkit.formats.shave.timing import BRANCH_DELAY_CYCLES
-from blobkit.patches.cc import machine
+from blobkit.patches.cc import machine, target
 from blobkit.patches.cc.flow import Flow
 from blobkit.patches.cc.ir import Location, Symbol
 from blobkit.patches.cc.machine import (
@@ -98,7 +98,7 @@ class Code:
 
 
 def _encode(entry: _Pending, address_of: Addresses | None) -> bytes:
-    isa, slots = instruction_set(), []
+    isa, slots = instruction_set(target.chip()), []
     for unit, each, _ in entry.packet:
         operands: list[Reg | int] = []
         for operand, lane in zip(each.operands, each.lanes, strict=True):
@@ -117,7 +117,8 @@ def _encode(entry: _Pending, address_of: Addresses | None) -> bytes:
         elif each.operation.name == "PCCX":  # as in Intel's kernels, absent units count as guarded
             exempt = {other for other, neighbour, _ in entry.packet if not neighbour.guarded}
             operands.append(sum(1 << bit for bit, other in enumerate(GUARDABLE_UNITS) if other not in exempt))
-        slots.append(isa.slot(unit, each.operation.name, *operands))
+        key, respelled = each.operation.spelling
+        slots.append(isa.slot(unit, key.partition(".")[2], *respelled(tuple(operands))))
     return isa.encode_packet(slots)
 
 
@@ -142,7 +143,7 @@ def _exits(block: MachineBlock, following: MachineBlock | None) -> list[Instr]:
     condition = block.condition
     if taken == [following] and block.invertible:
         taken, other, condition = [other], taken[0], condition ^ (EQ | NE)
-    branches = [jump(target.label, block.exit, condition) for target in taken]
+    branches = [jump(successor.label, block.exit, condition) for successor in taken]
     return branches if other is following else [*branches, jump(other.label)]
 
 
@@ -162,6 +163,22 @@ def _skip_empty_blocks(function: MachineFunction) -> None:
     function.blocks = sorted(flow.order, key=lambda block: "cold" in block.hints)
 
 
+def _within_reach(instr: Instr) -> list[Instr]:
+    """The instruction, after the sum of its address if it is a transfer that cannot hold its offset."""
+    transfer = instr.ops[0]
+    if not transfer.operation.name.startswith(("LDO", "STO")):
+        return [instr]
+    data, base, offset = transfer.operands
+    if not isinstance(offset, int) or target.reaches(transfer.operation, offset):
+        return [instr]
+    scratch = machine.SCRATCH
+    return [
+        Instr(machine.load_immediate(scratch, offset % (1 << 32)), instr.where),
+        Instr([op("IAU.ADD", scratch, scratch, base, writes=machine.WHOLE)], instr.where),
+        replace(instr, ops=[replace(transfer, operands=[data, scratch, 0])]),
+    ]
+
+
 def _emit_block(code: Code, block: MachineBlock, following: MachineBlock | None, serial: bool) -> None:
     block.label.offset = len(code.content)
     stretch: list[Instr] = []
@@ -174,7 +191,7 @@ def _emit_block(code: Code, block: MachineBlock, following: MachineBlock | None,
             code.append(schedule(stretch, None, serial), {})
             code.append(instr.scheduled.packets, instr.scheduled.labels)
         else:
-            stretch.append(instr)
+            stretch += _within_reach(instr)
             continue
         stretch = []
     for branch in _exits(block, following):

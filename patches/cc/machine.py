@@ -95,7 +95,8 @@ class Op:
 def op(key: str, *operands: Operand | Lane, writes: int = 0, merges: bool = False, time: int = 0) -> Op:
     plain = [x.register if isinstance(x, Lane) else x for x in operands]
     lanes = tuple(x.number if isinstance(x, Lane) else None for x in operands)
-    return Op(target.operation(key), plain, lanes, writes, merges, False, time)
+    kinds = "".join(x.file if isinstance(x, Register) else "#" for x in plain)
+    return Op(target.operation(key, kinds), plain, lanes, writes, merges, False, time)
 
 
 class Access(NamedTuple):

@@ -13,7 +13,7 @@ from itertools import islice
 
 from blobkit.formats.shave.forms import Unit
 from blobkit.formats.shave.timing import BRANCH_DELAY_CYCLES
-from blobkit.patches.cc import machine, polling
+from blobkit.patches.cc import machine, polling, target
 from blobkit.patches.cc.flow import Flow
 from blobkit.patches.cc.liveness import live_after, remove_dead_code
 from blobkit.patches.cc.machine import (
@@ -197,7 +197,7 @@ class _Kernel:
         self.period = copies * timing.interval
         self.where = body.increments[-1].where
         self.bit, self.load_bit = polling.request_bit(self.where)
-        self.polls = polls
+        self.polls = polls and target.polls()
         self.label = Label()
         self.control: list[tuple[Instr, int, list[Unit]]] = []  # with cycles counted from the kernel's start
         self.names: list[dict[Register, Register]] = [{} for _ in range(copies)]
@@ -220,8 +220,19 @@ class _Kernel:
         iterations = self.ramp + self.copies + 1
         if any(abs(step) * iterations >= _LARGEST_INCREMENT for step in self.body.pointers.values()):
             return False
-        offsets = (each.operands[2] for instr in self.body.instrs for each in instr.ops if _is_transfer(each))
-        return all(isinstance(at, int) and abs(at) + _LARGEST_INCREMENT in LOAD_STORE_REACH for at in offsets)
+        return all(
+            isinstance(at := each.operands[2], int)
+            and abs(at) + _LARGEST_INCREMENT in LOAD_STORE_REACH
+            and target.reaches(each.operation, at + ahead * self._step_of_base(each))
+            for instr in self.body.instrs
+            for each in instr.ops
+            if _is_transfer(each)
+            for ahead in (-iterations, 0, 1, iterations)
+        )
+
+    def _step_of_base(self, transfer: Op) -> int:
+        base = transfer.operands[1]
+        return self.body.pointers.get(base, 0) if isinstance(base, Register) else 0
 
     def _place_control(self) -> bool:
         """Fit the counter, the branch and the increments into free slots. Passes begin after the branch."""

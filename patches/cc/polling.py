@@ -12,7 +12,7 @@ from blobkit.patches.cc import machine
 from blobkit.patches.cc.flow import Flow
 from blobkit.patches.cc.ir import Location
 from blobkit.patches.cc.machine import WHOLE, Instr, MachineBlock, MachineFunction, Op, Register, op
-from blobkit.patches.cc.target import EQ, NE
+from blobkit.patches.cc.target import EQ, NE, polls
 
 _REQUESTS, _HANDLER = 31, 26
 
@@ -34,6 +34,8 @@ def yielding(then: MachineBlock, where: Location | None) -> MachineBlock:
 
 
 def add_polls(function: MachineFunction) -> None:
+    if not polls():
+        return
     for loop in Flow(function.blocks[0]).loops:
         if not loop.parent and not any("short" in block.hints for block in loop.blocks):
             for latch in loop.latches:

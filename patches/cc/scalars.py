@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from blobkit.patches.cc import ir
 from blobkit.patches.cc.builder import Builder, Compare, Condition, Piece, negate, uniform
 from blobkit.patches.cc.ir import Inst, Type, refusal
 from blobkit.patches.cc.machine import WHOLE, Instr, Lane, Register, op
-from blobkit.patches.cc.target import EQ, GE, GT, LE, LT, NE
+from blobkit.patches.cc.target import EQ, GE, GT, LE, LT, NE, has_form
 
 Words = list[Piece]
 
@@ -230,6 +231,9 @@ def _integer(b: Builder, inst: Inst, bits: int, x: Words, y: Words) -> Words:
         return _shift(b, name, x, y[0], bits)
     is_signed = name[0] in "sa"
     x, y = extend(b, x, bits, is_signed), extend(b, y, bits, is_signed)
+    if name.endswith("rem") and not has_form("SAU." + _DIVISIONS[name], "iii"):
+        quotient = _integer(b, replace(inst, op=name[0] + "div"), 32, x, y)
+        return subtract(b, x, multiply(b, quotient, y))
     if name in _DIVISIONS:
         result = b.new("i")  # not shared or moved: it may be guarded against a zero divisor
         b.emit(

@@ -16,7 +16,7 @@ from blobkit.patches.cc.builder import WORD_MASK, Builder, Condition, Element, P
 from blobkit.patches.cc.ir import Type
 from blobkit.patches.cc.machine import Lane, Register
 from blobkit.patches.cc.scalars import Words, word_count
-from blobkit.patches.cc.target import VECTOR_BYTES
+from blobkit.patches.cc.target import VECTOR_BYTES, has_form
 
 VECTOR_BITS = VECTOR_BYTES * 8
 
@@ -108,8 +108,18 @@ def pack_register(b: Builder, lanes: Sequence[Piece], bits: int) -> Piece:
         defined = {number: lane for number, lane in defined.items() if number not in numbers}
     if not defined:
         return base
+    if bits == 8 and not has_form("CMU.CP.8", "vv"):
+        return pack_register(b, [_word_of(b, lanes[at : at + 4]) for at in range(0, len(lanes), 4)], 32)
     writes = [_write(b, number, lane, bits) for number, lane in defined.items()]
     return b.compose(writes, None if base is None else b.register(base))
+
+
+def _word_of(b: Builder, lanes: Sequence[Piece]) -> Piece:
+    word: Piece = 0
+    for number, lane in enumerate(lanes):
+        if lane is not None:
+            word = b.alu("OR", word, b.alu("SHL", b.zero_extend(lane, 8), 8 * number))
+    return word
 
 
 def _write(b: Builder, number: int, lane: Piece, bits: int) -> Write:

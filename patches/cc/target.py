@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from blobkit.formats.shave.forms import Unit
-from blobkit.formats.shave.isa import instruction_set
+from blobkit._base.errors import CompileError
+from blobkit.formats.shave import isa
+from blobkit.formats.shave.forms import Form, Unit
 from blobkit.formats.shave.timing import latency
+from blobkit.patches.cc.dialects import Spelling, later_spelling
+
+_CHIP = ContextVar("chip", default="3720")
 
 # A compare sets one of these in each lane, or none of them if a NaN took part. A condition is a mask of them.
 EQ, GT, LT = 1, 2, 4
@@ -42,26 +49,83 @@ class Operation:
     name: str
     latency: int
     units: tuple[Unit, ...]  # none for a marker, which only tells the allocator of a read or a write
+    spelling: Spelling = Spelling("")  # noqa: RUF009 (immutable)
 
 
 MARKER = Operation("", 0, ())
 
 
-@cache
-def operation(key: str) -> Operation:
-    """The operation `UNIT.NAME`, where a group such as `LSU` may stand for the unit."""
-    group, _, name = key.partition(".")
-    isa = instruction_set()
-    units = tuple(unit for unit in _UNIT_GROUPS.get(group) or (Unit[group],) if isa.forms_named(unit, name))
-    return Operation(name, latency(isa.forms_named(units[0], name)[0]), units)
+class MissingForm(CompileError):
+    """The chip has no form for an operation, or only one whose meaning is a guess."""
 
 
-@cache
+@contextmanager
+def targeting(name: str) -> Iterator[None]:
+    token = _CHIP.set(name)
+    try:
+        yield
+    finally:
+        _CHIP.reset(token)
+
+
+def chip() -> str:
+    """The chip that code is being made for."""
+    return _CHIP.get()
+
+
+def has_wide_vectors() -> bool:
+    return isa.VECTOR_BYTES[chip()] > VECTOR_BYTES
+
+
+def polls() -> bool:
+    """Intel's NPU5010 kernels never test for pre-emption, so ours do not either."""
+    return chip() != "5010"
+
+
+def _kinds(form: Form) -> str:
+    return "".join(field.kind for field in form.fields).replace("s", "#")
+
+
+def operation(key: str, kinds: str) -> Operation:
+    """The operation `UNIT.NAME`, where a group such as `LSU` may stand for the unit.
+
+    `kinds` has a letter for each operand: i, v, or # for a number. Trailing numbers may be left out.
+    """
+    found = _operation(key, kinds, chip())
+    if found is None:
+        raise MissingForm(
+            f"this code needs {key} on operands {kinds}, whose meaning on NPU{chip()} is not established",
+            "Write the operation in another way, or with other types.",
+        )
+    return found
+
+
 def has_form(key: str, kinds: str) -> bool:
-    """Whether `UNIT.NAME` takes these kinds of operand: i, v, or # for a number."""
-    unit, _, name = key.partition(".")
-    forms = instruction_set().forms_named(Unit[unit], name)
-    return any("".join(field.kind for field in form.fields).replace("s", "#") == kinds for form in forms)
+    return _operation(key, kinds, chip()) is not None
+
+
+@cache
+def _operation(key: str, kinds: str, chip: str) -> Operation | None:
+    spelling = Spelling(key) if chip == "3720" else later_spelling(key)
+    group, _, name = spelling.key.partition(".")
+    if name.partition(".")[0] in ("XOR", "OR") and spelling.key != key:
+        kinds = "vvv"
+    forms = {
+        unit: form
+        for unit in _UNIT_GROUPS.get(group) or (Unit[group],)
+        for form in isa.instruction_set(chip).forms_named(unit, name)
+        if _kinds(form).rstrip("#") == kinds.rstrip("#") and not form.is_guess
+    }
+    if not forms:
+        return None
+    cycles = latency(next(iter(forms.values())), chip)
+    return Operation(key.partition(".")[2], cycles, tuple(forms), spelling)
+
+
+def reaches(transfer: Operation, offset: int) -> bool:
+    """Whether a load or a store can hold this offset."""
+    unit, name = transfer.units[0], transfer.spelling.key.partition(".")[2]
+    return isa.instruction_set(chip()).forms_named(unit, name)[0].fields[2].place(offset) is not None
 
 
 @cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from blobkit.patches.cc import ir, scalars, shapes
 from blobkit.patches.cc.builder import Builder, Compare, Condition, Piece, Write, negate, repeated, uniform
@@ -10,7 +11,7 @@ from blobkit.patches.cc.ir import Inst, Type
 from blobkit.patches.cc.machine import Lane
 from blobkit.patches.cc.scalars import APPROXIMATIONS, CONDITIONS, MIN_MAX_PREDICATES
 from blobkit.patches.cc.shapes import is_native, mask_bits, register_count
-from blobkit.patches.cc.target import EQ, NE, VECTOR_BYTES, has_form
+from blobkit.patches.cc.target import EQ, NE, VECTOR_BYTES, MissingForm, has_form, has_wide_vectors
 
 Parts = list[Piece]
 
@@ -21,9 +22,9 @@ _WIDENINGS = {(16, 32): "CV4.I16.I32", (8, 32): "CV4.I8.I32", (8, 16): "CV8.I8.I
 
 
 def lower(b: Builder, inst: Inst, args: Sequence[Parts]) -> Parts:
-    whole = _on_registers(b, inst, args)
-    if whole is not None:
-        return whole
+    with suppress(MissingForm):
+        if (whole := _on_registers(b, inst, args)) is not None:
+            return whole
     lanes = [
         shapes.split(b, arg.type, parts) if arg.type.kind == "vector" else [parts] * inst.type.length
         for arg, parts in zip(inst.args, args, strict=True)
@@ -164,11 +165,18 @@ def _convert(b: Builder, name: str, parts: Parts, length: int, old_bits: int, ne
     key, registers = "CMU." + name, [b.register(part, "v") for part in parts]
     if old_bits == new_bits:
         return [b.compute("v", key, register) for register in registers]
+    # A wide chip converts a whole register, so the lanes are moved to or from its start.
+    move = f"MOVE.CP.{VECTOR_BYTES * 8 * min(old_bits, new_bits) // max(old_bits, new_bits)}"
     if old_bits < new_bits:
         sources = [Lane(register, k) for register in registers for k in range(new_bits // old_bits)]
+        if has_wide_vectors():
+            sources = [Lane(b.compute("v", move, x, lane=0), 0) if x.number else x for x in sources]
         return [b.compute("v", key, source) for source in sources[: register_count(length * new_bits)]]
     ratio = old_bits // new_bits
     writes = [Write(key, k % ratio, VECTOR_BYTES // ratio, register) for k, register in enumerate(registers)]
+    if has_wide_vectors():
+        narrowed = (Lane(b.compute("v", key, register, lane=0), 0) for register in registers)
+        writes = [write._replace(key=move, source=x) for write, x in zip(writes, narrowed, strict=True)]
     return [b.compose(writes[start : start + ratio]) for start in range(0, len(writes), ratio)]
 
 
