@@ -74,7 +74,7 @@ class _Tracer:
                 continue
             cells = self._shadow(segment)[span.start - segment.address : span.stop - segment.address]
             labels.add(int(cells[0]))
-            labels.update(np.unique(cells[1:][cells[1:] != cells[:-1]]).tolist())
+            labels.update(cells[1:][cells[1:] != cells[:-1]].tolist())
         return frozenset(labels - {_NO_ORIGIN})
 
     def _forget_readers(self, written: range) -> None:

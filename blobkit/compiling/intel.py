@@ -73,7 +73,8 @@ def compile_with_intel(
     warn(
         [
             f"Intel's compiler may turn the negative values of custom node {graph.layer_names[divisor]!r} "
-            f"into tiny positive ones, since {graph.layer_names[node]!r} divides by them; divide in the kernel"
+            f"into tiny positive ones, since {graph.layer_names[node]!r} divides by them; "
+            "divide in the kernel"
             for node in graph.nodes
             if not node.custom and clamps_its_divisor(node) and (divisor := node.inputs[1].producer).custom
         ]
