@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from blobkit._base.errors import DamagedError, KernelFault, UnsupportedError
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import dtype_bits, numpy_dtype
+from blobkit.formats.groups import is_installed
 from blobkit.formats.kernel import Kernel
 from blobkit.formats.metadata import Port
 from blobkit.formats.ordering import execution_order
@@ -26,7 +27,8 @@ from blobkit.oracle.shave.core import DEFAULT_BUDGET, ShaveCore
 MAX_SCRATCH_BYTES = 1 << 30
 _OVERREAD_BYTES = 256  # Intel's kernels read past their tensors, which a page of DDR would allow
 _PREFETCH_BYTES = 1024  # how far ahead a pipelined loop on wide vectors loads
-_CACHE_OPERATIONS = "cache "
+_WARM_UP = "warm-up"
+_CODELESS_KINDS = ("cache ", _WARM_UP)
 _NARROWING = ("f32", "f16")  # the only conversion that DMA tasks have been seen to make
 
 
@@ -75,7 +77,7 @@ def _refuse_unmodelled(tasks: Sequence[Task]) -> None:
             feature = task.unsupported
         elif isinstance(task, DpuTask):
             feature = next(filter(None, (work.unsupported for work in task.workloads())), None)
-        elif isinstance(task, ActTask) and not task.code and not task.kind.startswith(_CACHE_OPERATIONS):
+        elif isinstance(task, ActTask) and not task.code and not task.kind.startswith(_CODELESS_KINDS):
             feature = f"a range of {task.kind}"
         if feature:
             raise UnsupportedError(
@@ -168,6 +170,8 @@ class Machine:
                     run_workload(self.memory, work)
             elif isinstance(task, ActTask) and task.code:
                 self._invoke(task, task.code)
+            elif isinstance(task, ActTask) and task.kind == _WARM_UP and task.preloads:
+                self._warm_up(task, task.preloads)
         except KernelFault as fault:
             raise KernelFault(f"{self._name(task)}: {fault.cause}", fault.advice) from None
 
@@ -195,6 +199,18 @@ class Machine:
             if target in self.written:
                 pattern_view(self.written[target], target, pattern)[...] = True
 
+    def _call(self, task: ActTask) -> Call:
+        return Call(
+            parameters=task.parameters.span,
+            inputs=tuple(operand.span for operand in task.inputs),
+            outputs=tuple(operand.span for operand in task.outputs),
+            stack=self.schedule.stacks[task.tile],
+        )
+
+    def _warm_up(self, task: ActTask, code: Code) -> None:
+        """Nothing reads its result, but the kernel must survive it."""
+        self.core.run(self.blob.kernel(code), self._call(task), self.settings.budget)
+
     def _invoke(self, task: ActTask, code: Code) -> None:
         if code not in self.kernels:
             self.kernels[code] = self.blob.kernel(code)
@@ -203,12 +219,7 @@ class Machine:
         targets = [segment_for(self.schedule, task, operand.span, "writes") for operand in task.outputs]
         if any(target.data is not None for target in targets):
             raise KernelFault("its output lies in the blob's constants", "The blob is inconsistent.")
-        call = Call(
-            parameters=task.parameters.span,
-            inputs=tuple(operand.span for operand in task.inputs),
-            outputs=tuple(operand.span for operand in task.outputs),
-            stack=self.schedule.stacks[task.tile],
-        )
+        call = self._call(task)
         if task in self.settings.stand_ins:
             outcome = self.settings.stand_ins[task].run(self.memory, call)
         else:
@@ -216,10 +227,16 @@ class Machine:
                 self.kernels[code], call, self.settings.budget, profile=self.settings.profile
             )
         self.outcomes[task] = outcome
+        # On later chips, Intel's own kernels get padded rows, and scratch memory as a further output.
+        may_leave_gaps = (
+            self.schedule.chip != "3720"
+            and not is_installed(self.schedule, code)
+            and any(written.any() for written in outcome.written)
+        )
         for index, (operand, target, written) in enumerate(
             zip(task.outputs, targets, outcome.written, strict=True)
         ):
-            if not self.settings.allow_unwritten:
+            if not self.settings.allow_unwritten and not may_leave_gaps:
                 _require_written(index, operand, written)
             if target in self.written:
                 self.written[target][operand.address - target.address :][: len(written)] |= written

@@ -24,18 +24,17 @@ def with_widths(known: InstructionSet, widths: SlotBits) -> InstructionSet:
 
 
 def read_packets(kernel: Kernel, isa: InstructionSet) -> list[Packet]:
-    """Up to the last delay slots before the first packet that no assembler would have written."""
+    """Up to the last delay slots before the first bytes, past all symbols, that no assembler would write."""
     packets: list[Packet] = []
     offset = kept = delay_left = 0
+    symbols_end = max((function.offset + function.size for function in kernel.notes.functions), default=0)
     while offset < len(kernel.text):
         try:
             packet = isa.decode_packet(kernel.text, offset)
         except DamagedError:
             break
-        if (
-            packet.slots
-            and isa.encode_packet(packet.slots, packet.padding) != kernel.text[offset : packet.end]
-        ):
+        raw = kernel.text[offset : packet.end]
+        if offset >= symbols_end and packet.slots and isa.encode_packet(packet.slots, packet.padding) != raw:
             break
         packets.append(packet)
         kept = len(packets) if delay_left > 0 else kept

@@ -1,0 +1,220 @@
+"""Small models that make Intel's compiler choose its SHAVE kernels, one or two each."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+SHAPE, LONG, PLANE = (1, 3, 6, 11), (1, 2, 3, 150), (1, 4, 6, 8)
+
+
+class Case(NamedTuple):
+    build: Callable  # from the opset and the parameters to a node
+    inputs: list
+    tolerance: float = 5e-3  # relative, and absolute below 1
+
+
+def constant(value, dtype="i8"):
+    return np.array(value, dtype)
+
+
+def half(value):
+    return constant(value, "f2")
+
+
+def all_cases():
+    """By name. Every call gives the same inputs."""
+    rng = np.random.default_rng(8)
+
+    def real(shape=SHAPE, low=-3.0, high=3.0):
+        return rng.uniform(low, high, shape).astype("f2")
+
+    def whole(shape=SHAPE, low=-40, high=40, dtype="i4"):
+        return rng.integers(low, high, shape).astype(dtype)
+
+    def distinct(shape):
+        return rng.permutation(int(np.prod(shape))).reshape(shape).astype("f2")
+
+    def calling(name, *arguments):
+        return lambda op, *xs: getattr(op, name)(*xs, *arguments)
+
+    cases = {}
+    for table in (_elementwise, _reductions, _movement, _networks):
+        for name, build, *inputs in table(calling, real, whole, distinct):
+            tolerance = inputs.pop() if isinstance(inputs[-1], float) else 5e-3
+            cases[name] = Case(build, inputs, tolerance)
+    return cases
+
+
+def _elementwise(calling, real, whole, distinct):
+    domains = dict.fromkeys(("acos", "asin", "atanh", "tan"), (-0.9, 0.9))
+    domains |= dict.fromkeys(("acosh", "log", "sqrt"), (1.2, 8))
+    unary = "absolute asinh atan ceiling cos cosh erf exp floor hsigmoid hswish mish sigmoid sign sin sinh"
+    for name in (*unary.split(), "softsign", "tanh", *domains):
+        yield name, calling(name), real(LONG, *domains.get(name, (-3, 3)))
+    yield "softplus", calling("softplus"), real(), 1e-2
+    for name in ("absolute", "negative", "relu", "sign", "bitwise_not"):
+        yield f"{name}_i32", calling(name), whole()
+    yield "gelu", calling("gelu", "erf"), real()
+    yield "elu", calling("elu", 0.5), real()
+    yield "swish", calling("swish", half(1.25)), real()
+    yield "selu", calling("selu", half([1.5]), half([1.1])), real()
+    yield "hard_sigmoid", calling("hard_sigmoid", half(0.25), half(0.5)), real()
+    yield "clamp_i32", calling("clamp", -7, 9), whole()
+    yield "round", calling("round", "half_to_even"), real()
+    yield "prelu", calling("prelu"), real(), real((1, 3, 1, 1))
+    yield "power", calling("power"), real(low=0.3), real(low=-1, high=2)
+    with_extremes = np.where(whole(low=0, high=4) == 0, np.inf, real()).astype("f2")
+    for name in ("is_inf", "is_finite"):
+        yield name, calling(name), with_extremes
+    comparisons = "equal not_equal greater greater_equal less less_equal"
+    for name in f"maximum minimum squared_difference mod floor_mod divide {comparisons}".split():
+        yield name, calling(name), real(low=0).round(), real(low=1).round()
+    for name in f"add subtract multiply maximum minimum mod divide {comparisons}".split():
+        yield f"{name}_i32", calling(name), whole(LONG, 0), whole(LONG, 1)
+    for name in ("and", "or", "xor"):
+        yield f"logical_{name}", calling(f"logical_{name}"), whole() > 0, whole() > 0
+        yield f"bitwise_{name}", calling(f"bitwise_{name}"), whole(), whole()
+    yield "logical_not", calling("logical_not"), whole() > 0
+    for name in ("bitwise_left_shift", "bitwise_right_shift"):
+        yield name, calling(name), whole(LONG), whole(LONG, 0, 8)
+    yield "select", calling("select"), whole() > 0, real(), real()
+    yield "select_i32", calling("select"), whole() > 0, whole(), whole()
+    for source, target in ("f2", "i4"), ("i4", "f2"), ("f2", "f4"), ("u1", "f2"), ("f2", "u1"), ("i4", "i8"):
+        yield (
+            f"convert_{source}_{target}",
+            calling("convert", np.dtype(target).type),
+            whole(LONG, 0, 99, source),
+        )
+
+
+def _reductions(calling, real, whole, distinct):
+    for name in ("sum", "mean", "max", "min", "prod", "l1", "l2"):
+        dtype = "f2" if name in ("mean", "l2") else "i4"
+        yield f"reduce_{name}", calling(f"reduce_{name}", constant([2]), True), whole(SHAPE, 1, 4, dtype)
+    for axis in (1, 3):
+        for name, share in (("and", -38), ("or", 38)):
+            yield (
+                f"reduce_{name}_{axis}",
+                calling(f"reduce_logical_{name}", constant([axis]), True),
+                whole(LONG) > share,
+            )
+        yield f"softmax_{axis}", calling("softmax", axis), real(LONG)
+        yield f"log_softmax_{axis}", calling("log_softmax", axis), real()
+        yield f"normalize_l2_{axis}", calling("normalize_l2", constant([axis]), 1e-4, "add"), real()
+        yield f"cum_sum_{axis}", calling("cum_sum", constant(axis)), real(low=0)
+        yield f"topk_{axis}", calling("topk", constant(2), axis, "max", "value"), distinct(SHAPE)
+    for name, axes, shape in (
+        ("mvn", [2, 3], SHAPE),
+        ("mvn_wide", [2, 3], (1, 16, 8, 16)),
+        ("mvn6", [1, 3], SHAPE),
+    ):
+        yield name, calling("mvn", constant(axes), True, 1e-3, "inside_sqrt"), real(shape)
+    yield "lrn", calling("lrn", constant([1]), 0.01, 0.75, 1.0, 3), real()
+    yield "adaptive_average", calling("adaptive_avg_pool", constant([2, 4], "i4")), real()
+    yield "adaptive_max", calling("adaptive_max_pool", constant([2, 4], "i4"), "i32"), distinct(SHAPE)
+    yield "matmul_i32", calling("matmul", False, True), whole((3, 8), 0, 5), whole((4, 8), 0, 5)
+    for name in ("dft", "idft", "irdft"):
+        yield name, calling(name, constant([1])), real((2, 6, 2), -1, 1)
+    yield "inverse", calling("inverse"), real((2, 3, 3), -1, 1) + 4 * np.eye(3, dtype="f2")
+    yield "ctc", calling("ctc_greedy_decoder"), distinct((5, 2, 4)), np.ones((5, 2), "f2")
+    yield "ctc_lengths", calling("ctc_greedy_decoder_seq_len"), distinct((2, 5, 4)), whole((2,), 2, 5)
+
+
+def _movement(calling, real, whole, distinct):
+    rows = constant([3, 0], "i4")
+    yield "gather_nd", calling("gather_nd"), real((4, 5, 6)), whole((3, 2), 0, 4)
+    yield "gather_elements", calling("gather_elements", 2), real(), whole(SHAPE, 0, 6)
+    yield "scatter_update", calling("scatter_update", constant(0)), real((5, 7)), rows, real((2, 7))
+    yield "scatter_nd", calling("scatter_nd_update"), real((5, 7)), rows[:, None], real((2, 7))
+    yield (
+        "scatter_elements",
+        calling("scatter_elements_update", constant(0)),
+        real((5, 7)),
+        whole((1, 7), 0, 5),
+        real((1, 7)),
+    )
+    yield "one_hot", calling("one_hot", constant(5), half(1), half(0), -1), whole((6,), 0, 5)
+    yield "roll", calling("roll", constant([4]), constant([3])), whole()
+    yield "reverse_sequence", calling("reverse_sequence", 0, 1), real((2, 5, 4)), whole((2,), 1, 5)
+    yield "bucketize", calling("bucketize", "i32"), real(), half([-2, -0.5, 0, 1.5])
+    yield "pad", calling("pad", constant([0, 0, 2, 1]), constant([0, 0, 1, 2]), "symmetric"), whole()
+    blocks = constant([1, 1, 2, 2]), constant([0] * 4), constant([0] * 4)
+    yield "space_to_batch", calling("space_to_batch", *blocks), real(PLANE)
+    yield "batch_to_space", calling("batch_to_space", *blocks), real((4, 2, 3, 5))
+    yield "patches", calling("extract_image_patches", [2, 2], [2, 3], [1, 2], "valid"), real()
+    yield "region_yolo", calling("region_yolo", 4, 3, 2, False, [0, 1], 1, 3), real((1, 16, 2, 3))
+    yield "embedding_packed", calling("embedding_bag_packed_sum"), real((5, 7)), whole((3, 2), 0, 5)
+    yield (
+        "embedding_offsets",
+        calling("embedding_bag_offsets_sum"),
+        real((5, 7)),
+        whole((4,), 0, 5),
+        constant([0, 1, 3], "i4"),
+    )
+    yield (
+        "embedding_segments",
+        calling("embedding_segments_sum", constant(2, "i4")),
+        real((5, 7)),
+        whole((3,), 0, 5),
+        constant([0, 1, 1], "i4"),
+    )
+    for name in ("nv12_to_rgb", "i420_to_rgb"):
+        yield name, calling(name), whole((1, 6, 16, 1), 16, 235, "f2")
+    regions = half([[0, 1, 1, 7, 4], [0, 2, 0, 9, 5]])
+    yield "roi_pooling", calling("roi_pooling", [2, 2], 1.0, "max"), real(), regions
+    yield "psroi_pooling", calling("psroi_pooling", 1, 2, 1.0, 1, 1, "average"), real((1, 4, 6, 11)), regions
+    yield (
+        "roi_align",
+        calling("roi_align", 2, 2, 2, 1.0, "avg"),
+        real(),
+        regions[:, 1:].copy(),
+        np.zeros(2, "i4"),
+    )
+    sampling = {"align_corners": True, "mode": "bilinear", "padding_mode": "zeros"}
+    yield "grid_sample", calling("grid_sample", sampling), real(SHAPE, -1, 1), real((1, 3, 4, 2), -1, 1)
+    for mode in ("nearest", "linear_onnx"):
+        yield (
+            f"interpolate_{mode}",
+            lambda op, x, mode=mode: op.interpolate(
+                x, constant([8, 15]), mode, "sizes", axes=constant([2, 3])
+            ),
+            real(SHAPE, -1, 1),
+        )
+
+
+def _networks(calling, real, whole, distinct):
+    """Mostly DPU work."""
+
+    def weights(*shape):
+        return real(shape, -0.2, 0.2)
+
+    def convolution(filters, stride=1):
+        return calling("convolution", filters, [stride] * 2, [1, 1], [1, 1], [1, 1])
+
+    yield "convolution", convolution(weights(32, 16, 3, 3)), real((1, 16, 24, 20))
+    yield "first_convolution", convolution(weights(16, 3, 3, 3), 2), real((1, 3, 32, 32))
+    yield (
+        "depthwise",
+        calling("group_convolution", weights(32, 1, 1, 3, 3), *[[1, 1]] * 4),
+        real((1, 32, 12, 12)),
+    )
+    yield "max_pool", calling("max_pool", [2, 2], [1, 1], [0, 0], [0, 0], [2, 2]), distinct((1, 16, 8, 8))
+    yield "average_pool", calling("avg_pool", [2, 2], [0, 0], [0, 0], [2, 2], True), real((1, 16, 8, 8))
+    for name in ("add", "subtract", "multiply"):
+        yield name, calling(name), real((1, 32, 6, 8)), real((1, 32, 6, 8))
+    matrix = weights(64, 256)
+    for name in ("exp", "tanh", "sigmoid", "relu"):
+        yield (
+            f"matmul_{name}",
+            lambda op, x, name=name: getattr(op, name)(op.matmul(x, matrix, False, False)),
+            real((8, 64), -1, 1),
+        )
+    cell = weights(128, 6), weights(128, 32), weights(128), 32
+    yield "lstm_cell", calling("lstm_cell", *cell), real((1, 6)), real((1, 32)), real((1, 32))
+    yield (
+        "gru_cell",
+        calling("gru_cell", weights(15, 6), weights(15, 5), weights(15), 5),
+        real((1, 6)),
+        real((1, 5)),
+    )
