@@ -16,7 +16,8 @@ from blobkit.device import abi, discovery, linux
 from tests.device.stand_in import SOURCE
 from tests.evidence import missing
 
-FOLDERS = [Path(os.environ.get("BLOBKIT_TEST_ZE_HEADERS", "missing")), Path("/usr/include/level_zero")]
+INSTALLED = Path("/usr/include/level_zero")
+FOLDERS = [Path(os.environ.get("BLOBKIT_TEST_ZE_HEADERS", "missing")), INSTALLED]
 STRUCTS = [kind for kind in vars(abi).values() if isinstance(kind, type) and abi.Struct in kind.__bases__]
 # A function type as one number: a hexadecimal digit for the size of its result and of each parameter.
 PRELUDE = """
@@ -140,7 +141,7 @@ def as_a_driver():
     defined = set(re.findall(r"EXPORT u32 (\w+)", SOURCE.read_text()))
     lines = ["#define EXPORT static", f'#include "{SOURCE}"']
     for api in ("ze", "zet", "zes"):
-        header = find_header(f"{api}_ddi.h").read_text(encoding="utf-8")
+        header = (INSTALLED / f"{api}_ddi.h").read_text(encoding="utf-8")  # newer tables would overflow
         for members, getter in re.findall(
             r"(?s)typedef struct \w+\s*\{([^}]*)\}[^{]*?(\w+ProcAddrTable)\(", header
         ):
@@ -156,7 +157,7 @@ def test_a_blob_runs_through_the_real_loader(stand_in, monkeypatch, tmp_path):
     from blobkit.backends import open_session
     from tests.device.kernels import runs_abs, stock
 
-    if not find_header("ze_ddi.h") or not linux.find_library("libze_loader.so.1"):
+    if not (INSTALLED / "ze_ddi.h").is_file() or not linux.find_library("libze_loader.so.1"):
         missing("Level Zero's loader and headers for Linux (libze-dev)")
     if discovery.system_has_npu():
         pytest.skip("needs a machine with no NPU")
