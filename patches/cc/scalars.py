@@ -180,6 +180,9 @@ def float_arithmetic(b: Builder, name: str, x: Piece, y: Piece, bits: int, file:
         x, y = y, x
     if name in ("fmin", "fmax"):
         unit = "CMU"
+        if file == "i" and not has_form(f"CMU.{name[1:].upper()}.F{bits}", "iii"):
+            pair = b.register(x), b.register(y)
+            return b.select(Compare(f"CMU.CMII.F{bits}", pair, LT if name == "fmin" else GT), *pair)
     elif name != "fdiv" and (pattern := uniform(y, bits)) is not None:
         number = ir.float_value(pattern, bits) * (-1 if name == "fsub" else 1)
         if abs(number) in _FLOAT_IMMEDIATES:

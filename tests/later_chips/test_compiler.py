@@ -81,3 +81,18 @@ def test_a_custom_node_gets_global_indices_and_scalars(chip):
     values = np.random.default_rng(0).normal(size=x.shape).astype(np.float32)
     expected = values + 3 * np.arange(values.size, dtype=np.float32).reshape(x.shape)
     np.testing.assert_array_equal(program.run_one(values), expected)
+
+
+def test_a_scalar_minimum_needs_no_guessed_form():
+    source = CSource(
+        """#include <blobkit/kernel.h>
+        BLOBKIT_KERNEL(args) {
+            const float *x = bk_data(args, 0);
+            float *y = bk_data(args, 1);
+            y[0] = __builtin_fminf(x[0], x[1]), y[1] = __builtin_fminf(x[2], x[1]) + 1, y[2] = 0;
+        }""",
+        "minimum.c",
+    )
+    staged = stage([np.array([3, 2, -1], np.float32)], [np.zeros(3, np.float32)])
+    ShaveCore(staged.memory, "5010").run(compile_c(source, chip="5010", fast_math=True).kernel, staged.call)
+    assert staged.outputs[0].tolist() == [2, 0, 0]
