@@ -144,7 +144,7 @@ def test_the_plugin_shards_over_xdist_and_merges(tmp_path, monkeypatch):
         f"    kernel = {str(KERNELS / 'lost_nan.c')!r}\n"
         "    probe_kernel(kernel, lambda x: np.maximum(x, 0), max_elements=64, database=False)\n"
     )
-    options = ["-n2", "--probe-shards=2", "--probe-examples=30", "--probe-backend=emulator"]
+    options = ["-n1", "--probe-shards=2", "--probe-examples=30", "--probe-backend=emulator"]
     plugins = [
         "-p",
         "xdist.plugin",

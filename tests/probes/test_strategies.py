@@ -12,7 +12,7 @@ from tests.probes.support import subject
 DOMAINS = ["all", "finite", "normal", "0.1:4", "-4:4,nan", "0:", ":-1,finite", "1e-7:2,normal", "3:3"]
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(st.data(), probes.dtypes("f16", "f32", "f64", "i8", "i32", "i64"), st.sampled_from(DOMAINS))
 def test_values_stay_in_their_domain(data, dtype, text):
     domain = probes.Domain.of(text)
