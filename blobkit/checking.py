@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, blaming
@@ -27,6 +27,9 @@ from blobkit.references import (
     run_on_cpu,
 )
 
+if TYPE_CHECKING:
+    from blobkit.device.origin import DeviceRecord
+
 SCHEMA = "blobkit.check.v1"
 
 Against = Callable[..., Any] | BlobFile | StrPath
@@ -40,6 +43,7 @@ class CheckResult:
     backend: str
     reference: str  # what gave the expected values
     shave_cycles: int | None
+    device: DeviceRecord | None = None  # the chip and the versions, from an NPU
 
     @property
     def passed(self) -> bool:
@@ -55,6 +59,7 @@ class CheckResult:
             "backend": self.backend,
             "reference": self.reference,
             "shave_cycles": self.shave_cycles,
+            "device": self.device and self.device.to_json(),
             "outputs": [{"name": name, "passed": c.passed, **asdict(c)} for name, c in self.outputs.items()],
         }
 
@@ -110,9 +115,8 @@ def judge(
     comparisons = [compare(got, want, tolerance) for got, want in zip(result.values(), expected, strict=True)]
     if not all(comparison.passed for comparison in comparisons):
         comparisons = [_located(*pair) for pair in zip(comparisons, producers(blob), strict=True)]
-    return CheckResult(
-        dict(zip(result, comparisons, strict=True)), result.backend, reference, result.shave_cycles
-    )
+    outputs = dict(zip(result, comparisons, strict=True))
+    return CheckResult(outputs, result.backend, reference, result.shave_cycles, result.device)
 
 
 def _located(comparison: Comparison, invocations: Array) -> Comparison:

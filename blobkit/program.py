@@ -86,7 +86,10 @@ class Program:
         self._origin, self._wanted_backend = origin, backend
         self._input_ports = _named_ports(self.input_contracts, blob.inputs, "input")
         self._output_ports = _named_ports(self.output_contracts, blob.outputs, "output")
-        self._expected = [(port.name, port.shape, numpy_dtype(port.dtype)) for port in self._input_ports]
+        self._expected_inputs, self._expected_outputs = (
+            [(port.name, port.shape, numpy_dtype(port.dtype)) for port in ports]
+            for ports in (self._input_ports, self._output_ports)
+        )
         self._output_names = [port.name for port in self._output_ports]
         self._session: Session | None = None
         self._identity = object()  # shared arrays must not keep the program alive
@@ -134,32 +137,18 @@ class Program:
         return self.run(inputs, outputs=None if output is None else {name: output})[name]
 
     def _checked(self, inputs: Mapping[str, Array]) -> list[Array]:
-        if isinstance(inputs, dict) and len(inputs) == len(self._expected):  # the usual case, kept quick
-            arrays = [
-                array
-                for name, shape, dtype in self._expected
-                if isinstance(array := inputs.get(name), np.ndarray)
-                and array.shape == shape
-                and array.dtype == dtype
-            ]
-            if len(arrays) == len(inputs):
-                return arrays
-        return in_port_order(self._input_ports, inputs)
+        return _matching(self._expected_inputs, inputs) or in_port_order(self._input_ports, inputs)
 
     def _shared(self, outputs: Mapping[str, Array], inputs: Sequence[Array]) -> list[Array]:
-        targets = [outputs.get(port.name) for port in self._output_ports]
-        arrays = [
-            array
-            for port, array in zip(self._output_ports, targets, strict=True)
-            if array is not None and array.shape == port.shape and array.dtype == numpy_dtype(port.dtype)
-        ]
-        if not len(arrays) == len(outputs) == len(targets):
-            arrays = in_port_order(self._output_ports, outputs, "output")
-        if any(getattr(array, "_owner", None) is not self._identity for array in (*inputs, *arrays)):
-            raise InputError(
-                "with `outputs`, every tensor must be a whole SharedArray of this program",
-                "Get them from shared_inputs() and shared_outputs().",
-            )
+        arrays = _matching(self._expected_outputs, outputs) or in_port_order(
+            self._output_ports, outputs, "output"
+        )
+        for array in (*inputs, *arrays):
+            if getattr(array, "_owner", None) is not self._identity:
+                raise InputError(
+                    "with `outputs`, every tensor must be a whole SharedArray of this program",
+                    "Get them from shared_inputs() and shared_outputs().",
+                )
         if len({*map(id, arrays)} - {*map(id, inputs)}) < len(arrays):
             raise InputError("an output array is also another input or output", "Give each output its own.")
         return arrays
@@ -268,6 +257,21 @@ def contracts_of(graph: Graph) -> tuple[list[TensorContract], list[TensorContrac
         for names, tensors in ((graph.input_names, graph.inputs), (graph.output_names, graph.outputs))
     )
     return inputs, outputs
+
+
+def _matching(
+    expected: Sequence[tuple[str, tuple[int, ...], Any]], given: Mapping[str, Array]
+) -> list[Array]:
+    """The arrays in port order if all is as it should be, which is quick to see. Otherwise none."""
+    if not isinstance(given, dict) or len(given) != len(expected):
+        return []
+    arrays = []
+    for name, shape, dtype in expected:
+        array = given.get(name)
+        if not isinstance(array, np.ndarray) or array.shape != shape or array.dtype != dtype:
+            return []
+        arrays.append(array)
+    return arrays
 
 
 def _only(contracts: Sequence[TensorContract], kind: str) -> TensorContract:

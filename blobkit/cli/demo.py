@@ -54,7 +54,7 @@ def demo(keep: str | None, backend: str, as_json: bool) -> int:
     else:
         say(f"Kernel: FP32 GELU, {kernel.size:,} bytes of SHAVE code ({kernel.toolchain} toolchain)")
         say(f"Blob:   NPU{patched.chip}, {found.count:,} elements in {len(change.invocations)} invocations")
-        say(what_ran(result.backend, result.shave_cycles))
+        say(what_ran(result))
         say(f"Max error against NumPy: {found.max_abs_error:.2e} (limit {TOLERANCE:g})")
         say(*(("PASS", "green") if result.passed else ("FAIL", "red")))
     return int(not result.passed)

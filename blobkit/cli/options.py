@@ -59,7 +59,7 @@ c_compiler = together(
     movi_dll_dir,
 )
 backend = click.option(
-    "--backend", default="auto", metavar="NAME", help="auto, emulator or npu.  [default: auto]"
+    "--backend", default="auto", metavar="NAME", help="auto, emulator, npu or npu:N.  [default: auto]"
 )
 execution = together(
     click.option(

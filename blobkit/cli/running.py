@@ -62,7 +62,7 @@ def run(
         )
         return
     say(f"{output}: {'; '.join(map(describe, opened.outputs))}")
-    say(what_ran(result.backend, result.shave_cycles) + (f" ({result.device})" if result.device else ""))
+    say(what_ran(result))
     if groups is not None:
         _print_profile(groups)
 
@@ -156,8 +156,9 @@ def check(blob: str, against: str, input_files: tuple[str, ...], as_json: bool, 
     return int(not result.passed)
 
 
-def what_ran(backend: str, shave_cycles: int | None) -> str:
-    return f"Ran on: {backend}" + ("" if shave_cycles is None else f" ({shave_cycles:,} SHAVE cycles)")
+def what_ran(result: RunResult | CheckResult) -> str:
+    detail = result.device if result.shave_cycles is None else f"{result.shave_cycles:,} SHAVE cycles"
+    return f"Ran on: {result.backend} ({detail})"
 
 
 def print_check(result: CheckResult) -> None:
@@ -175,7 +176,7 @@ def print_check(result: CheckResult) -> None:
             source = "" if mismatch.invocation is None else f", from invocation {mismatch.invocation}"
             say(f"    {list(mismatch.index)}: got {mismatch.got!r}, expected {mismatch.expected!r}{source}")
     say(f"Reference: {result.reference}")
-    say(what_ran(result.backend, result.shave_cycles))
+    say(what_ran(result))
     say(*(("PASS", "green") if result.passed else ("FAIL", "red")))
 
 

@@ -48,7 +48,7 @@ if __name__ == "__main__":
     write(samples.ABS_F32, chain(["Abs"], (1, 2048), "f32"), config=KEEP_F32)
     write(samples.ABS_F16, chain(["Abs"], (33, 65)))
     write(HERE / "abs_f16_narrow.blob", chain(["Abs"], (33, 65)), version="2026.2.1")
-    write(HERE / "exp_f16.blob", chain(["Exp"], (33, 65)))
+    write(samples.EXP_F16, chain(["Exp"], (33, 65)))
     write(HERE / "abs_sqrt_abs.blob", chain(["Abs", "Sqrt", "Abs"], (1, 512)))
     write(HERE / "abs_converted.blob", chain(["Abs"], (33, 65), "f32"))
     write(HERE / "maximum_row.blob", maximum())

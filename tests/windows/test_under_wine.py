@@ -21,6 +21,7 @@ from tests.windows import linux_zig, spool
 
 SELECTION = [
     "tests/windows",
+    "tests/device/test_driver.py::test_the_steady_state_makes_three_calls_and_copies_nothing",
     "tests/capi/test_calls.py::test_compile_patch_and_run",
     "tests/capi/test_process.py::test_a_crash_costs_only_the_programs_and_release_order_is_free",
     "tests/capi/test_process.py::test_a_python_that_is_missing_is_named",
