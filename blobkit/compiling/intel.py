@@ -41,7 +41,12 @@ _MOVERS = {
     "Concat": ("Concat",),
 }
 # Where the compiler's own name for an operation is not OpenVINO's.
-_INTERNAL_NAMES = {"SquaredDifference": ("SquaredDiff",), "Softmax": ("SoftMax",), "MVN": ("MVN", "MVN6")}
+_INTERNAL_NAMES = {
+    "SquaredDifference": ("SquaredDiff",),
+    "Softmax": ("SoftMax",),
+    "Relu": ("ReLU",),
+    "MVN": ("MVN", "MVN6"),
+}
 _LONGEST_NAME = 100
 
 

@@ -15,9 +15,7 @@ from blobkit.formats.profiling import invocation_names, node_of
 from blobkit.formats.schedule import ActTask, Code
 
 # What the compiler appends to a name when it only cuts an operation up. Anything else marks other work.
-_ONLY_CUT = re.compile(
-    r"(/(tile_\d+|cluster_\d+|slice_\d+|batch_\d+|output tile \[[\d, ]*\]|fq_in))*"
-)
+_ONLY_CUT = re.compile(r"(/(tile_\d+|cluster_\d+|slice_\d+|batch_\d+|output tile \[[\d, ]*\]|fq_in))*")
 _ONLY_CUT_AT_END = re.compile(f"{_ONLY_CUT.pattern}$")
 _CONVERSION = re.compile(r"/converted_to_\w+")
 
