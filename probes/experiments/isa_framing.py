@@ -37,7 +37,7 @@ def read_packets(kernel: Kernel, isa: InstructionSet) -> list[Packet]:
         if offset >= symbols_end and packet.slots and isa.encode_packet(packet.slots, packet.padding) != raw:
             break
         packets.append(packet)
-        kept = len(packets) if delay_left > 0 else kept
+        kept = len(packets) if delay_left > 0 or offset < symbols_end else kept
         delay_left = BRANCH_DELAY_CYCLES if branch_of(packet) else delay_left - packet.cycles
         offset = packet.end
     return packets[:kept]
