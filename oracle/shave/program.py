@@ -12,7 +12,7 @@ import numpy as np
 from blobkit._base.errors import UnsupportedError
 from blobkit.formats.kernel import TEXT_BASE
 from blobkit.formats.shave.forms import Unit
-from blobkit.formats.shave.isa import Packet, instruction_set
+from blobkit.formats.shave.isa import VECTOR_BYTES, Packet, instruction_set
 from blobkit.oracle.call import PacketCount
 from blobkit.oracle.shave import control, jit
 from blobkit.oracle.shave.translate import LEAVE, Context, Exit, Translation, Translator
@@ -89,7 +89,8 @@ class Program:
     def ran(self, cycles: int) -> None:
         """Note progress, and now and then fuse the blocks that have become hot."""
         self._unreviewed_cycles += cycles
-        if self._unreviewed_cycles < _REVIEW_CYCLES:
+        # LLVM can take many minutes over a fused block of 64-byte vectors.
+        if self._unreviewed_cycles < _REVIEW_CYCLES or VECTOR_BYTES[self._isa.chip] > 16:
             return
         self._unreviewed_cycles = 0
         if any(block.runs >= HOT_RUNS for block in self._unfused):
