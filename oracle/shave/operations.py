@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from blobkit.formats.shave.forms import Form, Operand as SlotOperand, Reg, Unit
+from blobkit.formats.shave.forms import Form, Reg, Unit
+from blobkit.formats.shave.forms import Operand as SlotOperand
 from blobkit.formats.shave.isa import VECTOR_BYTES
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import Function, Operand
