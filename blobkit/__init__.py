@@ -19,77 +19,67 @@ if not _os.path.isdir(f"{_here}/formats"):  # noqa: PTH112
     __path__.append(_os.path.dirname(_here))  # noqa: PTH120
 
 if _typing.TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EXPORTS
-    from blobkit._base.errors import (
-        BlobkitError as BlobkitError,
-        BlobkitWarning as BlobkitWarning,
-        CompileError as CompileError,
-        DamagedError as DamagedError,
-        InputError as InputError,
-        KernelFault as KernelFault,
-        MissingToolError as MissingToolError,
-        ToolError as ToolError,
-        UnknownFormatError as UnknownFormatError,
-        UnsupportedError as UnsupportedError,
-    )
+    from blobkit._base.errors import BlobkitError as BlobkitError
+    from blobkit._base.errors import BlobkitWarning as BlobkitWarning
+    from blobkit._base.errors import CompileError as CompileError
+    from blobkit._base.errors import DamagedError as DamagedError
+    from blobkit._base.errors import InputError as InputError
+    from blobkit._base.errors import KernelFault as KernelFault
+    from blobkit._base.errors import MissingToolError as MissingToolError
+    from blobkit._base.errors import ToolError as ToolError
+    from blobkit._base.errors import UnknownFormatError as UnknownFormatError
+    from blobkit._base.errors import UnsupportedError as UnsupportedError
     from blobkit.backends import RunResult as RunResult
-    from blobkit.blob import Blob as Blob, open as open
+    from blobkit.blob import Blob as Blob
+    from blobkit.blob import open as open
     from blobkit.checking import CheckResult as CheckResult
     from blobkit.compat.bindings import ReviewedBinding as ReviewedBinding
-    from blobkit.compat.building import compile as compile, prepare as prepare
-    from blobkit.compat.cached import (
-        CachedCompileResult as CachedCompileResult,
-        CacheStatus as CacheStatus,
-        compile_cached as compile_cached,
-    )
-    from blobkit.compat.contracts import (
-        ActGroupContract as ActGroupContract,
-        CarrierContract as CarrierContract,
-        ProgramContract as ProgramContract,
-    )
+    from blobkit.compat.building import compile as compile
+    from blobkit.compat.building import prepare as prepare
+    from blobkit.compat.cached import CachedCompileResult as CachedCompileResult
+    from blobkit.compat.cached import CacheStatus as CacheStatus
+    from blobkit.compat.cached import compile_cached as compile_cached
+    from blobkit.compat.contracts import ActGroupContract as ActGroupContract
+    from blobkit.compat.contracts import CarrierContract as CarrierContract
+    from blobkit.compat.contracts import ProgramContract as ProgramContract
     from blobkit.compat.errors import NativeError as NativeError
-    from blobkit.compat.groups import (
-        ActGroup as ActGroup,
-        CustomMapping as CustomMapping,
-        PatchTarget as PatchTarget,
-        PatchTargetV2 as PatchTargetV2,
-        PatchTensorContract as PatchTensorContract,
-    )
-    from blobkit.compat.kernels import (
-        CompiledKernel as CompiledKernel,
-        KernelSpec as KernelSpec,
-        compile_kernel as compile_kernel,
-        configure as configure,
-    )
-    from blobkit.compat.prepared import BuildPlan as BuildPlan, PreparedGraph as PreparedGraph
+    from blobkit.compat.groups import ActGroup as ActGroup
+    from blobkit.compat.groups import CustomMapping as CustomMapping
+    from blobkit.compat.groups import PatchTarget as PatchTarget
+    from blobkit.compat.groups import PatchTargetV2 as PatchTargetV2
+    from blobkit.compat.groups import PatchTensorContract as PatchTensorContract
+    from blobkit.compat.kernels import CompiledKernel as CompiledKernel
+    from blobkit.compat.kernels import KernelSpec as KernelSpec
+    from blobkit.compat.kernels import compile_kernel as compile_kernel
+    from blobkit.compat.kernels import configure as configure
+    from blobkit.compat.prepared import BuildPlan as BuildPlan
+    from blobkit.compat.prepared import PreparedGraph as PreparedGraph
     from blobkit.compat.prepared_files import load_prepared as load_prepared
-    from blobkit.compat.records import (
-        IrCompileResult as IrCompileResult,
-        NpuProvenance as NpuProvenance,
-        PatchReport as PatchReport,
-    )
-    from blobkit.graph import (
-        DType as DType,
-        Graph as Graph,
-        Node as Node,
-        SerializedIR as SerializedIR,
-        Shape as Shape,
-        Tensor as Tensor,
-        TensorSpec as TensorSpec,
-        constant as constant,
-        custom as custom,
-        input as input,
-        op as op,
-        serialize_ir as serialize_ir,
-    )
+    from blobkit.compat.records import IrCompileResult as IrCompileResult
+    from blobkit.compat.records import NpuProvenance as NpuProvenance
+    from blobkit.compat.records import PatchReport as PatchReport
+    from blobkit.graph import DType as DType
+    from blobkit.graph import Graph as Graph
+    from blobkit.graph import Node as Node
+    from blobkit.graph import SerializedIR as SerializedIR
+    from blobkit.graph import Shape as Shape
+    from blobkit.graph import Tensor as Tensor
+    from blobkit.graph import TensorSpec as TensorSpec
+    from blobkit.graph import constant as constant
+    from blobkit.graph import custom as custom
+    from blobkit.graph import input as input
+    from blobkit.graph import op as op
+    from blobkit.graph import serialize_ir as serialize_ir
     from blobkit.graph.models import read_model as read_model
     from blobkit.graph.selection import list_nodes as list_nodes
-    from blobkit.loading import load as load, load_native as load_native, load_native_file as load_native_file
-    from blobkit.models import compile_model as compile_model, replace_nodes as replace_nodes
-    from blobkit.program import (
-        Program as Program,
-        SharedArray as SharedArray,
-        TensorContract as TensorContract,
-    )
+    from blobkit.loading import load as load
+    from blobkit.loading import load_native as load_native
+    from blobkit.loading import load_native_file as load_native_file
+    from blobkit.models import compile_model as compile_model
+    from blobkit.models import replace_nodes as replace_nodes
+    from blobkit.program import Program as Program
+    from blobkit.program import SharedArray as SharedArray
+    from blobkit.program import TensorContract as TensorContract
     from blobkit.program_set import ProgramSet as ProgramSet
 
 # Each name is imported from its module at first use, since NumPy alone takes longer than all of this.

@@ -28,7 +28,7 @@ FUNCTION_TABLE = Record(
     "flat_ranges" / c.Int16ul[3 * FLAT_RANGES],  # a result, then the first and last bit pattern that give it
     "is_odd" / c.Int16ul,  # 1: it holds only the positive half of an odd function
     "options" / c.Int16ul[7],
-    # For each sign and exponent: its first line, and above that how many mantissa bits choose among its lines.
+    # For each sign and exponent: its first line, and above that how many mantissa bits choose a line.
     "segments" / c.Int16ul[FUNCTION_EXPONENTS],
 )
 FUNCTION_LINE = Record("function line", 4, "slope" / c.Int16ul, "start" / c.Int16ul)  # FP16; after the table

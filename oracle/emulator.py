@@ -25,6 +25,7 @@ from blobkit.oracle.memory import Bytes, Memory
 from blobkit.oracle.shave.core import DEFAULT_BUDGET, ShaveCore
 
 MAX_SCRATCH_BYTES = 1 << 30
+_ROW_ALIGNMENT = 16  # elements
 _OVERREAD_BYTES = 256  # Intel's kernels read past their tensors, which a page of DDR would allow
 _PREFETCH_BYTES = 1024  # how far ahead a pipelined loop on wide vectors loads
 _WARM_UP = "warm-up"
@@ -228,18 +229,26 @@ class Machine:
             )
         self.outcomes[task] = outcome
         # On later chips, Intel's own kernels get padded rows, and scratch memory as a further output.
-        may_leave_gaps = (
-            self.schedule.chip != "3720"
-            and not is_installed(self.schedule, code)
-            and any(written.any() for written in outcome.written)
-        )
+        is_intels = not is_installed(self.schedule, code)
+        may_leave_gaps = is_intels and self.schedule.chip != "3720" and any(w.any() for w in outcome.written)
         for index, (operand, target, written) in enumerate(
             zip(task.outputs, targets, outcome.written, strict=True)
         ):
-            if not self.settings.allow_unwritten and not may_leave_gaps:
+            excused = may_leave_gaps or (is_intels and _skips_only_row_padding(operand, written))
+            if not self.settings.allow_unwritten and not excused:
                 _require_written(index, operand, written)
             if target in self.written:
                 self.written[target][operand.address - target.address :][: len(written)] |= written
+
+
+def _skips_only_row_padding(operand: Operand, written: NDArray[np.bool_]) -> bool:
+    """Intel's compiler pads some rows, such as LogSoftmax's, and its kernels leave the padding alone."""
+    element_bytes = dtype_bits(operand.dtype) // 8
+    if not (element_bytes and operand.shape and len(written) == operand.count * element_bytes > 0):
+        return False
+    rows = written.reshape(-1, operand.shape[-1] * element_bytes)
+    used = int(rows[0].sum())
+    return used > max(rows.shape[1] - _ROW_ALIGNMENT * element_bytes, 0) and bool(rows[:, :used].all())
 
 
 def _require_written(index: int, operand: Operand, written: NDArray[np.bool_]) -> None:

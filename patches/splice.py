@@ -12,6 +12,7 @@ from blobkit.formats.groups import Group
 from blobkit.formats.kernel import Kernel
 from blobkit.formats.kernel_names import known_kernel
 from blobkit.formats.layout import Buffer
+from blobkit.formats.shave.detect import detect_chip
 from blobkit.patches.editor import Editor
 
 _GROUPS_LISTED = 12
@@ -118,6 +119,11 @@ def check_fit(blob: BlobFile, kernel: Kernel) -> list[str]:
         raise UnsupportedError(
             f"the kernel does not say which chip it is for, and NPU{blob.chip} has its own machine code",
             f"If it was built for this chip, say so with --kernel-chip {blob.chip}.",
+        )
+    if not notes.chip and (detected := detect_chip(kernel)) not in (None, _FIRST_CHIP):
+        raise UnsupportedError(
+            f"the kernel's code looks like NPU{detected}'s, and the blob is for NPU{blob.chip}",
+            f"Build it for this chip, or insist with --kernel-chip {blob.chip}.",
         )
     if layout and notes.descriptor_size and notes.descriptor_size != layout:
         raise UnsupportedError(

@@ -108,7 +108,9 @@ def verify(file: str, as_json: bool) -> int:
 @click.command()
 @click.argument("file")
 @options.group("The group to list. Without it, each different kernel of a blob is listed.")
-@click.option("--chip", metavar="CHIP", help="The chip of a kernel ELF that does not say.  [default: 3720]")
+@click.option(
+    "--chip", metavar="CHIP", help="The chip of a kernel ELF that does not say. By default it is detected."
+)
 @options.output("K.s", "Write the listing here.", required=False)
 @options.as_json
 def disasm(file: str, group: int | None, chip: str | None, output: str | None, as_json: bool) -> None:

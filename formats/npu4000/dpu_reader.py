@@ -1,4 +1,4 @@
-"""What a DPU invariant and one of its variants ask for. Their addresses are offsets in the task's own tile."""
+"""What a DPU invariant and one of its variants ask for. Addresses are offsets in the task's own tile."""
 
 from __future__ import annotations
 

@@ -15,7 +15,8 @@ from blobkit._base.errors import CompileError, InputError, ToolError
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.groups import Group
 from blobkit.formats.kernel_names import known_kernel
-from blobkit.graph import Graph, Tensor, input, op as apply
+from blobkit.graph import Graph, Tensor, input
+from blobkit.graph import op as apply
 from blobkit.probes.discovery import Findings, Lab
 from blobkit.probes.operations import NUMBERS, OPERATIONS, Operation
 from blobkit.probes.tables import Table

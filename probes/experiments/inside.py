@@ -7,7 +7,8 @@ import numpy as np
 from blobkit import samples
 from blobkit._base.errors import MissingToolError, UnsupportedError
 from blobkit.arrays import Array
-from blobkit.blob import Blob, open as open_blob
+from blobkit.blob import Blob
+from blobkit.blob import open as open_blob
 from blobkit.probes.discovery import Lab
 from blobkit.probes.operations import OPERATIONS
 from blobkit.probes.tools import Tools

@@ -11,7 +11,8 @@ import numpy as np
 from blobkit import samples
 from blobkit._base.errors import CompileError, UnsupportedError
 from blobkit.arrays import Array
-from blobkit.blob import Blob, open as open_blob
+from blobkit.blob import Blob
+from blobkit.blob import open as open_blob
 from blobkit.formats.blob import BlobFile
 from blobkit.graph import Graph, input, op
 from blobkit.oracle.compare import Tolerance

@@ -21,6 +21,11 @@ def test_random_graphs(seed):
     random_graphs.check(seed)
 
 
+@pytest.mark.parametrize(("seed", "chip"), [(1, "4000"), (2, "5010")])
+def test_random_graphs_on_later_chips(seed, chip):
+    random_graphs.check(seed, chip)
+
+
 def test_two_kernels_and_a_stock_node_on_one_input_and_one_carrier():
     x = tensor("x", SHAPE)
     outputs = [npu.custom(x, source=source, carrier="Abs") for source in (ADD_ONE, DOUBLE)]
@@ -118,6 +123,12 @@ def test_a_compiler_with_narrow_descriptors(offline):
     y = npu.custom(x, source=elementwise("a + bk_index(args, i)", ["f32"]))
     program = assert_computes([x], [y], lambda x: x + np.arange(x.size).reshape(x.shape), openvino="2026.2.1")
     assert program.blob.descriptor_size == 0x24
+
+
+def test_a_stock_kernel_may_skip_the_padding_of_its_rows():
+    x, values = tensor("x", (3, 7, 37)), np.zeros((3, 7, 37), np.float16)
+    program = npu.compile(npu.Graph([x], [npu.LogSoftmax(x, axis=2)]), compiler="offline", backend="emulator")
+    np.testing.assert_allclose(program.run_one(values), -np.log(37), rtol=2e-3)
 
 
 ROW, COLUMN, GRID, ONE, LINE = (1, 8), (4, 1), (4, 8), (1, 1), (1, 32)
