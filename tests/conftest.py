@@ -1,5 +1,6 @@
 """Shared fixtures. Evidence that a fresh machine lacks skips its tests there, and fails them in CI."""
 
+import signal
 import sys
 
 import pytest
@@ -7,7 +8,11 @@ from hypothesis import HealthCheck, settings
 
 from tests.evidence import SHARED, missing
 
-sys.modules["openvino_telemetry"] = None  # importing openvino would otherwise send usage reports
+sys.modules["openvino_telemetry"] = (
+    None  # importing openvino would otherwise send usage reports# A shell starts background jobs with Ctrl-C ignored, and the tests of interruption would never end.
+)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 pytest_plugins = ["tests.intel.fixtures"]
 
 settings.register_profile(

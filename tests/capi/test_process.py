@@ -49,7 +49,7 @@ def test_sessions_work_side_by_side_whatever_the_working_folder_holds(library, t
         with closing(Session(library, python)) as session:
             return session.call("inspect", CARRIER)
 
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")]))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep if os.environ.get("PYTHONPATH") else None)
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(work, [None, sys.executable])
     assert first == second

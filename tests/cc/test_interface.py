@@ -56,7 +56,7 @@ def test_a_huge_function_is_refused_at_once():
 
 
 def test_bad_settings_are_refused():
-    for options in ({"optimization": "4"}, {"chip": "4000"}, {"descriptor_size": 7}):
+    for options in ({"optimization": "4"}, {"chip": "9999"}, {"descriptor_size": 7}):
         with pytest.raises(InputError):
             compile_c(CSource(f"{ENTRY} {{}}"), **options)
 
