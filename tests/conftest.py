@@ -8,9 +8,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.evidence import SHARED, missing
 
-sys.modules["openvino_telemetry"] = (
-    None  # importing openvino would otherwise send usage reports# A shell starts background jobs with Ctrl-C ignored, and the tests of interruption would never end.
-)
+sys.modules["openvino_telemetry"] = None  # importing openvino would otherwise send usage reports
+# A shell starts background jobs with Ctrl-C ignored, and the tests of interruption would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["tests.intel.fixtures"]
