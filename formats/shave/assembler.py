@@ -34,14 +34,16 @@ _REGISTER = re.compile(r"([iv])(\d{1,2})(?:\.(\d{1,2}))?", re.ASCII | re.IGNOREC
 _NUMBER = re.compile(r"[+-]?(\d{1,20}|0x[0-9a-f]{1,16}|0b[01]{1,64})", re.ASCII | re.IGNORECASE)
 _HALF = re.compile(r"(lo|hi)\((.+)\)")
 _ADDRESS = re.compile(rf"({NAME})([+-]\w+)?", re.ASCII)
+# An operand that is neither a number nor a register.
+_MAY_NAME_LABEL = re.compile(r"[^|\s][\s,]+(?![|\s,]|$|[+-]?\d|[iv]\d+(\.\d+)?([|\s,]|$))", re.ASCII)
 _DATA_WIDTHS = {".byte": 1, ".half": 2, ".word": 4}
 
 
 def assemble(text: str, name: str = "kernel.s", chip: str = "3720") -> Kernel:
     # No size depends on a label or a delay byte, so the first pass finds both.
-    first = _Pass(name, chip, None, {})
+    first = _Pass(name, chip, None, {}, {})
     first.read(text)
-    final = _Pass(name, chip, first.labels, delay_bytes(first.packets))
+    final = _Pass(name, chip, first.labels, delay_bytes(first.packets), first.encoded)
     final.read(text)
     return final.kernel()
 
@@ -50,8 +52,15 @@ def is_label(name: str) -> bool:
     return bool(re.fullmatch(NAME, name, re.ASCII)) and not _REGISTER.fullmatch(name)
 
 
+# By chip and text, the packets whose bytes do not depend on where they are. Most lines repeat.
+_Encoded = dict[tuple[str, str], tuple[bytes, Packet]]
+
+
 class _Pass:
-    def __init__(self, name: str, chip: str, known: dict[str, int] | None, delays: dict[int, int]) -> None:
+    def __init__(
+        self, name: str, chip: str, known: dict[str, int] | None, delays: dict[int, int], encoded: _Encoded
+    ) -> None:
+        self.encoded = encoded
         self.name, self.known, self.delays = name, known, delays
         self.isa = instruction_set(chip)
         self.out = bytearray()
@@ -95,6 +104,12 @@ class _Pass:
         while match := _LABEL.match(line):
             self._define(match[1])
             line = line[match.end() :]
+        key = self.isa.chip, line.strip()
+        if key in self.encoded and len(self.out) < MAX_TEXT_BYTES:
+            raw, packet = self.encoded[key]
+            self.packets.append(Packet(len(self.out), *packet[1:]))
+            self.out += raw
+            return
         words = line.replace(",", " ").split()
         if not words:
             return
@@ -104,6 +119,9 @@ class _Pass:
             self._code(encode_nop(self._count(_only(words[1:] or ["1"]), 1, MAX_TEXT_BYTES)))
         else:
             self._packet([part.replace(",", " ").split() for part in line.split("||")])
+            packet = self.packets[-1]
+            if not packet.slot(Unit.BRU) and not _MAY_NAME_LABEL.search(line):
+                self.encoded[key] = bytes(self.out[packet.offset :]), packet
         if len(self.out) > MAX_TEXT_BYTES:
             raise InputError(f"the kernel passes the limit of {MAX_TEXT_BYTES:,} bytes", "Make it smaller.")
 

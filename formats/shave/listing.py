@@ -43,6 +43,7 @@ class _Listing:
         self.packets = code_packets(kernel, self.isa)
         self.code_end = self.packets[-1].end if self.packets else 0
         self.starts = {packet.offset for packet in self.packets}
+        self.spelled: dict[bytes, str] = {}
         self.delays = delay_bytes(self.packets)
         named = {f.name: f for f in kernel.notes.functions if is_label(f.name) and not f.name.startswith(".")}
         self.functions = {f.offset: f for f in named.values() if f.offset in self.starts}
@@ -95,6 +96,13 @@ class _Listing:
 
     def _packet(self, packet: Packet) -> str:
         raw = self.text[packet.offset : packet.end]
+        if branch_of(packet):  # only a branch reads differently in another place
+            return self._spell(packet, raw)
+        if raw not in self.spelled:
+            self.spelled[raw] = self._spell(packet, raw)
+        return self.spelled[raw]
+
+    def _spell(self, packet: Packet, raw: bytes) -> str:
         if not packet.slots and raw == encode_nop(packet.cycles):
             return str(packet)
         slots = [self._spellable(slot) for slot in packet.slots]

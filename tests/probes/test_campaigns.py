@@ -125,7 +125,7 @@ def test_the_strategies_serve_a_test_of_ones_own():
     def check(example):
         probes.assert_example(broken, example)
 
-    with pytest.raises(AssertionError, match=r"f16\[1\] = nan"):
+    with pytest.raises(AssertionError, match=r"input 0: f16\[\d\] = .*nan"):
         check()
 
 
