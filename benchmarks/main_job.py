@@ -109,7 +109,9 @@ def graphs():
 
 def minilm(path):
     model = npu.read_model(path, {"*": (1, 128)})
-    replaced = npu.replace_nodes(model, "type:Gelu", ROOT / "examples/kernels/gelu_erf.c")
+    unseen = f"typedef int unseen{time.time_ns()};\n".encode()  # so that the kernel is compiled too
+    kernel = unseen + (ROOT / "examples/kernels/gelu_erf.c").read_bytes()
+    replaced = npu.replace_nodes(model, "type:Gelu", kernel)
     renamed = npu.Graph(
         replaced.inputs, replaced.outputs, f"minilm{time.time_ns()}"
     )  # so that no cache has it

@@ -34,7 +34,7 @@ class _Tracer:
         self.shadows: dict[Segment, NDArray[np.uint16]] = {}
         self.input_labels = {segment: label for label, segment in enumerate(schedule.inputs, start=1)}
         self.ancestors = [0] * (len(schedule.inputs) + 1)  # by label, as a bit set of labels
-        self.operations: dict[Hashable, list[_Operation]] = {}
+        self.operations: dict[Hashable, dict[int, _Operation]] = {}  # by kind and a first origin, then label
         # Who has read each span since it was last written. No operation computes the same chunk twice.
         self.readers: dict[range, set[int]] = {}
 
@@ -103,18 +103,26 @@ class _Tracer:
         ancestors = 0
         for label in frozenset().union(*origins):
             ancestors |= self.ancestors[label] | 1 << label
-        known = self.operations.setdefault(kind, [])
-        for operation in reversed(known):
+        # An operation that fits shares a label with the first operand, or has none there either.
+        keys = [(kind, label) for label in (origins[0] if origins else ()) or (_NO_ORIGIN,)]
+        known = {one.label: one for key in keys for one in self.operations.get(key, {}).values()}
+        for _, operation in sorted(known.items(), reverse=True):
             alike = all(a & b or a == b for a, b in zip(origins, operation.origins, strict=True))
             if alike and operation.label not in others and not ancestors >> operation.label & 1:
                 operation.origins = tuple(a | b for a, b in zip(origins, operation.origins, strict=True))
                 self.ancestors[operation.label] |= ancestors
-                return operation.label
+                break
+        else:
+            operation = self._new_operation(origins, ancestors)
+        for key in keys:
+            self.operations.setdefault(key, {})[operation.label] = operation
+        return operation.label
+
+    def _new_operation(self, origins: Origins, ancestors: int) -> _Operation:
         if len(self.ancestors) > _MAX_LABELS:
             raise KernelFault("the blob has too many operations to trace")
-        known.append(_Operation(len(self.ancestors), origins))
         self.ancestors.append(ancestors)
-        return known[-1].label
+        return _Operation(len(self.ancestors) - 1, origins)
 
 
 def operations_of(schedule: Schedule, kinds: Mapping[ActTask, Hashable]) -> Iterator[tuple[ActTask, int]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -12,7 +13,7 @@ from pathlib import Path
 from blobkit._base.errors import InputError
 from blobkit._base.files import write_atomic
 
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
+_CHECKSUM_BYTES = 4
 
 
 def cache_root() -> Path:
@@ -54,15 +55,20 @@ def source_digest(*folders: Path) -> str:
     return digest(path.read_bytes() for path in files if path.suffix in (".py", ".c", ".h", ".tsv"))
 
 
+def _checksum(content: bytes) -> bytes:
+    """It only has to notice damage, and blobs are large."""
+    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES, "little")
+
+
 def cached(kind: str, key: Iterable[bytes | str], make: Callable[[], bytes]) -> bytes:
     """The bytes stored under `key`, or else the result of `make`, stored for next time."""
     name = digest(key)
     with suppress(OSError):
         stored = (cache_root() / kind / name).read_bytes()
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        if hashlib.sha256(content).digest() == checksum:
+        if _checksum(content) == checksum:
             return content
     content = make()
     with suppress(InputError):  # a full or read-only cache costs only time
-        write_atomic(cache_folder(kind) / name, hashlib.sha256(content).digest(), content)
+        write_atomic(cache_folder(kind) / name, _checksum(content), content)
     return content

@@ -8,12 +8,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from types import MappingProxyType
 
 from blobkit._base import wine
-from blobkit._base.cache import cached
+from blobkit._base.cache import cached, digest
 from blobkit._base.errors import BlobkitError, InputError, MissingToolError, UnsupportedError
 from blobkit.intel.diagnostics import Refusal, compile_error
 from blobkit.intel.flags import format_build_flags
@@ -82,7 +82,13 @@ def compile_ir(
             raise compile_error(result, xml, partial(_search, xml, weights, result, attempt, budget))
         return result
 
-    return cached("blobs", (installation.version, chip, flags, xml, weights), run_compiler)
+    return cached("blobs", (installation.version, chip, flags, xml, _digest_of(weights)), run_compiler)
+
+
+@lru_cache(maxsize=1)
+def _digest_of(weights: bytes) -> str:
+    """A graph and its profiling twin share their weights, which take a while to hash."""
+    return digest([weights])
 
 
 def _search(xml: bytes, weights: bytes, refusal: Refusal, attempt: _Attempt, seconds: float) -> str:
@@ -104,6 +110,7 @@ def _search(xml: bytes, weights: bytes, refusal: Refusal, attempt: _Attempt, sec
 @atexit.register
 def stop_workers() -> None:
     """End the workers and free their memory. The next compile starts one again."""
+    _digest_of.cache_clear()
     while _workers:
         _workers.popitem()[1].stop()
 
@@ -121,6 +128,7 @@ def _disown_workers() -> None:
     """A forked child must neither talk to its parent's workers nor keep them alive through their pipes."""
     global _turn
     _turn = threading.Lock()
+    _digest_of.cache_clear()
     while _workers:
         worker = _workers.popitem()[1]
         worker.close_files()
