@@ -21,7 +21,8 @@ posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals or 
 
 def running(process):
     try:
-        return process.status() != psutil.STATUS_ZOMBIE
+        # A zombie cannot be reaped until its other threads have gone too.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.NoSuchProcess:
         return False
 
