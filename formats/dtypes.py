@@ -10,7 +10,7 @@ from blobkit._base.errors import UnsupportedError
 if TYPE_CHECKING:
     import numpy as np
 
-_NUMPY_CODES = {
+NUMPY_CODES = {
     "boolean": "?",
     **{f"f{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)},
     **{f"{kind}{bits}": f"<{kind}{bits // 8}" for kind in "iu" for bits in (8, 16, 32, 64)},
@@ -26,12 +26,12 @@ def dtype_bits(name: str) -> int:
 def numpy_dtype(name: str) -> np.dtype[Any]:
     import numpy as np
 
-    if name not in _NUMPY_CODES:
+    if name not in NUMPY_CODES:
         raise UnsupportedError(f"NumPy has no type for {name} elements", "Convert them inside the model.")
-    return np.dtype(_NUMPY_CODES[name])
+    return np.dtype(NUMPY_CODES[name])
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:
     """The short name of a NumPy type, or NumPy's own name if there is none."""
     name = "boolean" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
-    return name if name in _NUMPY_CODES else str(dtype)
+    return name if name in NUMPY_CODES else str(dtype)

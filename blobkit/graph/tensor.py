@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blobkit._base.errors import InputError
+from blobkit.formats.dtypes import NUMPY_CODES
 
 Shape = tuple[int, ...]
 DType = str
@@ -25,11 +26,7 @@ Scope = Literal["element", "row", "tensor"]
 PARAMETER, CONSTANT = "Parameter", "Const"
 NO_CARRIER = "Custom"  # the `op` of a custom node whose carrier is left to the compiler
 
-NUMPY_TYPES: Mapping[DType, np.dtype[Any]] = {
-    "boolean": np.dtype(bool),
-    **{f"f{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
-    **{f"{kind}{8 * size}": np.dtype(f"<{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)},
-}
+NUMPY_TYPES: Mapping[DType, np.dtype[Any]] = {name: np.dtype(code) for name, code in NUMPY_CODES.items()}
 _DTYPE_NAMES = {alias: name for name, dtype in NUMPY_TYPES.items() for alias in (name, dtype.name)}
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
