@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from blobkit.formats import elf
-from blobkit.formats.accesses import accesses
+from blobkit.formats.accesses import is_understood, written_spans
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.elf import Section
 from blobkit.formats.records import content_of
-from blobkit.formats.schedule import DmaTask, Schedule, Segment
+from blobkit.formats.schedule import DmaTask, Pattern, Schedule, Segment
 
 _TABLES = (elf.SHT_RELA, elf.SHT_SYMTAB, elf.SHT_STRTAB)
 
@@ -62,31 +62,38 @@ def memory_name(schedule: Schedule, segment: Segment | None) -> str:
 
 def dma_routes(schedule: Schedule) -> list[dict[str, Any]]:
     """What DMA does, by the memory that it reads and writes, with the most bytes first."""
-    tasks: Counter[tuple[str, str | None, str | None, str | None]] = Counter()
-    moved = tasks.copy()
+    names = {segment: memory_name(schedule, segment) for segment in (None, *schedule.segments)}
+
+    def name_of(pattern: Pattern) -> str:
+        return names[schedule.segment_at(range(pattern.address, pattern.address))]
+
+    sizes: dict[tuple[str, str | None, str | None, str | None], list[int]] = {}
     for task in schedule.tasks:
         if isinstance(task, DmaTask):
-            ends = [task.source, *task.destinations[:1]] if task.destinations else []
-            names = [memory_name(schedule, schedule.segment_at(range(e.address, e.address))) for e in ends]
-            source, target = names or (None, None)
-            kind = task.kind if task.destinations or task.kind != "data" else "signal"
+            kind, source, target, size = "signal" if task.kind == "data" else task.kind, None, None, 0
+            if task.destinations:
+                kind, source, target, size = (
+                    task.kind,
+                    name_of(task.source),
+                    name_of(task.destinations[0]),
+                    task.source.size,
+                )
             route = kind, "tasks" if kind == "fetch" else source, target, task.unsupported
-            tasks[route] += 1
-            moved[route] += task.source.size * bool(ends)
+            sizes.setdefault(route, []).append(size)
     return [
         {
             **dict(zip(("kind", "source", "destination", "feature"), route, strict=True)),
-            "tasks": tasks[route],
-            "bytes": size,
+            "tasks": len(moved),
+            "bytes": sum(moved),
         }
-        for route, size in moved.most_common()
+        for route, moved in sorted(sizes.items(), key=lambda entry: -sum(entry[1]))
     ]
 
 
 def memory_use(blob: BlobFile) -> dict[str, Any]:
     """For each tile, the bytes of CMX that lie within something that a task writes; and the DDR scratch."""
     schedule = blob.schedule
-    written = {span for task in schedule.tasks for verb, span in accesses(task) if verb == "writes"}
+    written = {span for task in filter(is_understood, schedule.tasks) for span in written_spans(task)}
     spans: dict[Segment | None, list[range]] = {}
     for span in written:
         spans.setdefault(schedule.segment_at(span), []).append(span)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import construct as c
@@ -53,12 +52,11 @@ class Source(NamedTuple):
     def spans(self, box: Box) -> list[range]:
         """Address ranges that cover the box's rows."""
         first, last = box.y.start * self.width + box.x.start, (box.y.stop - 1) * self.width + box.x.stop
-        split = last if self.split is None else self.split
-        parts = (
-            (self.address, first, min(last, split)),
-            (self.second_address, max(first - split, 0), last - split),
-        )
-        return [range(at + a * self.pixel_bytes, at + b * self.pixel_bytes) for at, a, b in parts if a < b]
+        address, size, split = self.address, self.pixel_bytes, self.split
+        if split is None:
+            return [range(address + first * size, address + last * size)] if first < last else []
+        parts = (address, first, min(last, split)), (self.second_address, max(first - split, 0), last - split)
+        return [range(at + a * size, at + b * size) for at, a, b in parts if a < b]
 
 
 class Copy(NamedTuple):
@@ -70,9 +68,10 @@ class Copy(NamedTuple):
 
     @property
     def span(self) -> range:
-        first = sum(axis.start * stride for axis, stride in zip(self.box, self.strides, strict=True))
-        last = sum((axis.stop - 1) * stride for axis, stride in zip(self.box, self.strides, strict=True))
-        return range(self.address + first, self.address + last + min(self.strides))
+        address, (along_y, along_x, along_z), (y, x, z) = self
+        first = y.start * along_y + x.start * along_x + z.start * along_z
+        last = (y.stop - 1) * along_y + (x.stop - 1) * along_x + (z.stop - 1) * along_z
+        return range(address + first, address + last + min(along_y, along_x, along_z))
 
 
 class Destination(NamedTuple):
@@ -83,7 +82,7 @@ class Destination(NamedTuple):
     halos: tuple[Copy, ...] = ()  # parts that also go to other tiles
 
     def copies(self, box: Box) -> list[Copy]:
-        return [*(Copy(at, self.strides, box) for at in self.addresses), *self.halos]
+        return [Copy(at, self.strides, box) for at in self.addresses] + list(self.halos)
 
     def spans(self, box: Box) -> list[range]:
         return [copy.span for copy in self.copies(box)]
@@ -98,8 +97,7 @@ class Weights(NamedTuple):
     row_bytes: int = 0  # without a table: from one output channel's weights to the next
 
 
-@dataclass(frozen=True)
-class DpuWork:
+class DpuWork(NamedTuple):
     operation: str  # convolution, depthwise, max pool, average pool, add, subtract or multiply
     sources: tuple[Source, ...]
     window: Box

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from blobkit._base.errors import UnsupportedError
@@ -17,6 +18,7 @@ NUMPY_CODES = {
 }
 
 
+@lru_cache(maxsize=256)
 def dtype_bits(name: str) -> int:
     """The width of an element. A type that blobkit does not know counts as bytes."""
     match = re.fullmatch(r"(?:bf|nf|f|i|u)(\d+)", name)

@@ -43,7 +43,7 @@ def find_groups(schedule: Schedule) -> tuple[Group, ...]:
         from blobkit.formats.dataflow import operations_of
 
         try:
-            labels = dict(operations_of(schedule, kinds))
+            labels = {**operations_of(schedule, kinds)}
         except KernelFault:  # a blob that cannot run is still worth a look
             labels = {task: (kind, task.waits, task.posts) for task, kind in kinds.items()}
     members: dict[Hashable, list[ActTask]] = {}

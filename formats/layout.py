@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -122,6 +122,11 @@ class Field(NamedTuple):
         """Whether nothing public says what it holds."""
         return _UNKNOWN_FIELD.search(self.name) is not None
 
+    def cut(self, words: Sequence[int]) -> Sequence[int]:
+        """Its value in each of these words."""
+        shift, mask = self.shift, (1 << self.width) - 1
+        return [word >> shift & mask for word in words] if mask else words
+
     def read(self, raw: Buffer, record: int = 0) -> Any:
         """A number, bytes, or a tuple of numbers."""
         values = struct.unpack_from(
@@ -208,6 +213,20 @@ class Record:
         """Every record of a table of plain integers, as fast as Python reads them."""
         codes = "".join(field.fmtstr[1] for _, field in self._fields.values())
         return struct.iter_unpack("<" + codes, raw[: len(raw) - len(raw) % self.size])
+
+    def columns(self, raw: Buffer, count: int, offset: int, names: str) -> list[Sequence[int]]:
+        """For each of the numeric fields in `names`, its value in every record. Much quicker than rows."""
+        table = span(raw, offset, count * self.size, f"the table of {count:,} {self.name} records")
+        fields = {field.name: field for field in self.fields}
+        wanted = [fields[name] for name in names.split()]
+        words = {field.offset: field for field in sorted(wanted, key=lambda field: field.offset)}
+        codes, position = "<", 0
+        for start, word in words.items():
+            codes += f"{start - position}x{word.code}"
+            position = start + word.size
+        records = struct.iter_unpack(f"{codes}{self.size - position}x", table)
+        values = dict(zip(words, zip(*records, strict=True) if count else repeat(()), strict=False))
+        return [field.cut(values[field.offset]) for field in wanted]
 
     def offset(self, field: str) -> int:
         """Where a field starts. Nested fields are named with dots."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import random
 from collections import deque
+from collections.abc import Callable
 
 from blobkit._base.errors import KernelFault
 from blobkit.formats.schedule import Schedule, Task
@@ -40,9 +40,14 @@ class _Barriers:
         for index in task.waits:
             if self.producers[index] or not self.armed[index]:
                 return index
-        return next((index for index in task.posts if not self.armed[index]), None)
+        for index in task.posts:
+            if not self.armed[index]:
+                return index
+        return None
 
     def finish(self, task: Task) -> None:
+        if not (task.waits or task.posts):
+            return
         for counts, indices in ((self.consumers, task.waits), (self.producers, task.posts)):
             for index in indices:
                 counts[index] -= task.weight
@@ -61,13 +66,15 @@ def execution_order(schedule: Schedule, seed: int | None = None) -> list[Task]:
     queues: dict[str, deque[Task]] = {}
     for task in schedule.tasks:
         queues.setdefault(task.queue, deque()).append(task)
-    barriers, chance = _Barriers(schedule), random.Random(seed)
-    waiting, order = list(queues.values()), []
+    barriers, waiting, order = _Barriers(schedule), list(queues.values()), []
+    shuffle = None if seed is None else _shuffler(seed)
     while waiting:
-        if seed is not None:
-            chance.shuffle(waiting)
-        queue = next((queue for queue in waiting if barriers.obstacle(queue[0]) is None), None)
-        if queue is None:
+        if shuffle:
+            shuffle(waiting)
+        for queue in waiting:
+            if barriers.obstacle(queue[0]) is None:
+                break
+        else:
             stuck = (f"{queue[0]} waits for barrier {barriers.obstacle(queue[0])}" for queue in waiting[:4])
             raise KernelFault(f"deadlock: {'; '.join(stuck)}", _ADVICE)
         order.append(queue.popleft())
@@ -75,3 +82,9 @@ def execution_order(schedule: Schedule, seed: int | None = None) -> list[Task]:
         if not queue:
             waiting = [queue for queue in waiting if queue]
     return order
+
+
+def _shuffler(seed: int) -> Callable[[list[deque[Task]]], None]:
+    from random import Random
+
+    return Random(seed).shuffle

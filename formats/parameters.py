@@ -6,6 +6,7 @@ import math
 import struct
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from operator import mul
 from typing import Any, NamedTuple
 
 import construct as c
@@ -56,7 +57,7 @@ class Operand:
     @property
     def span(self) -> range:
         """The addresses from its first byte to its last."""
-        last = sum((dim - 1) * stride for dim, stride in zip(self.shape, self.bit_strides, strict=True))
+        last = sum(map(mul, self.shape, self.bit_strides)) - sum(self.bit_strides)
         size = (last + dtype_bits(self.dtype) + 7) // 8 if self.count else 0
         return range(self.address, self.address + size)
 

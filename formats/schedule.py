@@ -75,8 +75,11 @@ class Pattern(NamedTuple):
 
     @property
     def span(self) -> range:
-        low, high = self.address, self.address + self.width
-        for count, stride in self.loops:
+        low, width, loops = self
+        high = low + width
+        if not loops:
+            return range(low, high)
+        for count, stride in loops:
             if stride < 0:
                 low += (count - 1) * stride
             else:

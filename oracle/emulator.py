@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blobkit._base.errors import DamagedError, KernelFault, UnsupportedError
+from blobkit.formats.accesses import segment_for
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import dtype_bits, numpy_dtype
 from blobkit.formats.groups import is_installed
@@ -18,7 +19,7 @@ from blobkit.formats.metadata import Port
 from blobkit.formats.ordering import execution_order
 from blobkit.formats.parameters import Operand
 from blobkit.formats.schedule import ActTask, Code, DmaTask, DpuTask, Segment, Task
-from blobkit.formats.transfer import pattern_view, segment_for
+from blobkit.formats.transfer import pattern_view
 from blobkit.oracle.call import Call, Outcome
 from blobkit.oracle.dpu import run_workload
 from blobkit.oracle.memory import Bytes, Memory

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 import numpy as np
 from numpy.typing import NDArray
 
+from blobkit.formats.accesses import written_spans
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import dtype_bits
 from blobkit.formats.groups import is_installed
 from blobkit.formats.ordering import execution_order
-from blobkit.formats.schedule import ActTask, DmaTask, DpuTask, Schedule, Segment
-from blobkit.formats.transfer import pattern_view, segment_for
+from blobkit.formats.schedule import ActTask, DmaTask, Schedule
+from blobkit.formats.transfer import Shadow
 
 NO_INVOCATION = -1
 
@@ -23,39 +22,34 @@ def producers(blob: BlobFile) -> list[NDArray[np.int32]]:
     It is NO_INVOCATION where the DPU or a plain copy came last. The blob must be one that runs.
     """
     schedule = blob.schedule
-
-    @cache
-    def shadow(segment: Segment) -> NDArray[np.int32]:
-        return np.full(segment.size, NO_INVOCATION, np.int32)
-
-    def cells(task: ActTask | DpuTask, span: range) -> NDArray[np.int32]:
-        segment = segment_for(schedule, task, span, "uses")
-        return shadow(segment)[span.start - segment.address : span.stop - segment.address]
-
+    shadow = Shadow(schedule, lambda segment: np.full(segment.size, NO_INVOCATION, np.int32))
+    cells = shadow.cells
     for task in execution_order(schedule):
         if isinstance(task, DmaTask):
-            for pattern in task.destinations:
-                source = segment_for(schedule, task, task.source.span, "reads")
-                target = segment_for(schedule, task, pattern.span, "writes")
-                view = pattern_view(shadow(target), target, pattern)
-                moved = None if source.data else pattern_view(shadow(source), source, task.source)
-                view[...] = NO_INVOCATION if moved is None else moved.reshape(view.shape)
-        elif isinstance(task, DpuTask):
-            for span in (span for work in task.workloads() for span in work.destination.spans(work.box)):
-                cells(task, span)[...] = NO_INVOCATION
+            shadow.write(task, _carried(shadow, task))
         elif isinstance(task, ActTask) and _is_conversion(schedule, task):
             before, after = (cells(task, o.span).reshape(o.count, -1) for o in (*task.inputs, *task.outputs))
             after[...] = np.where(before[:, :1] == NO_INVOCATION, task.index, before[:, :1])
-        elif isinstance(task, ActTask):
-            for operand in task.outputs:
-                cells(task, operand.span)[...] = task.index
+        else:
+            for span in written_spans(task):
+                cells(task, span)[...] = task.index if isinstance(task, ActTask) else NO_INVOCATION
 
     results = []
     for port, segment in zip(blob.metadata.outputs, schedule.outputs, strict=True):
         order = port.order or tuple(range(len(port.shape)))
-        stored = shadow(segment)[:: dtype_bits(port.dtype) // 8].reshape([port.shape[axis] for axis in order])
-        results.append(stored.transpose(np.argsort(order)))
+        stored = shadow.of(segment)[:: dtype_bits(port.dtype) // 8]
+        results.append(stored.reshape([port.shape[axis] for axis in order]).transpose(np.argsort(order)))
     return results
+
+
+def _carried(shadow: Shadow, task: DmaTask) -> NDArray[np.int32] | int:
+    source = shadow.schedule.segment_at(task.source.span)
+    if not task.destinations or (source and source.data):
+        return NO_INVOCATION
+    if task.conversion:
+        read_bytes, written_bytes = (dtype_bits(dtype) // 8 for dtype in task.conversion)
+        return shadow.read(task).ravel()[::read_bytes].repeat(written_bytes)
+    return shadow.read(task)
 
 
 def _is_conversion(schedule: Schedule, task: ActTask) -> bool:

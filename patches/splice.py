@@ -12,7 +12,6 @@ from blobkit.formats.groups import Group
 from blobkit.formats.kernel import Kernel
 from blobkit.formats.kernel_names import known_kernel
 from blobkit.formats.layout import Buffer
-from blobkit.formats.shave.detect import detect_chip
 from blobkit.patches.editor import Editor
 
 _GROUPS_LISTED = 12
@@ -105,6 +104,12 @@ def _code_of(chip: str) -> str:
     return "5010" if chip == "5020" else chip
 
 
+def _detect_chip(kernel: Kernel) -> str | None:
+    from blobkit.formats.shave.detect import detect_chip  # which loads the instruction set
+
+    return detect_chip(kernel)
+
+
 def check_fit(blob: BlobFile, kernel: Kernel) -> list[str]:
     """Refuse a kernel that is known not to fit the blob. The result lists what could not be established."""
     notes, layout = kernel.notes, blob.descriptor_size
@@ -120,7 +125,7 @@ def check_fit(blob: BlobFile, kernel: Kernel) -> list[str]:
             f"the kernel does not say which chip it is for, and NPU{blob.chip} has its own machine code",
             f"If it was built for this chip, say so with --kernel-chip {blob.chip}.",
         )
-    if not notes.chip and (detected := detect_chip(kernel)) not in (None, _FIRST_CHIP):
+    if not notes.chip and (detected := _detect_chip(kernel)) not in (None, _FIRST_CHIP):
         raise UnsupportedError(
             f"the kernel's code looks like NPU{detected}'s, and the blob is for NPU{blob.chip}",
             f"Build it for this chip, or insist with --kernel-chip {blob.chip}.",

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
-import pkgutil
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -15,9 +16,36 @@ from blobkit._base.errors import BlobkitError
 from blobkit.cli.output import report_error, stderr_messages
 
 INTERRUPTED, BROKEN_PIPE = 130, 141
+_COMMANDS_OF_MODULE = {
+    "building": "asm cc patch",
+    "demo": "demo",
+    "devices": "bench doctor top",
+    "exploring": "diff extract view",
+    "models": "compile setup",
+    "native": "native",
+    "probing": "discover probe",
+    "reading": "disasm inspect verify",
+    "running": "check run",
+}
+_MODULES = {name: module for module, names in _COMMANDS_OF_MODULE.items() for name in names.split()}
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For a name that is unknown, click looks among all the commands for a similar one.
+        for module in [_MODULES[cmd_name]] if cmd_name in _MODULES else _COMMANDS_OF_MODULE:
+            for command in import_module(f"{__name__}.{module}").COMMANDS:
+                self.add_command(command)
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(
+    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(VERSION, prog_name="blobkit")
 def cli() -> None:
     """Inspect Intel NPU blobs, run your own C kernels inside them, and check the results.
@@ -26,13 +54,17 @@ def cli() -> None:
     """
 
 
-for _module in pkgutil.iter_modules(__path__):
-    for _command in getattr(import_module(f"{__name__}.{_module.name}"), "COMMANDS", ()):
-        cli.add_command(_command)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    """Without `arguments`, the process is taken to be the command's own."""
+    if arguments is not None:
+        return _run(list(arguments))
+    # Looking for cycles takes a fifth of a short command's time, much of that at exit.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    return _run(sys.argv[1:])
+
+
+def _run(arguments: list[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a legacy code page must not turn a name into a crash
             stream.reconfigure(errors="backslashreplace")

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from blobkit.formats.accesses import written_spans
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.extension import MAX_INDEX_LEVELS, IndexLevel, IndexMap
 from blobkit.formats.ordering import execution_order
-from blobkit.formats.schedule import ActTask, DmaTask, DpuTask, Segment, Task
-from blobkit.formats.transfer import pattern_view, segment_for
+from blobkit.formats.schedule import ActTask, DmaTask, Segment
+from blobkit.formats.transfer import Shadow
 
 UNKNOWN_BYTE = 0xFF
 # A digit is stored as these bits plus its value, so that it is an ordinary number that nothing rounds.
@@ -52,41 +53,28 @@ def decode(marker: NDArray[Any], dtype: str) -> Integers | None:
 
 def constant_inputs(blob: BlobFile, wanted: Collection[int]) -> dict[int, list[NDArray[Any]]]:
     """The inputs of these invocations, flat, as far as they are constants. Other bytes are UNKNOWN_BYTE."""
-    schedule = blob.schedule
-    memory: dict[Segment, NDArray[np.uint8]] = {}
-
-    def cells(task: Task, span: range) -> tuple[NDArray[np.uint8], Segment]:
-        segment = segment_for(schedule, task, span, "uses")
-        if segment not in memory:
-            unknown = np.full(0 if segment.data else segment.size, UNKNOWN_BYTE, np.uint8)
-            memory[segment] = np.frombuffer(segment.data, np.uint8) if segment.data else unknown
-        return memory[segment], segment
-
-    def window(task: Task, span: range) -> NDArray[np.uint8]:
-        array, segment = cells(task, span)
-        return array[span.start - segment.address : span.stop - segment.address]
-
-    found = {}
+    schedule, found = blob.schedule, {}
+    memory = Shadow(schedule, _known_bytes)
     for task in execution_order(schedule):
         if isinstance(task, DmaTask):
-            for pattern in task.destinations:
-                view = pattern_view(*cells(task, pattern.span), pattern)
-                source = (
-                    None if task.unsupported else pattern_view(*cells(task, task.source.span), task.source)
-                )
-                view[...] = UNKNOWN_BYTE if source is None else source.reshape(view.shape)
-        elif isinstance(task, ActTask) and task.code and task.index in wanted:
-            found[task.index] = [window(task, o.span).copy().view(numpy_dtype(o.dtype)) for o in task.inputs]
-        for span in _computed_spans(task):
-            if schedule.segment_at(span):
-                window(task, span)[...] = UNKNOWN_BYTE
+            memory.write(
+                task, UNKNOWN_BYTE if task.unsupported or not task.destinations else memory.read(task)
+            )
+            continue
+        if isinstance(task, ActTask) and task.code and task.index in wanted:
+            found[task.index] = [
+                memory.cells(task, operand.span).copy().view(numpy_dtype(operand.dtype))
+                for operand in task.inputs
+            ]
+        for span in filter(schedule.segment_at, written_spans(task)):
+            memory.cells(task, span)[...] = UNKNOWN_BYTE
     return found
 
 
-def _computed_spans(task: Task) -> list[range]:
-    if isinstance(task, DpuTask):
-        return [span for work in task.workloads() for span in work.destination.spans(work.box)]
-    return [operand.span for operand in task.outputs] if isinstance(task, ActTask) else []
+def _known_bytes(segment: Segment) -> NDArray[np.uint8]:
+    if segment.data:
+        return np.frombuffer(segment.data, np.uint8)
+    return np.full(segment.size, UNKNOWN_BYTE, np.uint8)
 
 
 def infer_index_map(indices: Integers, levels_left: int = MAX_INDEX_LEVELS) -> IndexMap | None:

@@ -15,6 +15,7 @@ _MAX_POOL = 2
 _PERMUTATIONS = ("zxy", "zyx", "yzx", "yxz", "xzy", "xyz")  # innermost first
 _NO_HIGH_CLAMP, _NO_LOW_CLAMP = 0x7FFFFFFF, 0x80000000
 _ADDRESS_UNIT = 16
+_CASTS = tuple((f"cast_enable_{k}", f"cast_offset_{k}") for k in range(3))  # copies to other tiles
 _COMPRESSED_CHANNELS = 4  # in each pixel of a first layer's input, which the DPU reads as 16
 _PIXELS_PER_SEGMENT_UNIT = 4
 
@@ -32,14 +33,14 @@ def operation_of(invariant: Row) -> str:
 def read_work(invariant: Row, variant: Row) -> DpuWork:
     operation = operation_of(invariant)
     has_weights = operation in ("convolution", "depthwise")
-    box = Box(*(range(variant[f"te_beg_{axis}"], variant[f"te_end_{axis}"] + 1) for axis in "yxz"))
-    y, x, z = (
-        range(
-            variant[f"workload_start_{axis}"],
-            variant[f"workload_start_{axis}"] + variant[f"workload_size_{axis}"],
-        )
-        for axis in "yxz"
+    box = Box(
+        range(variant.te_beg_y, variant.te_end_y + 1),
+        range(variant.te_beg_x, variant.te_end_x + 1),
+        range(variant.te_beg_z, variant.te_end_z + 1),
     )
+    y = _stretch(variant.workload_start_y, variant.workload_size_y)
+    x = _stretch(variant.workload_start_x, variant.workload_size_x)
+    z = _stretch(variant.workload_start_z, variant.workload_size_z)
     # A first layer stores weights only for the channels in its pattern.
     channels = invariant.cm_sp_pattern.bit_count() if invariant.layer1_wt_sp_ins else invariant.tensor_size_z
     stride_x = invariant.stride + 1
@@ -78,6 +79,10 @@ def read_work(invariant: Row, variant: Row) -> DpuWork:
     )
 
 
+def _stretch(start: int, size: int) -> range:
+    return range(start, start + size)
+
+
 def _half(word: int) -> float:
     value: float = struct.unpack("<e", struct.pack("<H", word & 0xFFFF))[0]
     return value
@@ -105,12 +110,12 @@ def _sources(invariant: Row, variant: Row, operation: str) -> tuple[Source, ...]
 def _destination(invariant: Row) -> Destination:
     dtype = _OUTPUT_DTYPES.get(invariant.odu_dtype, "u8")
     step, strides = int(dtype[1:]) // 8, {}
+    last = {"y": invariant.te_dim_y, "x": invariant.te_dim_x, "z": invariant.te_dim_z}
     for axis in _PERMUTATIONS[invariant.permutation % len(_PERMUTATIONS)]:
         strides[axis] = step
-        step *= invariant[f"te_dim_{axis}"] + 1
+        step *= last[axis] + 1
     base = invariant.base_adr[0]
-    copies = [invariant[f"cast_offset_{k}"] for k in range(3) if invariant[f"cast_enable_{k}"]]
-    addresses = (base, *(base + offset * _ADDRESS_UNIT for offset in copies))
+    addresses = (base, *[base + invariant[at] * _ADDRESS_UNIT for used, at in _CASTS if invariant[used]])
     return Destination(
         addresses, dtype, (strides["y"], strides["x"], strides["z"]), invariant.odu_swizzle_key
     )
@@ -130,4 +135,4 @@ def _unsupported(invariant: Row, variant: Row, has_weights: bool) -> str | None:
         "a lower clamp": invariant.ppe_scale_lclamp != _NO_LOW_CLAMP,
         "an unknown output layout": invariant.permutation >= len(_PERMUTATIONS),
     }
-    return next((feature for feature, used in features.items() if used), None)
+    return next(filter(features.get, features), None)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from itertools import count, repeat
+from typing import Any, NamedTuple
 
 from blobkit._base.errors import DamagedError
 from blobkit.formats.dpu import DpuWork
 from blobkit.formats.elf import Elf
-from blobkit.formats.layout import Record, Row
+from blobkit.formats.layout import Buffer, Record, Row, span
 from blobkit.formats.loader import Image
 from blobkit.formats.metadata import Metadata
 from blobkit.formats.npu3720 import memory_map
@@ -50,6 +51,7 @@ _LISTS = {
     "invocations": ACT_INVOCATION,
     "barriers": BARRIER,
 }
+_TILE_STARTS = [memory_map.CMX_BASE + tile * memory_map.TILE_BYTES for tile in range(memory_map.TILES)]
 
 
 def read_schedule(file: Elf, metadata: Metadata) -> Schedule:
@@ -69,6 +71,27 @@ def read_schedule(file: Elf, metadata: Metadata) -> Schedule:
     )
 
 
+class _List(NamedTuple):
+    layout: Record
+    length: int = 0
+    section: int = 0
+    start: int = 0
+    data: Buffer = b""
+
+    def rows(self) -> list[Row]:
+        return self.layout.rows(self.data, self.length, self.start)
+
+    def columns(self, names: str, layout: Record | None = None) -> list[Sequence[int]]:
+        return (layout or self.layout).columns(self.data, self.length, self.start, names)
+
+    def sites(self) -> list[Site]:
+        layouts = [self.layout] * self.length
+        if self.layout is DMA:
+            layouts = [PLAIN_DMA if kind == DMA_TYPE_PLAIN else DMA for kind in self.columns("type")[0]]
+        offsets = count(self.start, self.layout.size)
+        return list(map(Site, repeat(self.section), offsets, layouts))
+
+
 class _Reader:
     def __init__(self, image: Image) -> None:
         self.image = image
@@ -76,53 +99,43 @@ class _Reader:
         _, self.entry_index, data = image.stored_at(entry.address, "the entry symbol")
         self.inference = MAPPED_INFERENCE.at(data)
         self.lists = {name: self._list(name, layout) for name, layout in _LISTS.items()}
-        self.barriers = tuple(map(self._barrier, (row for row, _ in self.lists["barriers"])))
+        columns = self.lists["barriers"].columns("real_id producer_count consumer_count next_same_id")
+        self.barriers = tuple(map(self._barrier, *columns))
         self.users: dict[int, list[int]] = {}  # of each physical id, in order
         for index, barrier in enumerate(self.barriers):
             self.users.setdefault(barrier.physical_id, []).append(index)
-        self.resolved: dict[tuple[int, int], tuple[int, ...]] = {}
+        self._resolve = cache(self._barriers_in)
 
     def sites(self) -> Iterator[Site]:
         yield Site(self.entry_index, 0, MAPPED_INFERENCE)
-        for entries in self.lists.values():
-            yield from (site for _, site in entries)
+        for records in self.lists.values():
+            yield from records.sites()
 
-    def _list(self, name: str, layout: Record) -> list[tuple[Row, Site]]:
-        address, count = self.inference[f"{name}.address"], self.inference[f"{name}.count"]
-        if not count:
-            return []
+    def _list(self, name: str, layout: Record) -> _List:
+        address, length = self.inference[f"{name}.address"], self.inference[f"{name}.count"]
+        if not length:
+            return _List(layout)
         segment, section, data = self.image.stored_at(address, f"the list of {layout.name} records")
         start = address - segment.address
-        entries = []
-        for index, row in enumerate(layout.rows(data, count, start)):
-            site = Site(section, start + index * layout.size, layout)
-            if layout is DMA and row.type == DMA_TYPE_PLAIN:
-                row, site = PLAIN_DMA.at(data, site.offset), site._replace(layout=PLAIN_DMA)
-            entries.append((row, site))
-        return entries
+        span(data, start, length * layout.size, f"the table of {length:,} {layout.name} records")
+        return _List(layout, length, section, start, data)
 
-    def _barrier(self, row: Row) -> Barrier:
-        successor = row.next_same_id
-        if not NO_SUCCESSOR <= successor < len(self.lists["barriers"]):
+    def _barrier(self, physical_id: int, producers: int, consumers: int, successor: int) -> Barrier:
+        if not NO_SUCCESSOR <= successor < self.lists["barriers"].length:
             raise DamagedError(f"a barrier is followed by barrier {successor}, which does not exist")
-        return Barrier(
-            row.real_id,
-            row.producer_count,
-            row.consumer_count,
-            None if successor == NO_SUCCESSOR else successor,
-        )
+        return Barrier(physical_id, producers, consumers, None if successor == NO_SUCCESSOR else successor)
 
-    def _resolve(self, mask: int, start_after: int) -> tuple[int, ...]:
+    def _barriers_in(self, mask: int, start_after: int) -> tuple[int, ...]:
         """Masks hold physical ids. A task starts after the last user below `start_after` has taken each."""
-        if (mask, start_after) not in self.resolved:
-            indices = []
-            for physical_id in (bit for bit in range(mask.bit_length()) if mask >> bit & 1):
-                users = self.users.get(physical_id)
-                if users is None:
-                    raise DamagedError(f"a task uses physical barrier {physical_id}, which is never set up")
-                indices.append(users[max(bisect_left(users, start_after) - 1, 0)])
-            self.resolved[mask, start_after] = tuple(sorted(indices))
-        return self.resolved[mask, start_after]
+        indices = []
+        while mask:
+            physical_id = mask.bit_length() - 1
+            mask ^= 1 << physical_id
+            users = self.users.get(physical_id)
+            if users is None:
+                raise DamagedError(f"a task uses physical barrier {physical_id}, which is never set up")
+            indices.append(users[(bisect_left(users, start_after) or 1) - 1])
+        return tuple(sorted(indices))
 
     def _common(self, index: int, row: Row, site: Site) -> dict[str, Any]:
         start_after = row.start_after
@@ -135,23 +148,56 @@ class _Reader:
         }
 
     def dma_tasks(self, port: int) -> Iterator[DmaTask]:
-        for index, (row, site) in enumerate(self.lists[f"dma_{port}"]):
-            source, destination = _pattern(row, "src", site), _pattern(row, "dst", site)
+        """Most tasks of a blob are these, so they are read by columns."""
+        records, queue = self.lists[f"dma_{port}"], f"DMA {port}"
+        sources, destinations = (
+            map(
+                _pattern,
+                *records.columns(f"type length num_planes {s} {s}_width {s}_stride {s}_plane_stride"),
+            )
+            for s in ("src", "dst")
+        )
+        plain, strided = (
+            zip(*records.columns("wait_mask post_mask", of), strict=True) for of in (PLAIN_DMA, DMA)
+        )
+        fields = (
+            records.sites(),
+            sources,
+            destinations,
+            plain,
+            strided,
+            *records.columns("start_after dec_en"),
+        )
+        for index, (site, source, destination, *masks, start_after, is_packed) in enumerate(
+            zip(*fields, strict=True)
+        ):
+            wait_mask, post_mask = masks[site.layout is DMA]
+            size = source.size
             # Profiling builds copy timer registers, which lie below CMX and hold nothing that a run needs.
-            moves_data = source.size and not 0 < source.address < memory_map.CMX_BASE
-            uneven = source.size != destination.size
+            moves_data = size and not 0 < source.address < memory_map.CMX_BASE
             yield DmaTask(
-                queue=f"DMA {port}",
+                index=index,
+                queue=queue,
+                waits=self._resolve(wait_mask, start_after),
+                posts=self._resolve(post_mask, start_after),
+                site=site,
+                armed_below=start_after,
                 port=port,
                 source=source,
                 destinations=_copies(destination) if moves_data else (),
-                unsupported="compression" if row.dec_en else "a partial last row" if uneven else None,
-                **self._common(index, row, site),
+                unsupported="compression"
+                if is_packed
+                else "a partial last row"
+                if size != destination.size
+                else None,
             )
 
     def act_tasks(self) -> Iterator[ActTask]:
-        ranges = self.lists["ranges"]
-        for index, (row, site) in enumerate(self.lists["invocations"]):
+        ranges, invocations = (
+            list(zip(self.lists[name].rows(), self.lists[name].sites(), strict=True))
+            for name in ("ranges", "invocations")
+        )
+        for index, (row, site) in enumerate(invocations):
             range_index = row.kernel_range_index
             if range_index >= len(ranges):
                 raise DamagedError(f"invocation {index} uses range {range_index}, which does not exist")
@@ -180,18 +226,20 @@ class _Reader:
 
     def dpu_tasks(self) -> Iterator[DpuTask]:
         variants: dict[int, list[Row]] = {}
-        for row, _ in self.lists["variants"]:
+        for row in self.lists["variants"].rows():
             variants.setdefault(row.invariant_index, []).append(row)
-        for index, (row, site) in enumerate(self.lists["invariants"]):
-            if len(variants.get(index, ())) != row.variant_count or not row.variant_count:
+        invariants = self.lists["invariants"]
+        for index, (row, site) in enumerate(zip(invariants.rows(), invariants.sites(), strict=True)):
+            own = variants.get(index)
+            if own is None or len(own) != row.variant_count:
                 raise DamagedError(f"DPU task {index} lacks some of its {row.variant_count} variants")
-            tile = variants[index][0].cluster
+            tile = own[0].cluster
             yield DpuTask(
                 queue=f"DPU {tile}",
                 tile=tile,
-                weight=row.variant_count,
+                weight=len(own),
                 operation=operation_of(row),
-                workloads=partial(_workloads, row, variants[index]),
+                workloads=partial(_workloads, row, own),
                 **self._common(index, row, site),
             )
 
@@ -200,13 +248,13 @@ def _workloads(invariant: Row, variants: list[Row]) -> tuple[DpuWork, ...]:
     return tuple(read_work(invariant, variant) for variant in variants)
 
 
-def _pattern(row: Row, side: str, site: Site) -> Pattern:
-    length, planes = row.length, row.num_planes + 1
-    width, stride = (row[f"{side}_width"], row[f"{side}_stride"]) if site.layout is DMA else (0, 0)
-    loops = [(planes, row[f"{side}_plane_stride"])] if planes > 1 else []
-    if 0 < width < length and width != stride:
-        return Pattern(row[side], width, (*loops, (-(-length // width), stride)))
-    return Pattern(row[side], length, tuple(loops))
+def _pattern(
+    kind: int, length: int, more_planes: int, address: int, width: int, stride: int, plane_stride: int
+) -> Pattern:
+    loops = ((more_planes + 1, plane_stride),) if more_planes else ()
+    if kind != DMA_TYPE_PLAIN and 0 < width < length and width != stride:
+        return Pattern(address, width, (*loops, (-(-length // width), stride)))
+    return Pattern(address, length, loops)
 
 
 def _copies(destination: Pattern) -> tuple[Pattern, ...]:
@@ -214,5 +262,4 @@ def _copies(destination: Pattern) -> tuple[Pattern, ...]:
     if destination.address & MULTICAST_BITS != MULTICAST_BITS or memory_map.tile_of(address) is None:
         return (destination,)
     offset = (address - memory_map.CMX_BASE) % memory_map.TILE_BYTES
-    starts = (memory_map.CMX_BASE + tile * memory_map.TILE_BYTES for tile in range(memory_map.TILES))
-    return tuple(destination._replace(address=start + offset) for start in starts)
+    return tuple([Pattern(start + offset, destination.width, destination.loops) for start in _TILE_STARTS])

@@ -174,4 +174,4 @@ def _unsupported(invariant: Row, variant: Row, has_weights: bool) -> str | None:
         "an unknown post-processing mode": invariant.ppe_mode > _FUNCTION_MODE,
         "no tile": len(tiles_of(variant.invariant)) != 1,
     }
-    return next((feature for feature, used in features.items() if used), None)
+    return next(filter(features.get, features), None)
