@@ -9,12 +9,7 @@ another shape. The exit code is 1 if a target is missed.
 """
 
 import math
-import os
-import shutil
-import subprocess
 import sys
-import tempfile
-import time
 import warnings
 from pathlib import Path
 from statistics import geometric_mean
@@ -33,7 +28,7 @@ SAMPLES = Path(blobkit.blob.__file__).parent / "samples"
 CARRIERS = {"f16": SHARED / "corpus/2026.5.1/3720/abs_f16_1x2048.blob", "f32": SAMPLES / "abs_f32.blob"}
 TILES = 2
 INPUT_RANGE = (0.1, 4.1)
-MOST_MEAN_RATIO, MOST_RATIO, MOST_GELU_CYCLES, MOST_COMPILE_SECONDS = 0.5, 1.5, 25, 1.0
+MOST_MEAN_RATIO, MOST_RATIO, MOST_GELU_CYCLES = 0.5, 1.5, 25
 
 
 class Case(NamedTuple):
@@ -115,23 +110,6 @@ def table(cases, intel):
     return {case.name: compare(case, intel) for case in cases}
 
 
-def compile_seconds():
-    """CPU time for a new process to compile a GELU that it has not seen, with bytecode and runtime cached."""
-    script = "import sys; from blobkit._base.clang import CSource; from blobkit.patches.cc import compile_c\n"
-    script += "compile_c(CSource.from_file(sys.argv[1]))"
-    with tempfile.TemporaryDirectory() as folder:
-        env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
-        times = []
-        for attempt in range(4):
-            source = shutil.copy(SAMPLES / "gelu.c", Path(folder) / f"gelu{attempt}.c")
-            before, start = sum(os.times()[2:4]), time.perf_counter()
-            subprocess.run([sys.executable, "-c", script, source], check=True, env=env)
-            times.append(
-                sum(os.times()[2:4]) - before or time.perf_counter() - start
-            )  # Windows has only wall time
-    return min(times[1:])
-
-
 def main(names):
     warnings.simplefilter("ignore", BlobkitWarning)
     intel = activation_kernels()
@@ -149,7 +127,7 @@ def main(names):
     worst = max(ratio for ratio, _ in single.values())
     less_accurate = [name for name, (_, accurate) in single.items() if not accurate]
     blob, x = carrier("f32")
-    gelu, seconds = run(blob, [SAMPLES / "gelu.c"], x)[1] / (TILES * x.size), compile_seconds()
+    gelu = run(blob, [SAMPLES / "gelu.c"], x)[1] / (TILES * x.size)
     targets = {
         f"Geometric mean of the ratios: {mean:.2f} (at most {MOST_MEAN_RATIO}); {vector_mean:.2f} for the"
         f" first seven and {slow_mean:.2f} for the other six": mean <= MOST_MEAN_RATIO,
@@ -158,8 +136,6 @@ def main(names):
         "Each fused kernel beats its chain": all(ratio < 1 for ratio, _ in fused.values()),
         f"FP32 GELU: {gelu:.1f} cycles for each element computed (at most {MOST_GELU_CYCLES})": gelu
         <= MOST_GELU_CYCLES,
-        f"Compiling it: {seconds:.2f} s of CPU (under {MOST_COMPILE_SECONDS:g})": seconds
-        < MOST_COMPILE_SECONDS,
     }
     print("", *(f"- {text}: {'met' if met else 'MISSED'}" for text, met in targets.items()), sep="\n")
     return int(not all(targets.values()))

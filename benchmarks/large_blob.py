@@ -1,7 +1,7 @@
 """Reading and patching a large blob, beside pyelftools and a file copy.
 
-    python benchmarks/large_blob.py minilm.onnx [--chip 3720]    # compiles it first: needs `blobkit setup`
-    python benchmarks/large_blob.py minilm.blob
+    python -m benchmarks.large_blob minilm.onnx [--chip 3720]    # compiles it first: needs `blobkit setup`
+    python -m benchmarks.large_blob minilm.blob
 
 Times are CPU seconds, the best of several runs. "First" means that blobkit's cache has not seen the blob.
 """
@@ -24,6 +24,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 
 import blobkit
+from benchmarks.bytecode import compile_blobkit
 from blobkit._base.files import map_file, write_atomic
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.loader import Image
@@ -133,6 +134,7 @@ class Bench:
             show(name, seconds, f"{seconds / copy:.1f} copies")
 
     def inspecting(self, path):
+        compile_blobkit()
         command, kept = ["-m", "blobkit", "inspect", str(path)], self.new_cache()
         show("a process that only imports NumPy", process_seconds(["-c", "import numpy"], lambda: kept))
         show("`blobkit inspect`, first", process_seconds(command, self.new_cache))

@@ -18,6 +18,7 @@ from unittest import mock
 import numpy as np
 
 import blobkit as npu
+from benchmarks.bytecode import compile_blobkit
 from blobkit import samples
 from blobkit._base import clang
 from blobkit.intel import offline, worker
@@ -46,6 +47,7 @@ def show(name, value, unit="s"):
 
 
 def processes():
+    compile_blobkit()
     with tempfile.TemporaryDirectory() as cache:
         bare = seconds(command("-c", "pass", cache=cache), 9)
         show("import blobkit", 1000 * (seconds(command("-c", "import blobkit", cache=cache), 9) - bare), "ms")

@@ -52,7 +52,7 @@ if _typing.TYPE_CHECKING:  # for editors and type checkers; a test keeps it equa
     from blobkit.compat.kernels import KernelSpec as KernelSpec
     from blobkit.compat.kernels import compile_kernel as compile_kernel
     from blobkit.compat.kernels import configure as configure
-    from blobkit.compat.prepared import BuildPlan as BuildPlan
+    from blobkit.compat.plans import BuildPlan as BuildPlan
     from blobkit.compat.prepared import PreparedGraph as PreparedGraph
     from blobkit.compat.prepared_files import load_prepared as load_prepared
     from blobkit.compat.records import IrCompileResult as IrCompileResult
@@ -96,7 +96,8 @@ _EXPORTS = {
     "compat.errors": "NativeError",
     "compat.groups": "ActGroup CustomMapping PatchTarget PatchTargetV2 PatchTensorContract",
     "compat.kernels": "CompiledKernel KernelSpec compile_kernel configure",
-    "compat.prepared": "BuildPlan PreparedGraph",
+    "compat.plans": "BuildPlan",
+    "compat.prepared": "PreparedGraph",
     "compat.prepared_files": "load_prepared",
     "compat.records": "IrCompileResult NpuProvenance PatchReport",
     "graph": "DType Graph Node SerializedIR Shape Tensor TensorSpec constant custom input op serialize_ir",

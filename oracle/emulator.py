@@ -229,13 +229,12 @@ class Machine:
                 self.kernels[code], call, self.settings.budget, profile=self.settings.profile
             )
         self.outcomes[task] = outcome
-        # On later chips, Intel's own kernels get padded rows, and scratch memory as a further output.
         is_intels = not is_installed(self.schedule, code)
-        may_leave_gaps = is_intels and self.schedule.chip != "3720" and any(w.any() for w in outcome.written)
         for index, (operand, target, written) in enumerate(
             zip(task.outputs, targets, outcome.written, strict=True)
         ):
-            excused = may_leave_gaps or (is_intels and _skips_only_row_padding(operand, written))
+            # Intel's kernels get their scratch memory as a further output.
+            excused = is_intels and (index > 0 or _skips_only_row_padding(operand, written))
             if not self.settings.allow_unwritten and not excused:
                 _require_written(index, operand, written)
             if target in self.written:

@@ -12,10 +12,10 @@ import numpy as np
 from blobkit.arrays import Array
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.graph import Graph, Tensor, input, op
+from blobkit.intel.precision import keeping_f32
 
 FLOATS, NUMBERS, INTEGERS = ("f16", "f32"), ("f16", "f32", "i32"), ("i32",)
 _INTEGER_SCALE = 25
-_COMPILERS_NAMES = {"Relu": "ReLU", "Softmax": "SoftMax", "SquaredDifference": "SquaredDiff"}
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,7 @@ class Operation:
 
     def config(self, dtype: str) -> dict[str, str]:
         """Without this, Intel's compiler computes FP32 in FP16."""
-        name = _COMPILERS_NAMES.get(self.name, self.name)
-        keep = {"NPU_COMPILATION_MODE_PARAMS": f"compute-layers-with-higher-precision={name}"}
-        return keep if dtype == "f32" else {}
+        return keeping_f32([self.name]) if dtype == "f32" else {}
 
     def inputs(self, dtype: str, shape: Sequence[int]) -> list[Array]:
         random, arrays = np.random.default_rng(0), []

@@ -1,33 +1,26 @@
-"""A graph compiled with its carriers, and the plans that give its custom nodes their kernels."""
+"""A graph compiled with its carriers, whose custom nodes still wait for their kernels."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from blobkit._base.clang import CSource
 from blobkit._base.errors import CompileError, InputError, UnsupportedError
 from blobkit._base.files import StrPath
-from blobkit.blob import Blob
 from blobkit.compat.bindings import Binding, ReviewedBinding, bound_indices, unfit
-from blobkit.compat.errors import native_errors
 from blobkit.compat.groups import ActGroup, CustomMapping, describe_group, output_of
 from blobkit.compat.kernels import CompiledKernel, KernelSpec, with_settings
-from blobkit.compat.records import IrCompileResult, NpuProvenance, write_patch_report
-from blobkit.compiling.carrier import Carrier, Placement, install
-from blobkit.compiling.kernels import Definitions, KernelSource, kernel_of
+from blobkit.compat.plans import BuildPlan, Step
+from blobkit.compat.records import IrCompileResult, NpuProvenance
+from blobkit.compiling.carrier import Carrier, Placement
+from blobkit.compiling.kernels import Definitions, kernel_of
 from blobkit.compiling.requests import Request
-from blobkit.formats.blob import BlobFile
-from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
-from blobkit.formats.kernel import Kernel
-from blobkit.formats.kernel_elf import write_kernel_elf
 from blobkit.graph import Graph, SerializedIR, Tensor, serialize_ir
 from blobkit.kernel_files import warn
-from blobkit.patches.splice import check_fit
-from blobkit.patches.toolchains import BuildOptions, Target
-from blobkit.program import Origin, Program, contracts_of
+from blobkit.patches.toolchains import BuildOptions
+from blobkit.program import Program
 
 if TYPE_CHECKING:
     from blobkit.compat.contracts import CarrierContract
@@ -209,7 +202,7 @@ class PreparedGraph:
                 )
             original = given.get(request, request.custom.kernel)
             steps.append(
-                _Step(
+                Step(
                     request,
                     placement,
                     with_settings(kernel, definitions, linker_script, include_dirs),
@@ -304,98 +297,3 @@ def _unmapped(request: Request, placement: Placement) -> CompileError:
         f"{request} has no invocations of its own: {placement.reason}",
         "Try another carrier or shape, or leave `carrier` out. `prepare(graph).explain()` lists the groups.",
     )
-
-
-@dataclass(frozen=True)
-class _Step:
-    request: Request
-    placement: Placement
-    kernel: KernelSource
-    given: object  # the kernel as the user gave it
-
-
-@dataclass(frozen=True)
-class BuildPlan:
-    """Each custom node's groups and kernel, in graph order."""
-
-    prepared: PreparedGraph
-    _steps: tuple[_Step, ...]
-    reviewed_bindings: tuple[ReviewedBinding | None, ...]
-
-    @property
-    def group_indices(self) -> tuple[tuple[int, ...], ...]:
-        return tuple(self.prepared._indices_of(step.placement) for step in self._steps)
-
-    @property
-    def kernels(self) -> tuple[KernelSpec | CompiledKernel, ...]:
-        return tuple(map(_as_object, self._steps))
-
-    def explain(self) -> str:
-        rows = zip(self._steps, self.group_indices, self.kernels, strict=True)
-        return "\n".join(
-            f"{step.request.name}: groups {list(groups)} run {kernel!r}" for step, groups, kernel in rows
-        )
-
-    def build(
-        self,
-        *,
-        toolchain: str | None = None,
-        optimization: str | None = None,
-        fast_math: bool | None = None,
-        backend: str | None = None,
-        movi_dll_dir: StrPath | None = None,
-        movi_worker: object = None,
-    ) -> Program:
-        """Compile the kernels, equal ones once, and install them."""
-        prepared, blob = self.prepared, self.prepared._carrier.blob
-        chosen: dict[str, Any] = {
-            "toolchain": toolchain,
-            "optimization": optimization,
-            "fast_math": fast_math,
-        }
-        chosen["movi_dll_dir"] = movi_dll_dir
-        options = replace(prepared._defaults.build, **{k: v for k, v in chosen.items() if v is not None})
-        built: dict[tuple[KernelSource, Target], Kernel] = {}
-        work = []
-        for step in self._steps:
-            target = Target(
-                blob.chip, blob.descriptor_size or DEFAULT_DESCRIPTOR_SIZE, step.request.extension
-            )
-            if (step.kernel, target) not in built:
-                with native_errors("shavecc"):
-                    built[step.kernel, target] = step.kernel.build(target, options)
-                warn([f"{step.request}: {one}" for one in check_fit(blob, built[step.kernel, target])])
-            work.append((step.request, step.placement, built[step.kernel, target]))
-        origin = Origin(
-            prepared.compiler,
-            prepared.graph,
-            prepared._provenance,
-            lambda: prepared.serialized_ir,
-            lambda: prepared.ir_provenance,
-            lambda: self._reports(work),
-        )
-        patched = Blob([install(blob, work) if work else blob.raw], f"the blob of {prepared.graph.name}")
-        return Program(patched, *contracts_of(prepared.graph), origin, backend or prepared._defaults.backend)
-
-    def _reports(self, work: Sequence[tuple[Request, Placement, Kernel]]) -> Iterator[bytes]:
-        before = carrier = self.prepared._carrier.blob
-        targets = {
-            target.invocation_index: target for group in self.prepared.groups for target in group.targets
-        }
-        for count, (request, placement, kernel) in enumerate(work, start=1):
-            after = BlobFile(install(carrier, work[:count]))
-            yield write_patch_report(
-                before, after, request.name, kernel, [targets[i] for i in placement.invocations]
-            )
-            before = after
-
-
-def _as_object(step: _Step) -> KernelSpec | CompiledKernel:
-    code = step.kernel.code
-    if isinstance(step.given, KernelSpec | CompiledKernel):
-        return step.given
-    if isinstance(code, CSource):
-        return KernelSpec(
-            code.text.encode(), definitions=code.definitions, linker_script=step.kernel.linker_script
-        )
-    return CompiledKernel(write_kernel_elf(code))

@@ -26,11 +26,11 @@ from blobkit.formats.blob import BlobFile
 from blobkit.formats.schedule import ActTask
 from blobkit.graph import Graph, Node, SerializedIR, Tensor, serialize_ir
 from blobkit.graph.tensor import PARAMETER
+from blobkit.intel.precision import keeping_f32
 from blobkit.kernel_files import warn
 
 CompileIR = Callable[[SerializedIR, Mapping[str, str]], bytes]
 
-_MODE_PARAMETERS, _KEEP_PRECISION = "NPU_COMPILATION_MODE_PARAMS", "compute-layers-with-higher-precision="
 # Operations that only move data, and what the compiler may turn each into before it lowers precision.
 _RESHAPES = ("Reshape", "AffineReshape", "Squeeze", "Unsqueeze")
 _MOVERS = {
@@ -39,13 +39,6 @@ _MOVERS = {
     **dict.fromkeys(("Broadcast", "Tile"), ("Broadcast", "Tile", *_RESHAPES)),
     "Transpose": ("Transpose", *_RESHAPES),
     "Concat": ("Concat",),
-}
-# Where the compiler's own name for an operation is not OpenVINO's.
-_INTERNAL_NAMES = {
-    "SquaredDifference": ("SquaredDiff",),
-    "Softmax": ("SoftMax",),
-    "Relu": ("ReLU",),
-    "MVN": ("MVN", "MVN6"),
 }
 _LONGEST_NAME = 100
 
@@ -151,8 +144,7 @@ def _lower(graph: Graph, attempts: Sequence[_Attempt], twin: bool) -> Graph:
 def _keeping_precision(
     config: Mapping[str, str], lowered: Graph, attempts: Sequence[_Attempt]
 ) -> dict[str, str]:
-    """The compiler computes in FP16 unless told not to, by operation type. That must cover the FP32 carriers,
-    and whatever only moves their data, or the data would be rounded on its way."""
+    """The FP32 carriers stay FP32, and so must whatever only moves their data, or it would be rounded."""
     names = {attempt.name for attempt in attempts}
     neighbours: dict[Node, list[Node]] = {node: [] for node in lowered.nodes}
     for node in lowered.nodes:
@@ -160,18 +152,12 @@ def _keeping_precision(
             neighbours[node].append(tensor.producer)
             neighbours[tensor.producer].append(node)
     reached = [node for node, name in lowered.layer_names.items() if name in names and _has_f32(node)]
-    kept = {name for node in reached for name in _INTERNAL_NAMES.get(node.op, (node.op,))} - {"Convert"}
+    kept = {node.op for node in reached} - {"Convert"}
     for node in reached:
         for mover in (other for other in neighbours[node] if other.op in _MOVERS and other not in reached):
             reached.append(mover)
             kept.update(_MOVERS[mover.op])
-    if not kept:
-        return dict(config)
-    parameters = config.get(_MODE_PARAMETERS, "").split()
-    for parameter in (one for one in parameters if one.startswith(_KEEP_PRECISION)):
-        kept.update(parameter.removeprefix(_KEEP_PRECISION).split(","))
-    others = (one for one in parameters if not one.startswith(_KEEP_PRECISION))
-    return {**config, _MODE_PARAMETERS: " ".join([*others, _KEEP_PRECISION + ",".join(sorted(kept))])}
+    return keeping_f32(kept, config)
 
 
 def _has_f32(node: Node) -> bool:

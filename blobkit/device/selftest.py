@@ -81,6 +81,7 @@ class _Ladder:
         """The packaged blob where it fits the device, else the same model compiled for it."""
         from blobkit.graph import Graph, input, op, serialize_ir
         from blobkit.intel import offline
+        from blobkit.intel.precision import keeping_f32
 
         sample = open_blob(samples.FOLDER / f"{operation.lower()}_{dtype}.blob")
         try:
@@ -88,8 +89,7 @@ class _Ladder:
         except UnsupportedError:
             x = input("x", shape=sample.inputs[0].shape, dtype=dtype)
             ir = serialize_ir(Graph([x], [op(operation, x)], operation))
-            keep = {"NPU_COMPILATION_MODE_PARAMS": f"compute-layers-with-higher-precision={operation}"}
-            config = keep if dtype == "f32" else {}
+            config = keeping_f32([operation]) if dtype == "f32" else {}
             if compiler.is_available() and compiler.provenance() == self.device:
                 return open_blob(compiler.compile_ir(ir.xml, ir.weights, config=config))
             config = {**config, "NPU_TILES": str(self.device.tiles)}

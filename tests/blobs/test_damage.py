@@ -77,7 +77,8 @@ def exercise(raw, kernel):
 
 
 def originals():
-    patched = blobkit.open(samples.ABS_F16).patch(RETURN_AT_ONCE).to_bytes()
+    with pytest.warns(blobkit.BlobkitWarning, match="descriptor layout"):
+        patched = blobkit.open(samples.ABS_F16).patch(RETURN_AT_ONCE).to_bytes()
     return {"patched": patched, **{name: BLOBS[name].read_bytes() for name in ("mlp", "abs_converted")}}
 
 

@@ -11,7 +11,7 @@ from blobkit.oracle.shave.core import ShaveCore
 from blobkit.patches.cc import compile_c
 from tests.harness import stage
 
-LEVELS = ("0", "2", "s")
+LEVELS = ("0", "2", "s")  # one for each way that the back end works
 DTYPES = {
     f"{kind}{8 * size}": np.dtype(f"{kind}{size}")
     for kind in "iuf"

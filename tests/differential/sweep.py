@@ -11,7 +11,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from tests.differential.compare import LEVELS, assert_matches_host
+from blobkit.patches.cc import OPTIMIZATION_LEVELS
+from tests.differential.compare import assert_matches_host
 from tests.differential.programs import random_program, random_trials
 
 
@@ -68,7 +69,7 @@ def main(argv=None):
     )
     parser.add_argument("first", type=int)
     parser.add_argument("stop", type=int, nargs="?", help="one past the last seed")
-    parser.add_argument("--levels", nargs="+", choices=LEVELS, default=LEVELS)
+    parser.add_argument("--levels", nargs="+", choices=OPTIMIZATION_LEVELS, default=OPTIMIZATION_LEVELS)
     parser.add_argument("--shrink", type=Path, metavar="FOLDER")
     parser.add_argument("--print", action="store_true")
     options = parser.parse_args(argv)

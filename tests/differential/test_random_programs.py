@@ -1,5 +1,7 @@
 """A few of the random programs. `python -m tests.differential.sweep` runs any number."""
 
+from itertools import product
+
 import pytest
 
 from blobkit._base.clang import CSource
@@ -15,8 +17,7 @@ UNDEFINED = (
 )
 
 
-@pytest.mark.parametrize("level", LEVELS)
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("seed", "level"), [*product(range(3), LEVELS), (0, "1"), (1, "3")])
 def test_program_matches_its_host_build(seed, level):
     assert_matches_host(random_program(seed), random_trials(seed), level)
 

@@ -1,0 +1,27 @@
+"""Intel's compiler computes FP32 operations in FP16, unless an option names their type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+_MODE_PARAMETERS, _KEEP_PRECISION = "NPU_COMPILATION_MODE_PARAMS", "compute-layers-with-higher-precision="
+# Where the compiler's own name for an operation is not OpenVINO's.
+_INTERNAL_NAMES = {
+    "SquaredDifference": ("SquaredDiff",),
+    "Softmax": ("SoftMax",),
+    "Relu": ("ReLU",),
+    "MVN": ("MVN", "MVN6"),
+}
+
+
+def keeping_f32(operations: Iterable[str], config: Mapping[str, str] | None = None) -> dict[str, str]:
+    """`config`, with these types of operation added to those that it keeps in FP32."""
+    config = dict(config or {})
+    kept = {name for operation in operations for name in _INTERNAL_NAMES.get(operation, (operation,))}
+    if not kept:
+        return config
+    parameters = config.get(_MODE_PARAMETERS, "").split()
+    for parameter in (one for one in parameters if one.startswith(_KEEP_PRECISION)):
+        kept.update(parameter.removeprefix(_KEEP_PRECISION).split(","))
+    others = (one for one in parameters if not one.startswith(_KEEP_PRECISION))
+    return config | {_MODE_PARAMETERS: " ".join([*others, _KEEP_PRECISION + ",".join(sorted(kept))])}
