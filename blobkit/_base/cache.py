@@ -14,6 +14,8 @@ from blobkit._base.errors import InputError
 from blobkit._base.files import write_atomic
 
 _CHECKSUM_BYTES = 4
+MAX_BYTES_OF_A_KIND = 4 << 30
+_LARGE_BYTES = 1 << 20  # only entries this large are worth a look at the whole folder
 
 
 def cache_root() -> Path:
@@ -64,11 +66,31 @@ def cached(kind: str, key: Iterable[bytes | str], make: Callable[[], bytes]) -> 
     """The bytes stored under `key`, or else the result of `make`, stored for next time."""
     name = digest(key)
     with suppress(OSError):
-        stored = (cache_root() / kind / name).read_bytes()
+        path = cache_root() / kind / name
+        stored = path.read_bytes()
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if _checksum(content) == checksum:
+            with suppress(OSError):
+                os.utime(path)
             return content
     content = make()
-    with suppress(InputError):  # a full or read-only cache costs only time
-        write_atomic(cache_folder(kind) / name, _checksum(content), content)
+    with suppress(InputError, OSError):  # a full or read-only cache costs only time
+        folder = cache_folder(kind)
+        if len(content) >= _LARGE_BYTES:
+            _shrink(folder, MAX_BYTES_OF_A_KIND - len(content))
+        write_atomic(folder / name, _checksum(content), content)
     return content
+
+
+def _shrink(folder: Path, room: int) -> None:
+    """Keep the entries that were used last, up to `room` bytes. Other processes may be doing the same."""
+    entries = []
+    for path in folder.glob("[0-9a-f]*"):  # not the files that are still being written
+        with suppress(OSError):
+            status = path.stat()
+            entries.append((status.st_mtime_ns, status.st_size, path))
+    for _, size, path in sorted(entries, reverse=True):
+        room -= size
+        if room < 0:
+            with suppress(OSError):
+                path.unlink()

@@ -22,6 +22,7 @@ from blobkit.formats.wrappers.wrapper import (
     size_of,
 )
 
+CONTEXT_BINARY = "onnxruntime-context"
 MAGIC = b"OVEP_BIN"
 HEADER = Record(
     "context binary header",
@@ -74,7 +75,7 @@ def read_context_binary(raw: memoryview) -> Wrapper:
     if not members:
         raise UnsupportedError("this ONNX Runtime context binary holds no blob", "Compile the model again.")
     description = "ONNX Runtime context binary"
-    return Wrapper("onnxruntime-context", description, members, {"version": header.version}, [(0, HEADER)])
+    return Wrapper(CONTEXT_BINARY, description, members, {"version": header.version}, [(0, HEADER)])
 
 
 def _elements(raw: memoryview, document: _Element) -> Iterator[tuple[str, _Element]]:

@@ -18,6 +18,7 @@ from blobkit._base.files import map_file
 from blobkit.formats.layout import c_string
 from blobkit.formats.wrappers.wrapper import Member, Pieces, Wrapper, check_part_count, size_of
 
+EP_CONTEXT = "onnx-epcontext"
 MAX_FIELDS = 100_000
 _MODEL_START = b"\x08"  # the tag of `ir_version`, which a small number follows
 _MAX_IR_VERSION, _MAX_VARINT_BYTES, _MAX_NAME_BYTES = 64, 10, 1024
@@ -111,7 +112,7 @@ def read_ep_context(raw: memoryview, folder: Path | None) -> Wrapper:
             members[name] = Member(name, map_file(_beside(folder, name)), None, refusal)
         check_part_count(len(members))
     facts = {"openvino": ours[0].sdk_version or None}
-    return Wrapper("onnx-epcontext", "ONNX Runtime EPContext model", list(members.values()), facts)
+    return Wrapper(EP_CONTEXT, "ONNX Runtime EPContext model", list(members.values()), facts)
 
 
 def _contexts(message: _Message) -> Iterator[_Context]:

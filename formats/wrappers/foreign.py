@@ -10,6 +10,8 @@ from blobkit._base.errors import InputError, UnknownFormatError, UnsupportedErro
 from blobkit.formats import elf
 from blobkit.formats.kernel_elf import is_kernel_elf
 from blobkit.formats.layout import Record
+from blobkit.formats.wrappers.context_binary import CONTEXT_BINARY
+from blobkit.formats.wrappers.ep_context import EP_CONTEXT
 from blobkit.formats.wrappers.openvino import CACHE_ENTRY, EXPORT
 from blobkit.formats.wrappers.wrapper import Wrapper
 
@@ -59,6 +61,11 @@ def refusal(raw: memoryview, wrappers: Sequence[Wrapper]) -> InputError:
     if bytes(raw[:16]).startswith(_XML_STARTS):
         return UnknownFormatError(
             "this is XML, such as OpenVINO IR, and not compiled", "Make a blob of IR with `blobkit compile`."
+        )
+    if innermost and innermost.kind in (CONTEXT_BINARY, EP_CONTEXT) and elf.elf_class(raw) is None:
+        return UnsupportedError(
+            "this ONNX Runtime context holds a model for the CPU or GPU, not the NPU",
+            "Make the context with the OpenVINO provider's device_type set to NPU.",
         )
     if innermost and innermost.kind == EXPORT:
         return UnsupportedError(
