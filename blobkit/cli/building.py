@@ -115,7 +115,7 @@ def patch(blob: str, kernel: str, output: str, as_json: bool, **choices: Any) ->
     if as_json:
         print_json({"schema": "blobkit.patch.v1", "file": blob, "output": output, **asdict(change)})
         return
-    tiles = " and ".join(map(str, change.tiles))
+    tiles = ", ".join(map(str, change.tiles))
     say(
         f"{output}: group {change.group} {change.signature}, "
         f"{len(change.invocations)} invocations on tile{'s' * (len(change.tiles) > 1)} {tiles}"
