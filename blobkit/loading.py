@@ -9,7 +9,7 @@ from typing import Any
 
 from blobkit import program, program_set
 from blobkit._base.errors import BlobkitError, DamagedError, UnsupportedError, blaming
-from blobkit._base.files import StrPath, map_file
+from blobkit._base.files import StrPath, map_file, split_part
 from blobkit.blob import Blob
 from blobkit.blob import open as open_blob
 from blobkit.compat.records import NpuProvenance
@@ -39,13 +39,14 @@ def load(
     native_dir: object = None,
     libraries: object = None,
 ) -> Any:
-    """The Program, or the ProgramSet, in a file that `export` wrote. A bare blob opens too.
+    """The Program, or the ProgramSet, in a file that `export` wrote. A blob, or `FILE#PART`, opens too.
 
     The last three keywords are npunlock's, and have no effect.
     """
     with blaming(path):
-        raw = map_file(path)
-        if raw[: len(MAGIC)] != MAGIC:
+        file, part = split_part(path)
+        raw = map_file(file)
+        if part is not None or raw[: len(MAGIC)] != MAGIC:
             return _wrap(open_blob(path), None, backend)
         bundle = read_bundle(raw)
         with reading_manifest():

@@ -130,6 +130,7 @@ def test_several_blobs_need_a_choice(tmp_path):
         whole.patch(EXP)
     with pytest.raises(blobkit.InputError, match="has no part 2"):
         blobkit.open(f"{path}#2")
+    assert blobkit.load(f"{path}#1").blob.diff(f"{path}#1") == []
     patched = blobkit.open(f"{path}#0").patch(EXP)
     assert [difference.subject for difference in whole.diff(patched.to_bytes())] == [
         "part 0: kernel of group 0"
