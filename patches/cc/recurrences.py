@@ -38,10 +38,18 @@ class Plan:
             self._users[value].append(None)
         carried = [phi for phi in body.phis if phi not in body.steps]
         self.reductions = {phi: op for phi in carried if (op := self._reduction(phi))}
-        self.serial: set[Value] = {phi for phi in carried if phi not in self.reductions}
-        for inst in body.insts:
-            if inst in self.needed and not self.serial.isdisjoint(inst.args):
-                self.serial.add(inst)
+        self.serial = self._following(phi for phi in carried if phi not in self.reductions)
+        # What a reduction takes from a recurrence comes lane by lane, so it cannot keep a sum for each.
+        self.reductions = {phi: op for phi, op in self.reductions.items() if phi.args[1] not in self.serial}
+        self.serial = self._following(phi for phi in carried if phi not in self.reductions)
+
+    def _following(self, phis: Iterable[Inst]) -> set[Value]:
+        """The phis, and all that one iteration computes from them."""
+        found: set[Value] = set(phis)
+        for inst in self.body.insts:
+            if inst in self.needed and not found.isdisjoint(inst.args):
+                found.add(inst)
+        return found
 
     def _needed(self, results: list[Value]) -> set[Value]:
         body = self.body
