@@ -13,7 +13,7 @@ KERNEL {
     EACH(i) if (c[i] < lowest) lowest = c[i], where = i;
     EACH(i) total += c[i];
     unsigned hash = 1;  // a sum of the values of a recurrence
-    EACH(i) hash = hash * 31 + (b[i] * b[i] >> 3 | b[i] << 5) * b[i], parity ^= hash;
+    EACH(i) hash = hash * 31 + (1u * b[i] * b[i] >> 3 | b[i] << 5) * b[i], parity ^= hash;
     unsigned results[] = {dot, distance, parity, highest, matches, lowest, where, total >> 8};
     EACH(i) y[i] = results[i % 8] + results[7 - i % 8] * 65537;
 }
