@@ -64,7 +64,7 @@ class MissingToolError(BlobkitError, RuntimeError):
 
 
 class ToolError(BlobkitError, RuntimeError):
-    """A child process crashed or passed its deadline."""
+    """A compiler or a child process crashed, or passed its deadline."""
 
     exit_code = 3
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from blobkit._base.cache import cached, source_digest
 from blobkit._base.clang import CSource, zig_folder
-from blobkit._base.errors import InputError, UnsupportedError, blaming
+from blobkit._base.errors import InputError, ToolError, UnsupportedError, blaming
 from blobkit._base.text import printable
 from blobkit.formats import shave
 from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE, DESCRIPTORS, c_definitions
@@ -60,7 +60,13 @@ def compile_c(
 
         llvm = frontend.compile(preprocessed.text)
         with blaming(printable(source.name)), targeting(chip):
-            kernel, warnings, remarks = build_kernel(llvm.text, Options(optimization, fast_math), notes)
+            try:
+                kernel, warnings, remarks = build_kernel(llvm.text, Options(optimization, fast_math), notes)
+            except (LookupError, AssertionError, RecursionError) as error:
+                raise ToolError(
+                    f"the open compiler failed on it at -O{optimization} ({type(error).__name__})",
+                    "This is a fault in blobkit, not in the kernel. Report it, and try -O1 or -O0.",
+                ) from error
         return _serialize(Compilation(kernel, llvm.warnings + warnings, remarks))
 
     compiler = source_digest(Path(__file__).parent, Path(shave.__file__).parent)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from blobkit._base.clang import CSource
-from blobkit._base.errors import CompileError, InputError
+from blobkit._base.errors import CompileError, InputError, ToolError
 from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.listing import disassemble
 from blobkit.patches.cc import compile_c
@@ -189,3 +189,10 @@ def test_long_loops_yield_and_saved_registers_survive(level):
     np.testing.assert_array_equal(calm, emulate(kernel, [RAMP, RAMP], RAMP)[0])
     np.testing.assert_array_equal(busy, calm)
     assert busy_cycles - calm_cycles > 5 * 1000  # the handler ran again and again
+
+
+def test_a_fault_in_the_back_end_names_the_file_and_a_way_round(monkeypatch, tmp_path):
+    monkeypatch.setenv("BLOBKIT_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("blobkit.patches.cc.driver.build_kernel", lambda *_: {}["lost"])
+    with pytest.raises(ToolError, match=r"(?s)mine\.c: the open compiler failed .* try -O1"):
+        compile_c(CSource("void controlled_act(unsigned args) {}", "mine.c"))
