@@ -69,17 +69,13 @@ def dma_routes(schedule: Schedule) -> list[dict[str, Any]]:
 
     sizes: dict[tuple[str, str | None, str | None, str | None], list[int]] = {}
     for task in schedule.tasks:
-        if isinstance(task, DmaTask):
-            kind, source, target, size = "signal" if task.kind == "data" else task.kind, None, None, 0
-            if task.destinations:
-                kind, source, target, size = (
-                    task.kind,
-                    name_of(task.source),
-                    name_of(task.destinations[0]),
-                    task.source.size,
-                )
-            route = kind, "tasks" if kind == "fetch" else source, target, task.unsupported
-            sizes.setdefault(route, []).append(size)
+        if isinstance(task, DmaTask) and task.destinations:
+            source = "tasks" if task.kind == "fetch" else name_of(task.source)
+            route = task.kind, source, name_of(task.destinations[0]), task.unsupported
+            sizes.setdefault(route, []).append(task.source.size)
+        elif isinstance(task, DmaTask):
+            kind = "signal" if task.kind == "data" else task.kind
+            sizes.setdefault((kind, None, None, task.unsupported), []).append(0)
     return [
         {
             **dict(zip(("kind", "source", "destination", "feature"), route, strict=True)),

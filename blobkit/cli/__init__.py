@@ -70,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Without `arguments`, the process is taken to be the command's own."""
     if arguments is not None:
         return _run(list(arguments))
-    # Looking for cycles takes a fifth of a short command's time, much of that at exit.
+    # Commands make many objects and few cycles, so look for those seldom, and not at all at exit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     return _run(sys.argv[1:])

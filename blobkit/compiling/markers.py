@@ -56,10 +56,8 @@ def constant_inputs(blob: BlobFile, wanted: Collection[int]) -> dict[int, list[N
     schedule, found = blob.schedule, {}
     memory = Shadow(schedule, _known_bytes)
     for task in execution_order(schedule):
-        if isinstance(task, DmaTask):
-            memory.write(
-                task, UNKNOWN_BYTE if task.unsupported or not task.destinations else memory.read(task)
-            )
+        if isinstance(task, DmaTask) and task.destinations:
+            memory.write(task, UNKNOWN_BYTE if task.unsupported else memory.read(task))
             continue
         if isinstance(task, ActTask) and task.code and task.index in wanted:
             found[task.index] = [

@@ -150,46 +150,26 @@ class _Reader:
     def dma_tasks(self, port: int) -> Iterator[DmaTask]:
         """Most tasks of a blob are these, so they are read by columns."""
         records, queue = self.lists[f"dma_{port}"], f"DMA {port}"
-        sources, destinations = (
-            map(
-                _pattern,
-                *records.columns(f"type length num_planes {s} {s}_width {s}_stride {s}_plane_stride"),
-            )
-            for s in ("src", "dst")
-        )
-        plain, strided = (
-            zip(*records.columns("wait_mask post_mask", of), strict=True) for of in (PLAIN_DMA, DMA)
-        )
-        fields = (
-            records.sites(),
-            sources,
-            destinations,
-            plain,
-            strided,
-            *records.columns("start_after dec_en"),
-        )
-        for index, (site, source, destination, *masks, start_after, is_packed) in enumerate(
-            zip(*fields, strict=True)
-        ):
-            wait_mask, post_mask = masks[site.layout is DMA]
-            size = source.size
+        plain, strided = (records.columns("wait_mask post_mask", layout) for layout in (PLAIN_DMA, DMA))
+        start_afters, compressed = records.columns("start_after dec_en")
+        sides = zip(records.sites(), _patterns(records, "src"), _patterns(records, "dst"), strict=True)
+        for index, (site, source, destination) in enumerate(sides):
+            wait_masks, post_masks = strided if site.layout is DMA else plain
+            start_after, size = start_afters[index], source.size
+            uneven = "a partial last row" if size != destination.size else None
             # Profiling builds copy timer registers, which lie below CMX and hold nothing that a run needs.
             moves_data = size and not 0 < source.address < memory_map.CMX_BASE
             yield DmaTask(
                 index=index,
                 queue=queue,
-                waits=self._resolve(wait_mask, start_after),
-                posts=self._resolve(post_mask, start_after),
+                waits=self._resolve(wait_masks[index], start_after),
+                posts=self._resolve(post_masks[index], start_after),
                 site=site,
                 armed_below=start_after,
                 port=port,
                 source=source,
                 destinations=_copies(destination) if moves_data else (),
-                unsupported="compression"
-                if is_packed
-                else "a partial last row"
-                if size != destination.size
-                else None,
+                unsupported="compression" if compressed[index] else uneven,
             )
 
     def act_tasks(self) -> Iterator[ActTask]:
@@ -246,6 +226,11 @@ class _Reader:
 
 def _workloads(invariant: Row, variants: list[Row]) -> tuple[DpuWork, ...]:
     return tuple(read_work(invariant, variant) for variant in variants)
+
+
+def _patterns(records: _List, side: str) -> Iterator[Pattern]:
+    names = f"type length num_planes {side} {side}_width {side}_stride {side}_plane_stride"
+    return map(_pattern, *records.columns(names))
 
 
 def _pattern(
