@@ -3,13 +3,15 @@
     python -m benchmarks.large_blob minilm.onnx [--chip 3720]    # compiles it first: needs `blobkit setup`
     python -m benchmarks.large_blob minilm.blob
 
-Times are CPU seconds, the best of several runs. "First" means that blobkit's cache has not seen the blob.
+Times are CPU seconds, the best of several runs; for whole processes, the median on the clock. "First" means
+that blobkit's cache has not seen the blob.
 """
 
 import argparse
 import io
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,7 +21,6 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import psutil
 from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 
@@ -34,7 +35,7 @@ from blobkit.graph.models import read_model
 from blobkit.intel import offline
 from blobkit.usage import purpose_of
 
-RUNS = 5
+RUNS, PROCESS_RUNS = 5, 21
 MINILM_SHAPES = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), (1, 128))
 # Linux passes a parent's peak on to its child, except in VmHWM.
 PEAK_OF_INSPECT = """
@@ -57,16 +58,13 @@ def best(action, runs=RUNS):
     return min(times)
 
 
-def process_seconds(arguments, cache):
-    times, cpu = [], psutil.Process().cpu_times
-    for _ in range(RUNS):
-        before, wall = cpu(), time.perf_counter()
-        environment = {**os.environ, "BLOBKIT_CACHE_DIR": str(cache())}
+def show_process(name, arguments, cache):
+    times = []
+    for _ in range(PROCESS_RUNS):
+        environment, start = {**os.environ, "BLOBKIT_CACHE_DIR": str(cache())}, time.perf_counter()
         subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL, env=environment)
-        after = cpu()
-        children = after.children_user + after.children_system - before.children_user - before.children_system
-        times.append(children or time.perf_counter() - wall)  # Windows does not count children
-    return min(times)
+        times.append(time.perf_counter() - start)
+    show(name, statistics.median(times), f"from {min(times):.3f} to {max(times):.3f}")
 
 
 def with_pyelftools(raw):
@@ -136,9 +134,9 @@ class Bench:
     def inspecting(self, path):
         compile_blobkit()
         command, kept = ["-m", "blobkit", "inspect", str(path)], self.new_cache()
-        show("a process that only imports NumPy", process_seconds(["-c", "import numpy"], lambda: kept))
-        show("`blobkit inspect`, first", process_seconds(command, self.new_cache))
-        show("`blobkit inspect`, again", process_seconds(command, lambda: kept))
+        show_process("a process that only imports NumPy", ["-c", "import numpy"], lambda: kept)
+        show_process("`blobkit inspect`, first", command, self.new_cache)
+        show_process("`blobkit inspect`, again", command, lambda: kept)
 
     def scaling(self, name, path):
         blob = blobkit.open(path)

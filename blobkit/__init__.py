@@ -6,7 +6,6 @@ The public interface is what this module exports, and `blobkit.probes`. Other su
 from __future__ import annotations
 
 import os as _os
-import typing as _typing
 from importlib import import_module as _import_module
 
 from blobkit._base import VERSION as _VERSION
@@ -18,7 +17,10 @@ _here = _os.path.dirname(__file__)  # noqa: PTH120 (pathlib is slow to import)
 if not _os.path.isdir(f"{_here}/formats"):  # noqa: PTH112
     __path__.append(_os.path.dirname(_here))  # noqa: PTH120
 
-if _typing.TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EXPORTS
+TYPE_CHECKING = False  # `typing` would take most of the time of this import
+if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EXPORTS
+    import typing as _typing
+
     from blobkit._base.errors import BlobkitError as BlobkitError
     from blobkit._base.errors import BlobkitWarning as BlobkitWarning
     from blobkit._base.errors import CompileError as CompileError
@@ -81,6 +83,7 @@ if _typing.TYPE_CHECKING:  # for editors and type checkers; a test keeps it equa
     from blobkit.program import SharedArray as SharedArray
     from blobkit.program import TensorContract as TensorContract
     from blobkit.program_set import ProgramSet as ProgramSet
+del TYPE_CHECKING
 
 # Each name is imported from its module at first use, since NumPy alone takes longer than all of this.
 _EXPORTS = {
