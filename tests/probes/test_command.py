@@ -38,6 +38,12 @@ def test_find_replay_fix_replay(folder, capsys):
         assert run_json(capsys, "probe", "--replay", "bad.json")[0] == 2
 
 
+def test_a_stored_reproducer_of_version_1_replays(capsys):
+    stored = SAMPLE_REPORT.with_name("reproducer_v1.json")
+    assert run_json(capsys, "probe", "--replay", stored)[1]["counts"] == {"failed": 1}
+    assert run_json(capsys, "probe", KERNELS / "lost_nan.c", "--replay", stored)[0] == 0
+
+
 def test_a_file_of_the_reproducers_name_is_kept(folder, capsys):
     (folder / "k.failure.json").write_text("mine")
     code, report = run_json(capsys, "probe", "k.c", "--against", reference("lost_nan"), *QUICK)
