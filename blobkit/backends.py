@@ -84,6 +84,14 @@ class EmulatorSession:
         """The emulator holds nothing that needs releasing."""
 
 
+def split_backend(backend: str) -> tuple[str, str, str]:
+    """`npu:1` as its name, its colon and its number."""
+    name, colon, number = backend.partition(":") if isinstance(backend, str) else ("", "", "")
+    if name not in BACKENDS or (colon and name != "npu"):
+        raise InputError(f"unknown backend {backend!r}", f"Choose one of {', '.join(BACKENDS)} or npu:N.")
+    return name, colon, number
+
+
 def open_session(
     blob: BlobFile,
     backend: str = "auto",
@@ -98,9 +106,7 @@ def open_session(
     On a device, `settings` govern the pre-flight. The keywords default to BLOBKIT_NPU_TIMEOUT,
     BLOBKIT_SKIP_PREFLIGHT and BLOBKIT_NPU_ISOLATE.
     """
-    name, colon, number = backend.partition(":") if isinstance(backend, str) else ("", "", "")
-    if name not in BACKENDS or (colon and name != "npu"):
-        raise InputError(f"unknown backend {backend!r}", f"Choose one of {', '.join(BACKENDS)} or npu:N.")
+    name, colon, number = split_backend(backend)
     settings = settings or Settings()
     needs_emulator = settings.profile or settings.stand_ins
     if name == "npu" and needs_emulator:

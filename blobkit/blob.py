@@ -289,7 +289,4 @@ def _for_chip(kernel: Kernel, chip: str | None) -> Kernel:
 def _settings(cycle_budget: int | None, allow_unwritten: bool) -> Settings:
     from blobkit.oracle.emulator import Settings
 
-    if cycle_budget is not None and not 0 < cycle_budget < 1 << 62:
-        raise InputError(f"the cycle budget is {cycle_budget}", "Give a positive number of cycles.")
-    settings = Settings(allow_unwritten=allow_unwritten)
-    return settings if cycle_budget is None else replace(settings, budget=cycle_budget)
+    return Settings.of(cycle_budget, allow_unwritten)

@@ -89,12 +89,11 @@ class Destination(NamedTuple):
 
 
 class Weights(NamedTuple):
-    table: int | None  # address of a WEIGHT_TABLE_ROW for each output channel
-    base: int  # what the table's offsets count from; without a table, where the channels' weights start
+    table: int  # address of a WEIGHT_TABLE_ROW for each output channel
+    base: int  # what the table's offsets count from
     sparse: bool
     swizzle: int
     channels: int  # input channels in each kernel position, padding included
-    row_bytes: int = 0  # without a table: from one output channel's weights to the next
 
 
 class DpuWork(NamedTuple):

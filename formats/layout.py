@@ -214,9 +214,8 @@ class Record:
         codes = "".join(field.fmtstr[1] for _, field in self._fields.values())
         return struct.iter_unpack("<" + codes, raw[: len(raw) - len(raw) % self.size])
 
-    def columns(self, raw: Buffer, count: int, offset: int, names: str) -> list[Sequence[int]]:
+    def columns(self, table: Buffer, names: str) -> list[Sequence[int]]:
         """For each of the numeric fields in `names`, its value in every record. Much quicker than rows."""
-        table = span(raw, offset, count * self.size, f"the table of {count:,} {self.name} records")
         fields = {field.name: field for field in self.fields}
         wanted = [fields[name] for name in names.split()]
         words = {field.offset: field for field in sorted(wanted, key=lambda field: field.offset)}
@@ -225,7 +224,7 @@ class Record:
             codes += f"{start - position}x{word.code}"
             position = start + word.size
         records = struct.iter_unpack(f"{codes}{self.size - position}x", table)
-        values = dict(zip(words, zip(*records, strict=True) if count else repeat(()), strict=False))
+        values = dict(zip(words, zip(*records, strict=True) if len(table) else repeat(()), strict=False))
         return [field.cut(values[field.offset]) for field in wanted]
 
     def offset(self, field: str) -> int:

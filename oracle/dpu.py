@@ -130,10 +130,6 @@ def _read_window(cmx: _Cmx, source: Source, window: Box) -> Floats:
 
 
 def _read_table(cmx: _Cmx, weights: Weights, channels: int) -> Any:
-    if weights.table is None:
-        table = np.zeros(channels, WEIGHT_TABLE_ROW.dtype)
-        table["weights_offset"] = np.arange(channels) * weights.row_bytes
-        return table
     span = range(weights.table, weights.table + channels * WEIGHT_TABLE_ROW.size)
     return _read(cmx, span, weights.swizzle).view(WEIGHT_TABLE_ROW.dtype)
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from blobkit._base.errors import DamagedError, KernelFault, UnsupportedError
+from blobkit._base.errors import DamagedError, InputError, KernelFault, UnsupportedError
 from blobkit.formats.accesses import segment_for
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import dtype_bits, numpy_dtype
@@ -19,7 +19,7 @@ from blobkit.formats.metadata import Port
 from blobkit.formats.ordering import execution_order
 from blobkit.formats.parameters import Operand
 from blobkit.formats.schedule import ActTask, Code, DmaTask, DpuTask, Segment, Task
-from blobkit.formats.transfer import pattern_view
+from blobkit.formats.transfer import Shadow, pattern_view
 from blobkit.oracle.call import Call, Outcome
 from blobkit.oracle.dpu import run_workload
 from blobkit.oracle.memory import Bytes, Memory
@@ -48,6 +48,13 @@ class Settings:
     allow_unwritten: bool = False
     profile: bool = False
     stand_ins: Mapping[ActTask, StandIn] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, cycle_budget: int | None, allow_unwritten: bool = False) -> Settings:
+        """From what a user gave."""
+        if cycle_budget is not None and not 0 < cycle_budget < 1 << 62:
+            raise InputError(f"the cycle budget is {cycle_budget}", "Give a positive number of cycles.")
+        return cls(cycle_budget or DEFAULT_BUDGET, allow_unwritten=allow_unwritten)
 
 
 @dataclass(frozen=True)
@@ -105,6 +112,7 @@ class Machine:
             in_gap = self.schedule.chip != "3720" and not self.memory.find(stack.stop + _PREFETCH_BYTES, 1)
             cells = np.full(len(stack) + _PREFETCH_BYTES * in_gap, settings.junk, np.uint8)
             self.memory.map(f"stack {tile}", stack.start, cells)
+        self.transfers = Shadow(self.schedule, self.cells.__getitem__)
         self.written = {segment: np.zeros(segment.size, np.bool_) for segment in self.schedule.outputs}
         self.core = ShaveCore(self.memory, self.schedule.chip, junk=settings.junk)
         self.kernels: dict[Code, Kernel] = {}
@@ -187,18 +195,14 @@ class Machine:
     def _transfer(self, task: DmaTask) -> None:
         if not task.destinations:
             return
-        source = segment_for(self.schedule, task, task.source.span, "reads")
-        data = pattern_view(self.cells[source], source, task.source)
+        data = self.transfers.read(task)
         if task.conversion:
             with np.errstate(all="ignore"):
                 data = data.flatten().view(np.float32).astype(np.float16).view(np.uint8)
+        self.transfers.write(task, data)
         for pattern in task.destinations:
-            target = segment_for(self.schedule, task, pattern.span, "writes")
-            if target.data is not None or pattern.size > target.size:
-                raise KernelFault(f"{task} overwrites {target.name}", "The blob is inconsistent.")
-            view = pattern_view(self.cells[target], target, pattern)
-            view[...] = data.reshape(view.shape)
-            if target in self.written:
+            target = self.schedule.segment_at(pattern.span)
+            if target and target in self.written:
                 pattern_view(self.written[target], target, pattern)[...] = True
 
     def _call(self, task: ActTask) -> Call:

@@ -68,8 +68,7 @@ class Subject:
             )
         if self.scope not in (None, *get_args(Scope)):
             raise InputError(f"unknown scope {self.scope!r}", f"Choose one of {', '.join(get_args(Scope))}.")
-        if self.cycle_budget is not None and not 0 < self.cycle_budget < 1 << 62:
-            raise InputError(f"the cycle budget is {self.cycle_budget}", "Give a positive number of cycles.")
+        Settings.of(self.cycle_budget)  # refuses a bad one now
         if self.reduces and self.kernel_scope == "element":
             raise InputError("an element-wise kernel cannot reduce", "Give it the scope row or tensor.")
         if self.reference is None and not isinstance(self.code, CSource):
@@ -152,7 +151,7 @@ class Subject:
 
     @property
     def emulator_settings(self) -> Settings:
-        return Settings() if self.cycle_budget is None else Settings(self.cycle_budget)
+        return Settings.of(self.cycle_budget)
 
     @cached_property
     def tools(self) -> Tools:

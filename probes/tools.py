@@ -8,8 +8,8 @@ from importlib import metadata
 from typing import Any
 
 from blobkit._base import VERSION
-from blobkit._base.errors import BlobkitError, InputError
-from blobkit.backends import BACKENDS
+from blobkit._base.errors import BlobkitError
+from blobkit.backends import split_backend
 from blobkit.compiling.compilers import DEFAULT_CHIP, CompilerOptions, compiler_identity
 from blobkit.device.discovery import find_device, may_have_npu
 from blobkit.device.info import DeviceInfo
@@ -30,15 +30,11 @@ class Tools:
     backend: str = "auto"
 
     def __post_init__(self) -> None:
-        name, colon, _ = self.backend.partition(":")
-        if name not in BACKENDS or (colon and name != "npu"):
-            raise InputError(
-                f"unknown backend {self.backend!r}", f"Choose one of {', '.join(BACKENDS)} or npu:N."
-            )
+        split_backend(self.backend)
 
     def device(self) -> DeviceInfo | None:
         """The NPU that runs may go to. One that was asked for by name must be there."""
-        name, colon, number = self.backend.partition(":")
+        name, colon, number = split_backend(self.backend)
         if name == "npu":
             return find_device(parse_index(number, repr(self.backend)) if colon else None)
         try:

@@ -52,9 +52,9 @@ def lay_out(schedule: Schedule) -> Timeline:
 
 
 def _weight_reads(task: Task) -> list[tuple[str, range]]:
-    """The first byte of the table, or else of the weights, stands for the transfer that brought them."""
+    """The first byte of the weight table stands for the transfer that brought it."""
     works = task.workloads() if isinstance(task, DpuTask) else ()
-    starts = (work.weights.table or work.weights.base for work in works if work.weights)
+    starts = (work.weights.table for work in works if work.weights)
     return [("reads", range(start, start + 1)) for start in starts]
 
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache, partial
 from itertools import count, repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 from blobkit._base.errors import DamagedError
 from blobkit.formats.dpu import DpuWork
 from blobkit.formats.elf import Elf
-from blobkit.formats.layout import Buffer, Record, Row, span
+from blobkit.formats.layout import Record, Row
 from blobkit.formats.loader import Image
 from blobkit.formats.metadata import Metadata
 from blobkit.formats.npu3720 import memory_map
@@ -41,6 +41,7 @@ from blobkit.formats.schedule import (
     Segment,
     Site,
 )
+from blobkit.formats.tables import Table
 
 _LISTS = {
     "dma_0": DMA,
@@ -71,25 +72,12 @@ def read_schedule(file: Elf, metadata: Metadata) -> Schedule:
     )
 
 
-class _List(NamedTuple):
-    layout: Record
-    length: int = 0
-    section: int = 0
-    start: int = 0
-    data: Buffer = b""
-
-    def rows(self) -> list[Row]:
-        return self.layout.rows(self.data, self.length, self.start)
-
-    def columns(self, names: str, layout: Record | None = None) -> list[Sequence[int]]:
-        return (layout or self.layout).columns(self.data, self.length, self.start, names)
-
-    def sites(self) -> list[Site]:
-        layouts = [self.layout] * self.length
-        if self.layout is DMA:
-            layouts = [PLAIN_DMA if kind == DMA_TYPE_PLAIN else DMA for kind in self.columns("type")[0]]
-        offsets = count(self.start, self.layout.size)
-        return list(map(Site, repeat(self.section), offsets, layouts))
+def _sites(table: Table) -> list[Site]:
+    """A DMA list mixes two layouts."""
+    layouts = [table.layout] * table.length
+    if table.layout is DMA:
+        layouts = [PLAIN_DMA if kind == DMA_TYPE_PLAIN else DMA for kind in table.columns("type")[0]]
+    return list(map(Site, repeat(table.section), count(table.offset, table.layout.size), layouts))
 
 
 class _Reader:
@@ -109,16 +97,11 @@ class _Reader:
     def sites(self) -> Iterator[Site]:
         yield Site(self.entry_index, 0, MAPPED_INFERENCE)
         for records in self.lists.values():
-            yield from records.sites()
+            yield from _sites(records)
 
-    def _list(self, name: str, layout: Record) -> _List:
+    def _list(self, name: str, layout: Record) -> Table:
         address, length = self.inference[f"{name}.address"], self.inference[f"{name}.count"]
-        if not length:
-            return _List(layout)
-        segment, section, data = self.image.stored_at(address, f"the list of {layout.name} records")
-        start = address - segment.address
-        span(data, start, length * layout.size, f"the table of {length:,} {layout.name} records")
-        return _List(layout, length, section, start, data)
+        return Table.at(self.image, layout, address, length) if length else Table(layout)
 
     def _barrier(self, physical_id: int, producers: int, consumers: int, successor: int) -> Barrier:
         if not NO_SUCCESSOR <= successor < self.lists["barriers"].length:
@@ -150,9 +133,9 @@ class _Reader:
     def dma_tasks(self, port: int) -> Iterator[DmaTask]:
         """Most tasks of a blob are these, so they are read by columns."""
         records, queue = self.lists[f"dma_{port}"], f"DMA {port}"
-        plain, strided = (records.columns("wait_mask post_mask", layout) for layout in (PLAIN_DMA, DMA))
+        plain, strided = (layout.columns(records.data, "wait_mask post_mask") for layout in (PLAIN_DMA, DMA))
         start_afters, compressed = records.columns("start_after dec_en")
-        sides = zip(records.sites(), _patterns(records, "src"), _patterns(records, "dst"), strict=True)
+        sides = zip(_sites(records), _patterns(records, "src"), _patterns(records, "dst"), strict=True)
         for index, (site, source, destination) in enumerate(sides):
             wait_masks, post_masks = strided if site.layout is DMA else plain
             start_after, size = start_afters[index], source.size
@@ -174,7 +157,7 @@ class _Reader:
 
     def act_tasks(self) -> Iterator[ActTask]:
         ranges, invocations = (
-            list(zip(self.lists[name].rows(), self.lists[name].sites(), strict=True))
+            list(zip(self.lists[name].rows(), _sites(self.lists[name]), strict=True))
             for name in ("ranges", "invocations")
         )
         for index, (row, site) in enumerate(invocations):
@@ -209,7 +192,7 @@ class _Reader:
         for row in self.lists["variants"].rows():
             variants.setdefault(row.invariant_index, []).append(row)
         invariants = self.lists["invariants"]
-        for index, (row, site) in enumerate(zip(invariants.rows(), invariants.sites(), strict=True)):
+        for index, (row, site) in enumerate(zip(invariants.rows(), _sites(invariants), strict=True)):
             own = variants.get(index)
             if own is None or len(own) != row.variant_count:
                 raise DamagedError(f"DPU task {index} lacks some of its {row.variant_count} variants")
@@ -228,7 +211,7 @@ def _workloads(invariant: Row, variants: list[Row]) -> tuple[DpuWork, ...]:
     return tuple(read_work(invariant, variant) for variant in variants)
 
 
-def _patterns(records: _List, side: str) -> Iterator[Pattern]:
+def _patterns(records: Table, side: str) -> Iterator[Pattern]:
     names = f"type length num_planes {side} {side}_width {side}_stride {side}_plane_stride"
     return map(_pattern, *records.columns(names))
 

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 
 from blobkit.formats.npu4000 import memory_map
 from blobkit.formats.npu4000.barriers import Pending
-from blobkit.formats.npu4000.lists import Lists, Table
+from blobkit.formats.npu4000.lists import Lists
 from blobkit.formats.npu4000.records import DMA, WORK_DMA, WORK_DPU, WORK_SHAVE
 from blobkit.formats.schedule import DmaTask, Task
+from blobkit.formats.tables import Table
 
 _FIFO_SHIFT = 5  # a FIFO takes a record's offset in CMX, in units of 32 bytes
 _FIFO_ENTRY_BYTES = 4

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from blobkit._base.errors import DamagedError, UnsupportedError
-from blobkit.formats.layout import Buffer, Record, Row
+from blobkit.formats.layout import Record
 from blobkit.formats.loader import Image
 from blobkit.formats.npu4000.dpu_records import INVARIANT, VARIANT
 from blobkit.formats.npu4000.memory_map import MAX_TILES
@@ -23,6 +22,7 @@ from blobkit.formats.npu4000.records import (
     WORK_ITEM,
 )
 from blobkit.formats.schedule import Site
+from blobkit.formats.tables import Table
 
 _LAYOUTS = {
     "dma": DMA,
@@ -34,43 +34,20 @@ _LAYOUTS = {
 _LIST_NAME = re.compile(r"task\.([a-z.]+)\.(\d)\.(\d)", re.ASCII)
 
 
-class Table(NamedTuple):
-    """Records of one layout, one after another."""
-
-    layout: Record
-    section: int = 0
-    offset: int = 0
-    address: int = 0
-    data: Buffer = b""
-
-    @property
-    def length(self) -> int:
-        return len(self.data) // self.layout.size
-
-    def rows(self) -> list[Row]:
-        return self.layout.rows(self.data)
-
-    def site(self, index: int) -> Site:
-        return Site(self.section, self.offset + index * self.layout.size, self.layout)
-
-    def address_of(self, index: int) -> int:
-        return self.address + index * self.layout.size
-
-
 class Lists:
     def __init__(self, image: Image) -> None:
         self.image = image
         entry = image.entry()
         self.inference, address = Table(MAPPED_INFERENCE), entry.address
         if entry.size != MANAGED_INFERENCE.size:  # NPU5020 does without the older record in front
-            self.inference = self._table(MAPPED_INFERENCE, address, 1)
+            self.inference = Table.at(image, MAPPED_INFERENCE, address, 1)
             address = self.inference.rows()[0]["managed_inference.address"]  # its count is 0 on NPU5010
         if not address:
             raise UnsupportedError(
                 "it was compiled without workload management, and blobkit cannot read such a schedule",
                 "Compile it with the compiler's default settings.",
             )
-        self.managed = managed = self._table(MANAGED_INFERENCE, address, 1)
+        self.managed = managed = Table.at(image, MANAGED_INFERENCE, address, 1)
         self.barriers = self._referenced(managed, "task_configs", BARRIER)
         self.work_items = self._referenced(managed, "work_items", WORK_ITEM)
         self.initial_barriers = self._referenced(managed, "initial_barriers", INITIAL_BARRIER)
@@ -102,11 +79,4 @@ class Lists:
     def _referenced(self, owner: Table, field: str, layout: Record) -> Table:
         row = owner.layout.at(owner.data)
         address, count = row[f"{field}.address"], row[f"{field}.count"]
-        return self._table(layout, address, count) if address and count else Table(layout)
-
-    def _table(self, layout: Record, address: int, count: int) -> Table:
-        segment, section, data = self.image.stored_at(address, f"the list of {layout.name} records")
-        start = address - segment.address
-        if start + count * layout.size > len(data):
-            raise DamagedError(f"the list of {count:,} {layout.name} records overruns {segment.name}")
-        return Table(layout, section, start, address, memoryview(data)[start : start + count * layout.size])
+        return Table.at(self.image, layout, address, count) if address and count else Table(layout)

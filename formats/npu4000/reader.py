@@ -17,7 +17,7 @@ from blobkit.formats.npu4000.dispatch import Dispatch
 from blobkit.formats.npu4000.dma import read_transfer
 from blobkit.formats.npu4000.dpu_reader import operation_of, read_work
 from blobkit.formats.npu4000.dpu_records import INVARIANT, VARIANT
-from blobkit.formats.npu4000.lists import Lists, Table
+from blobkit.formats.npu4000.lists import Lists
 from blobkit.formats.npu4000.records import (
     ACT_INVOCATION,
     ACT_RANGE,
@@ -30,6 +30,7 @@ from blobkit.formats.npu4000.records import (
 )
 from blobkit.formats.parameters import ParameterBlock, read_parameter_block
 from blobkit.formats.schedule import ActTask, Barrier, Code, DmaTask, DpuTask, Schedule, Segment, Task
+from blobkit.formats.tables import Table
 
 _DMA_LISTS = ("DDR", "CMX")  # what a port's first and second list read from
 _JOB_SHIFT = 5  # a variant names the next by its offset in CMX, in units of 32 bytes

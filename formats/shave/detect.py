@@ -11,7 +11,7 @@ from blobkit.formats.shave.flow import code_packets
 from blobkit.formats.shave.forms import Slot
 from blobkit.formats.shave.isa import InstructionSet, instruction_set
 
-PREEMPTION_CONTROL = 13  # a control register of NPU4000 and NPU5010
+PREEMPTION_CONTROL = 13  # a control register of NPU4000 and NPU5010; kernels write 0 or 1 to its high half
 _ENOUGH_SLOTS = 64  # code read with the wrong table fails within a few
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from blobkit.formats.shave.detect import PREEMPTION_CONTROL
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import Function, Operand
 from blobkit.oracle.shave.ir import I32, U8, U32, U64, Type
@@ -26,7 +27,6 @@ CONFIGURATION_CONTROL = 27  # it chooses how floats round to integers; a device 
 # These never change here. Register 31 would ask for pre-emption, and 26 would say where to go for it.
 _CONTROLS = {"3720": {26: 0, CONFIGURATION_CONTROL: 9, 31: 0}}
 _LATER_CONTROLS = {5: 0, 0: 0}  # NPU4000's numbers for 26 and 31
-_PREEMPTION_CONTROL = 13  # after NPU3720; kernels write 0 or 1 to its high half
 
 
 def compare(f: Function, type: Type, flags: Operand, a: Operand, b: Operand) -> None:
@@ -48,7 +48,7 @@ def _compare_immediate(op: Operation) -> list[Step]:
 
 def _control(op: Operation, index: int) -> Place | Constant:
     controls = _CONTROLS.get(op.chip, _LATER_CONTROLS)
-    if controls is _LATER_CONTROLS and op.number(index) == _PREEMPTION_CONTROL:
+    if controls is _LATER_CONTROLS and op.number(index) == PREEMPTION_CONTROL:
         return state.PREEMPTION
     if op.number(index) not in controls:
         raise Refusal(f"what control register {op.number(index)} holds is not modelled")
