@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from blobkit.formats import elf
-from blobkit.formats.accesses import is_understood, written_spans
+from blobkit.formats.accesses import accesses
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.elf import Section
 from blobkit.formats.records import content_of
@@ -89,7 +89,7 @@ def dma_routes(schedule: Schedule) -> list[dict[str, Any]]:
 def memory_use(blob: BlobFile) -> dict[str, Any]:
     """For each tile, the bytes of CMX that lie within something that a task writes; and the DDR scratch."""
     schedule = blob.schedule
-    written = {span for task in filter(is_understood, schedule.tasks) for span in written_spans(task)}
+    written = {span for task in schedule.tasks for _, span in accesses(task, reads=False)}
     spans: dict[Segment | None, list[range]] = {}
     for span in written:
         spans.setdefault(schedule.segment_at(span), []).append(span)

@@ -8,18 +8,17 @@ from blobkit._base.errors import KernelFault
 from blobkit.formats.schedule import ActTask, DmaTask, DpuTask, Schedule, Segment, Task
 
 
-def accesses(task: Task) -> Iterator[tuple[str, range]]:
+def accesses(task: Task, reads: bool = True) -> Iterator[tuple[str, range]]:
     """Each stretch that the task "reads" or "writes", from first byte to last, where that is known."""
-    if is_understood(task):
-        yield from (("reads", span) for spans in read_spans(task) for span in spans)
+    if isinstance(task, DpuTask):  # a feature that blobkit does not model may affect one workload only
+        for work in (work for work in task.workloads() if not work.unsupported):
+            if reads:
+                yield from (("reads", span) for source in work.sources for span in source.spans(work.window))
+            yield from (("writes", span) for span in work.destination.spans(work.box))
+    elif not isinstance(task, DmaTask) or task.conversion or not task.unsupported:
+        if reads:
+            yield from (("reads", span) for spans in read_spans(task) for span in spans)
         yield from (("writes", span) for span in written_spans(task))
-
-
-def is_understood(task: Task) -> bool:
-    """Whether its spans are certain. A feature such as compression leaves them a guess."""
-    if isinstance(task, DpuTask):
-        return not any(work.unsupported for work in task.workloads())
-    return not isinstance(task, DmaTask) or bool(task.conversion or not task.unsupported)
 
 
 def read_spans(task: Task) -> list[list[range]]:

@@ -237,8 +237,8 @@ class Machine:
         for index, (operand, target, written) in enumerate(
             zip(task.outputs, targets, outcome.written, strict=True)
         ):
-            # Intel's kernels get their scratch memory as a further output.
-            excused = is_intels and (index > 0 or _skips_only_row_padding(operand, written))
+            is_scratch = index > 0 and operand.dtype == "u8"  # as Intel's TopK is given
+            excused = is_intels and (is_scratch or _skips_only_row_padding(operand, written))
             if not self.settings.allow_unwritten and not excused:
                 _require_written(index, operand, written)
             if target in self.written:

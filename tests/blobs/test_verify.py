@@ -5,7 +5,9 @@ import pytest
 
 import blobkit
 from blobkit.formats import elf
+from blobkit.formats.accesses import accesses
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.schedule import DpuTask
 from tests.data import BLOBS
 
 RAW = BLOBS["abs_f16"].read_bytes()
@@ -72,3 +74,11 @@ def test_intels_blobs_pass(name):
 def test_the_emulator_stops_at_it_too(message, complaint):
     with pytest.raises(blobkit.KernelFault, match=complaint):
         blobkit.open(DAMAGE[message][1]).run(np.zeros((33, 65), np.float16), backend="emulator")
+
+
+def test_one_unmodelled_workload_does_not_hide_the_others():
+    tasks = BlobFile(BLOBS["mlp"].read_bytes()).schedule.tasks
+    task = next(task for task in tasks if isinstance(task, DpuTask))
+    known, works = list(accesses(task)), task.workloads()
+    task.workloads = lambda: (works[0]._replace(unsupported="a continued convolution"), *works)
+    assert list(accesses(task)) == known != []
