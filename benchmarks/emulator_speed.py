@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.intel_kernels import activation_kernels
 from blobkit._base.clang import CSource
-from blobkit.formats.kernel_elf import read_kernel_elf
+from blobkit.formats.kernels.kernel_elf import read_kernel_elf
 from blobkit.formats.shave.assembler import assemble
 from blobkit.oracle.shave import program
 from blobkit.oracle.shave.core import ShaveCore

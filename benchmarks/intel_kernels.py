@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from blobkit.formats.kernel_library import extract_kernels
+from blobkit.formats.kernels.library import extract_kernels
 from blobkit.intel.install import DEFAULT_VERSION, find_installation
 
 

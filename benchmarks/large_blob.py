@@ -28,8 +28,8 @@ import blobkit
 from benchmarks.bytecode import compile_blobkit
 from blobkit._base.files import map_file, write_atomic
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.loader import Image
-from blobkit.formats.npu3720.memory_map import runtime_symbols
+from blobkit.formats.container.loader import Image
+from blobkit.formats.readers.npu3720.memory_map import runtime_symbols
 from blobkit.graph import Graph, constant, input, op, serialize_ir
 from blobkit.graph.models import read_model
 from blobkit.intel import offline

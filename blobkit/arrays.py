@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from blobkit._base.errors import BlobkitError, InputError, UnknownFormatError, UnsupportedError, blaming
 from blobkit._base.files import StrPath, atomic_output, open_input
+from blobkit.formats.container.metadata import Port
 from blobkit.formats.dtypes import dtype_name, numpy_dtype
-from blobkit.formats.metadata import Port
 
 Array = NDArray[Any]
 Inputs = Mapping[str, Array] | Sequence[Array] | Array

@@ -16,7 +16,7 @@ from blobkit.device.discovery import find_device, may_have_npu
 from blobkit.device.options import DeviceOptions, parse_index
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import numpy_dtype
-from blobkit.formats.schedule import ActTask
+from blobkit.formats.tasks.schedule import ActTask
 from blobkit.oracle.call import Outcome
 from blobkit.oracle.emulator import Settings, emulate
 

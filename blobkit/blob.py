@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import StrPath, refuse_overwriting, split_part, write_atomic
-from blobkit.blob_files import BlobSource
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
-from blobkit.formats.kernel import Kernel
-from blobkit.formats.kernel_elf import write_kernel_elf
+from blobkit.formats.blob_source import BlobSource
+from blobkit.formats.container.metadata import Port
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.formats.layout import Buffer
-from blobkit.formats.metadata import Port
 from blobkit.patches.splice import Change, choose_group, pair_groups, splice
 
 if TYPE_CHECKING:

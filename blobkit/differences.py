@@ -12,9 +12,9 @@ from typing import Any
 
 from blobkit._base.errors import UnsupportedError
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.kernel import Kernel
-from blobkit.formats.schedule import ActTask, Task
+from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.shave.listing import disassemble
+from blobkit.formats.tasks.schedule import ActTask, Task
 from blobkit.patches.splice import KernelSummary
 from blobkit.summary import summarize
 from blobkit.task_facts import FactFinder, Facts

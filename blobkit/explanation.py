@@ -7,14 +7,14 @@ from contextlib import suppress
 from typing import Any
 
 from blobkit._base.errors import InputError
-from blobkit.formats import elf
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.elf import Section
+from blobkit.formats.byte_map import iter_records, iter_stretches, parameters_offset
+from blobkit.formats.container import elf
+from blobkit.formats.container.elf import Section
 from blobkit.formats.layout import Field, Record
-from blobkit.formats.records import iter_records, iter_stretches, parameters_offset
-from blobkit.formats.schedule import ActTask, Code, DmaTask, Site
 from blobkit.formats.shave.flow import code_packets
 from blobkit.formats.shave.isa import instruction_set
+from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, Site
 from blobkit.patches.splice import KernelSummary
 
 _USERS_LISTED = 8
@@ -119,7 +119,7 @@ def _record_at(blob: BlobFile, start: int, layout: Record, offset: int) -> dict[
 
 
 def _relocations(blob: BlobFile, section: Section, offset: int) -> Iterator[str]:
-    from blobkit.formats.relocation import RELOCATION_TYPES, RUNTIME_SYMBOLS
+    from blobkit.formats.container.relocation import RELOCATION_TYPES, RUNTIME_SYMBOLS
 
     for table in (table for table in blob.elf.of_type(elf.SHT_RELA) if table.info == section.index):
         for target, kind, symbol, addend in elf.RELOCATION.tuples(table.data):

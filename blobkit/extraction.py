@@ -12,9 +12,9 @@ from pathlib import Path
 
 from blobkit._base.errors import InputError, UnsupportedError
 from blobkit._base.files import StrPath
-from blobkit.blob_files import BlobSource
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.kernel_elf import write_kernel_elf
+from blobkit.formats.blob_source import BlobSource
+from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.formats.layout import Buffer
 from blobkit.patches.splice import KernelSummary
 from blobkit.usage import purpose_of
@@ -80,7 +80,7 @@ def _files_of(blob: BlobFile) -> Iterator[File]:
 
 
 def library_files(path: StrPath) -> list[File]:
-    from blobkit.formats.kernel_library import extract_kernels
+    from blobkit.formats.kernels.library import extract_kernels
 
     kernels = extract_kernels(path)
     if not kernels:

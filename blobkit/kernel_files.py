@@ -10,11 +10,11 @@ from pathlib import Path
 from blobkit._base.clang import CSource
 from blobkit._base.errors import BlobkitWarning, UnsupportedError, blaming
 from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, decode_source
-from blobkit.blob_files import BlobSource
-from blobkit.formats import elf
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.kernel import Kernel
-from blobkit.formats.kernel_elf import read_kernel_elf
+from blobkit.formats.blob_source import BlobSource
+from blobkit.formats.container import elf
+from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.kernels.kernel_elf import read_kernel_elf
 from blobkit.formats.layout import Buffer
 from blobkit.formats.wrappers import may_hold_blob
 from blobkit.formats.wrappers.foreign import is_obsolete_blob

@@ -13,7 +13,7 @@ from blobkit._base.files import StrPath, map_file, split_part
 from blobkit.blob import Blob
 from blobkit.blob import open as open_blob
 from blobkit.compat.records import NpuProvenance
-from blobkit.formats.bundle import MAGIC, Bundle, read_bundle
+from blobkit.formats.wrappers.bundle_zip import MAGIC, Bundle, read_bundle
 from blobkit.graph import Graph, TensorSpec
 from blobkit.program import Origin, Program, TensorContract, contracts_of
 from blobkit.program_set import ProgramSet

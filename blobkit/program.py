@@ -17,9 +17,9 @@ from blobkit.backends import RunResult, Session, open_session
 from blobkit.blob import Blob
 from blobkit.compat.errors import NATIVE_KINDS, as_native, native_errors
 from blobkit.compat.records import IrCompileResult, NpuProvenance, PatchReport
-from blobkit.formats.bundle import Bundle, member_entry, write_bundle
+from blobkit.formats.container.metadata import Port
 from blobkit.formats.dtypes import numpy_dtype
-from blobkit.formats.metadata import Port
+from blobkit.formats.wrappers.bundle_zip import Bundle, member_entry, write_bundle
 from blobkit.graph import Graph, SerializedIR, TensorSpec
 from blobkit.kernel_files import warn
 

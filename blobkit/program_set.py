@@ -10,7 +10,7 @@ from blobkit._base import VERSION
 from blobkit._base.errors import InputError
 from blobkit._base.files import StrPath, write_atomic
 from blobkit.arrays import Array
-from blobkit.formats.bundle import Bundle, write_bundle
+from blobkit.formats.wrappers.bundle_zip import Bundle, write_bundle
 from blobkit.program import Program
 
 SCHEMA = "blobkit.program-set.v1"

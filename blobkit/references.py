@@ -20,10 +20,10 @@ from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import StrPath, open_input, read_source
 from blobkit.arrays import Array, find_port
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
-from blobkit.formats.groups import Group, is_installed
-from blobkit.formats.metadata import Port
-from blobkit.formats.schedule import ActTask
+from blobkit.formats.container.metadata import Port
+from blobkit.formats.groups.group import Group, is_installed
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.tasks.schedule import ActTask
 from blobkit.oracle.emulator import Settings, StandIn, emulate
 from blobkit.patches.splice import choose_group
 from blobkit.patches.toolchains import Target, source_for

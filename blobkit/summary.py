@@ -10,15 +10,15 @@ from typing import Any
 
 from blobkit import usage
 from blobkit._base.errors import DamagedError, InputError, UnsupportedError
-from blobkit.formats import elf
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.groups import Group
-from blobkit.formats.kernel_names import known_kernel
-from blobkit.formats.metadata import Metadata, Port
-from blobkit.formats.parameters import Operand
-from blobkit.formats.precision import dpu_precision
+from blobkit.formats.container import elf
+from blobkit.formats.container.metadata import Metadata, Port
+from blobkit.formats.groups.group import Group
+from blobkit.formats.kernels.names import known_kernel
+from blobkit.formats.kernels.parameters import Operand
+from blobkit.formats.readers.precision import dpu_precision
 from blobkit.formats.remembering import is_worth_remembering, remembered
-from blobkit.formats.schedule import ActTask, Code, DmaTask, DpuTask, Schedule
+from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Schedule
 from blobkit.formats.wrappers import Part
 from blobkit.patches.splice import KernelSummary
 from blobkit.requirements import requirements

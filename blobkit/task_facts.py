@@ -8,10 +8,10 @@ from functools import cache
 from typing import NamedTuple
 
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.kernels.parameters import Operand
 from blobkit.formats.layout import Field, Record
-from blobkit.formats.parameters import Operand
-from blobkit.formats.precision import dpu_precision
-from blobkit.formats.schedule import ActTask, DmaTask, DpuTask, Pattern, Task
+from blobkit.formats.readers.precision import dpu_precision
+from blobkit.formats.tasks.schedule import ActTask, DmaTask, DpuTask, Pattern, Task
 from blobkit.usage import memory_name
 
 # Fields of a DPU invariant that say where things lie, or in which order they run, rather than what is done.

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from blobkit.formats import elf
-from blobkit.formats.accesses import accesses
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.elf import Section
-from blobkit.formats.records import content_of
-from blobkit.formats.schedule import DmaTask, Pattern, Schedule, Segment
+from blobkit.formats.byte_map import content_of
+from blobkit.formats.container import elf
+from blobkit.formats.container.elf import Section
+from blobkit.formats.container.segments import Segment
+from blobkit.formats.tasks.accesses import accesses
+from blobkit.formats.tasks.schedule import DmaTask, Pattern, Schedule
 
 _TABLES = (elf.SHT_RELA, elf.SHT_SYMTAB, elf.SHT_STRTAB)
 

@@ -7,19 +7,19 @@ from dataclasses import replace
 from functools import cached_property
 
 from blobkit._base.errors import DamagedError, UnsupportedError
-from blobkit.formats import elf
-from blobkit.formats.elf import Elf
-from blobkit.formats.groups import Group, find_groups
-from blobkit.formats.kernel import Kernel, KernelNotes, installed_kernel
+from blobkit.formats.container import elf
+from blobkit.formats.container.elf import Elf
+from blobkit.formats.container.metadata import Metadata, read_metadata
+from blobkit.formats.container.versions import Versions, read_versions
+from blobkit.formats.groups.group import Group, find_groups
+from blobkit.formats.kernels.kernel import Kernel, KernelNotes, installed_kernel
 from blobkit.formats.layout import Buffer
-from blobkit.formats.metadata import Metadata, read_metadata
 from blobkit.formats.remembering import is_worth_remembering, remembered
-from blobkit.formats.schedule import Code, Schedule
-from blobkit.formats.trailer import PAYLOAD_ALIGNMENT, Trailer, read_trailer
-from blobkit.formats.versions import Versions, read_versions
+from blobkit.formats.tasks.schedule import Code, Schedule
 from blobkit.formats.wrappers import Part, choose_part, find_parts
 from blobkit.formats.wrappers.foreign import refusal
 from blobkit.formats.wrappers.openvino import EXPORT
+from blobkit.formats.wrappers.trailer import PAYLOAD_ALIGNMENT, Trailer, read_trailer
 
 CHIPS = ("3720", "4000", "5010", "5020")  # those whose tasks blobkit reads
 
@@ -77,10 +77,10 @@ class BlobFile:
             known = ", ".join(f"NPU{chip}" for chip in CHIPS)
             raise UnsupportedError(f"blobkit cannot read the tasks of NPU{self.chip}", f"It reads {known}.")
         if self.chip == "3720":
-            from blobkit.formats.npu3720.reader import read_schedule as read_3720_schedule
+            from blobkit.formats.readers.npu3720.reader import read_schedule as read_3720_schedule
 
             return read_3720_schedule(self.elf, self.metadata)
-        from blobkit.formats.npu4000.reader import read_schedule
+        from blobkit.formats.readers.npu4000.reader import read_schedule
 
         return read_schedule(self.elf, self.metadata, self.chip)
 

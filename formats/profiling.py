@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import construct as c
 
 from blobkit._base.errors import DamagedError
-from blobkit.formats import elf
+from blobkit.formats.container import elf
 from blobkit.formats.layout import Record, span
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from blobkit._base.cache import cached, digest
-from blobkit.formats import elf
-from blobkit.formats.elf import Elf
+from blobkit.formats.container import elf
+from blobkit.formats.container.elf import Elf
 
 _FROM_RELOCATIONS = 2000  # smaller blobs are read in less time than the cache takes
 _WEIGHTS = ("ConstIO", "buffer.Constant")
@@ -27,7 +27,7 @@ def is_worth_remembering(file: Elf) -> bool:
 @cache
 def _code_digest(*more: Path) -> str:
     """So that an entry does not outlive the code that made it."""
-    patterns = ("*.py", "*.tsv", "npu*/*.py")
+    patterns = ("**/*.py", "**/*.tsv")
     sources = [*(path for pattern in patterns for path in sorted(_FORMATS.glob(pattern))), *more]
     return digest(path.read_bytes() for path in sources)
 

@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from blobkit._base.errors import KernelFault, UnsupportedError
-from blobkit.formats.dpu import (
+from blobkit.formats.dtypes import numpy_dtype
+from blobkit.formats.tasks.dpu import (
     FUNCTION_BASE_BITS,
     FUNCTION_LINE,
     FUNCTION_TABLE,
@@ -20,7 +21,6 @@ from blobkit.formats.dpu import (
     Source,
     Weights,
 )
-from blobkit.formats.dtypes import numpy_dtype
 from blobkit.oracle.memory import Bytes, Memory
 
 Floats = NDArray[np.float32]

@@ -10,16 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blobkit._base.errors import DamagedError, InputError, KernelFault, UnsupportedError
-from blobkit.formats.accesses import segment_for
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.container.metadata import Port
+from blobkit.formats.container.segments import Segment
 from blobkit.formats.dtypes import dtype_bits, numpy_dtype
-from blobkit.formats.groups import is_installed
-from blobkit.formats.kernel import Kernel
-from blobkit.formats.metadata import Port
-from blobkit.formats.ordering import execution_order
-from blobkit.formats.parameters import Operand
-from blobkit.formats.schedule import ActTask, Code, DmaTask, DpuTask, Segment, Task
-from blobkit.formats.transfer import Shadow, pattern_view
+from blobkit.formats.groups.group import is_installed
+from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.kernels.parameters import Operand
+from blobkit.formats.tasks.accesses import segment_for
+from blobkit.formats.tasks.ordering import execution_order
+from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Task
+from blobkit.formats.tasks.transfer import Shadow, pattern_view
 from blobkit.oracle.call import Call, Outcome
 from blobkit.oracle.dpu import run_workload
 from blobkit.oracle.memory import Bytes, Memory

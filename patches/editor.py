@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from blobkit._base.errors import DamagedError, UnsupportedError
-from blobkit.formats import elf
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.descriptor import DESCRIPTORS
-from blobkit.formats.groups import is_installed
-from blobkit.formats.kernel import TEXT_ALIGNMENT, Kernel, installed_form
+from blobkit.formats.container import elf
+from blobkit.formats.container.segments import Segment
+from blobkit.formats.groups.group import is_installed
+from blobkit.formats.kernels.descriptor import DESCRIPTORS
+from blobkit.formats.kernels.kernel import TEXT_ALIGNMENT, Kernel, installed_form
+from blobkit.formats.kernels.parameters import BLOCK_ALIGNMENT, Operand, build_parameter_block
 from blobkit.formats.layout import Buffer, Row, align
-from blobkit.formats.parameters import BLOCK_ALIGNMENT, Operand, build_parameter_block
-from blobkit.formats.schedule import ActTask, Code, Segment, Site
+from blobkit.formats.tasks.schedule import ActTask, Code, Site
 
 Place = tuple[int, int]  # a section, and an offset in it
 

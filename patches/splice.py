@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from blobkit._base.errors import InputError, UnsupportedError
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.groups import Group
-from blobkit.formats.kernel import Kernel
-from blobkit.formats.kernel_names import known_kernel
+from blobkit.formats.groups.group import Group
+from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.kernels.names import known_kernel
 from blobkit.formats.layout import Buffer
 from blobkit.patches.editor import Editor
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, MissingToolError
 from blobkit._base.files import StrPath
-from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
-from blobkit.formats.extension import Extension
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernels.extension import Extension
 from blobkit.patches.cc import OPTIMIZATION_LEVELS, Compilation, compile_c
 from blobkit.patches.movitools.location import HOW_TO_CONFIGURE, MoviTools, find_movitools
 

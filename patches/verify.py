@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from blobkit._base.errors import DamagedError, KernelFault
-from blobkit.formats import elf
-from blobkit.formats.accesses import accesses
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.container import elf
 from blobkit.formats.dtypes import dtype_bits
-from blobkit.formats.kernel import STACK_BYTES, TEXT_ALIGNMENT, TEXT_BASE
-from blobkit.formats.ordering import execution_order
-from blobkit.formats.parameters import BLOCK_ALIGNMENT
-from blobkit.formats.schedule import ActTask, Schedule
+from blobkit.formats.kernels.kernel import STACK_BYTES, TEXT_ALIGNMENT, TEXT_BASE
+from blobkit.formats.kernels.parameters import BLOCK_ALIGNMENT
+from blobkit.formats.tasks.accesses import accesses
+from blobkit.formats.tasks.ordering import execution_order
+from blobkit.formats.tasks.schedule import ActTask, Schedule
 
 MAX_FINDINGS_OF_A_CHECK = 20
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from blobkit._base.errors import InputError
-from blobkit.formats import elf
+from blobkit.formats.container import elf
 
 if TYPE_CHECKING:
     from blobkit.blob import Blob

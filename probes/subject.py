@@ -17,7 +17,7 @@ from blobkit._base.errors import InputError
 from blobkit._base.files import StrPath
 from blobkit._base.progress import log
 from blobkit.compiling.kernels import kernel_of
-from blobkit.formats.kernel import Kernel
+from blobkit.formats.kernels.kernel import Kernel
 from blobkit.graph.tensor import Scope
 from blobkit.oracle.compare import Tolerance
 from blobkit.oracle.emulator import Settings

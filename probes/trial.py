@@ -18,9 +18,9 @@ from blobkit.compiling.compilers import CompilerOptions, compile_carrier
 from blobkit.compiling.kernels import KernelSource
 from blobkit.compiling.requests import Request, requests_of
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
-from blobkit.formats.kernel import Kernel
-from blobkit.formats.metadata import Port
+from blobkit.formats.container.metadata import Port
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernels.kernel import Kernel
 from blobkit.graph import Graph, custom, input
 from blobkit.graph.tensor import Scope
 from blobkit.oracle.emulator import Settings, StandIn

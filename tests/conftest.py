@@ -31,7 +31,7 @@ def corpus():
 @pytest.fixture(scope="session")
 def kernel_library():
     """The kernel ELFs of every chip, taken from Intel's compiler when the tests run."""
-    from blobkit.formats.kernel_library import extract_kernels
+    from blobkit.formats.kernels.library import extract_kernels
     from blobkit.intel.install import DEFAULT_VERSION, find_installation
 
     installation = find_installation(DEFAULT_VERSION)

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.dtypes import dtype_name
-from blobkit.formats.kernel import STACK_BYTES
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernels.kernel import STACK_BYTES
+from blobkit.formats.kernels.parameters import Operand, build_parameter_block
 from blobkit.formats.layout import align
-from blobkit.formats.parameters import Operand, build_parameter_block
 from blobkit.oracle.call import Call
 from blobkit.oracle.memory import Memory
 

@@ -58,7 +58,7 @@ class Operations:
         from dataclasses import replace
 
         from blobkit._base.clang import CSource
-        from blobkit.formats.kernel_elf import write_kernel_elf
+        from blobkit.formats.kernels.kernel_elf import write_kernel_elf
         from blobkit.kernel_files import read_kernel, warn
         from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
 

@@ -12,7 +12,7 @@ from blobkit.cli import options
 from blobkit.cli.output import note, print_json, say
 
 if TYPE_CHECKING:
-    from blobkit.formats.kernel import Kernel
+    from blobkit.formats.kernels.kernel import Kernel
     from blobkit.patches.splice import KernelSummary
 
 
@@ -29,7 +29,7 @@ def cc(
     """Compile a C kernel to SHAVE code."""
     from blobkit._base.clang import CSource
     from blobkit.blob import open as open_blob
-    from blobkit.formats.kernel_elf import write_kernel_elf
+    from blobkit.formats.kernels.kernel_elf import write_kernel_elf
     from blobkit.formats.shave.listing import disassemble
     from blobkit.kernel_files import warn
     from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
@@ -62,7 +62,7 @@ def cc(
 @options.as_json
 def asm(source: str, output: str, as_json: bool) -> None:
     """Assemble SHAVE text into a kernel ELF."""
-    from blobkit.formats.kernel_elf import write_kernel_elf
+    from blobkit.formats.kernels.kernel_elf import write_kernel_elf
     from blobkit.formats.shave.assembler import assemble
 
     refuse_overwriting(output, [source])

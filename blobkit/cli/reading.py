@@ -131,9 +131,9 @@ def disasm(file: str, group: int | None, chip: str | None, output: str | None, a
 
 
 def _listings(file: str, index: int | None, chip: str | None, only_one: bool) -> list[tuple[list[int], str]]:
-    from blobkit.blob_files import BlobSource
-    from blobkit.formats.kernel_elf import is_kernel_elf, read_kernel_elf
-    from blobkit.formats.kernel_names import known_kernel
+    from blobkit.formats.blob_source import BlobSource
+    from blobkit.formats.kernels.kernel_elf import is_kernel_elf, read_kernel_elf
+    from blobkit.formats.kernels.names import known_kernel
     from blobkit.formats.shave.listing import disassemble
     from blobkit.patches.splice import choose_group
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from blobkit._base.errors import InputError
-from blobkit.formats.descriptor import LOCATION_CMX
-from blobkit.formats.parameters import Operand
-from blobkit.formats.schedule import ActTask
+from blobkit.formats.kernels.descriptor import LOCATION_CMX
+from blobkit.formats.kernels.parameters import Operand
+from blobkit.formats.tasks.schedule import ActTask
 from blobkit.graph import Tensor
 
 _STATIC, _DENSE, _FP16, _IN_CMX, _DISJOINT, _FP32, _INPUT_1_SCALAR = (1 << bit for bit in range(7))

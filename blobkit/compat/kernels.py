@@ -13,8 +13,8 @@ from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, decode_source, read_bytes, write_atomic
 from blobkit.compat.errors import native_errors
 from blobkit.compiling.kernels import Definitions, KernelSource, as_definitions, kernel_of
-from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
-from blobkit.formats.kernel_elf import read_kernel_elf, write_kernel_elf
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernels.kernel_elf import read_kernel_elf, write_kernel_elf
 from blobkit.patches.movitools import set_default_directory
 from blobkit.patches.toolchains import DEFAULT_TIMEOUT, BuildOptions, Target
 

@@ -17,9 +17,9 @@ from blobkit.compiling.carrier import Placement, install
 from blobkit.compiling.kernels import KernelSource
 from blobkit.compiling.requests import Request
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
-from blobkit.formats.kernel import Kernel
-from blobkit.formats.kernel_elf import write_kernel_elf
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.kernel_files import warn
 from blobkit.patches.splice import check_fit
 from blobkit.patches.toolchains import Target

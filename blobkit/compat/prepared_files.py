@@ -16,7 +16,7 @@ from blobkit.compat.records import NpuProvenance
 from blobkit.compiling.carrier import Carrier, Placement
 from blobkit.compiling.requests import Request, fingerprint, requests_of
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.bundle import Bundle, member_entry, read_bundle, write_bundle
+from blobkit.formats.wrappers.bundle_zip import Bundle, member_entry, read_bundle, write_bundle
 from blobkit.graph import Graph
 from blobkit.loading import reading_manifest
 from blobkit.program import Origin, Program, contracts_of

@@ -10,9 +10,9 @@ from typing import Any
 
 from blobkit._base.errors import DamagedError, UnsupportedError
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.kernel import Kernel
-from blobkit.formats.kernel_elf import write_kernel_elf
-from blobkit.formats.schedule import ActTask
+from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.kernels.kernel_elf import write_kernel_elf
+from blobkit.formats.tasks.schedule import ActTask
 
 PATCH_REPORT_SCHEMAS = ("blobkit.patch-report.v1", "npunlock.patchblob.v1")
 

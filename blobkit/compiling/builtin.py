@@ -11,8 +11,8 @@ from blobkit._base.errors import UnsupportedError
 from blobkit.compiling.carrier import Carrier, Placement
 from blobkit.compiling.requests import Request
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.kernel import Kernel, KernelNotes
-from blobkit.formats.metadata import MAX_RANK, Port
+from blobkit.formats.container.metadata import MAX_RANK, Port
+from blobkit.formats.kernels.kernel import Kernel, KernelNotes
 from blobkit.formats.shave.assembler import assemble
 from blobkit.graph import Graph, Tensor
 from blobkit.graph.tensor import CONSTANT, PARAMETER

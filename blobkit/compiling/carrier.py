@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from blobkit._base.errors import DamagedError, UnsupportedError
 from blobkit.compiling.requests import Request
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.extension import IndexLevel, IndexMap
-from blobkit.formats.kernel import Kernel
-from blobkit.formats.parameters import Operand
-from blobkit.formats.schedule import ActTask
+from blobkit.formats.kernels.extension import IndexLevel, IndexMap
+from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.kernels.parameters import Operand
+from blobkit.formats.tasks.schedule import ActTask
 from blobkit.patches.editor import Editor
 
 

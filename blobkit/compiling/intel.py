@@ -23,7 +23,7 @@ from blobkit.compiling.markers import constant_inputs
 from blobkit.compiling.requests import Request
 from blobkit.compiling.strategies import Direct, Found, Marked, Misfit, Strategy
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.schedule import ActTask
+from blobkit.formats.tasks.schedule import ActTask
 from blobkit.graph import Graph, Node, SerializedIR, Tensor, serialize_ir
 from blobkit.graph.tensor import PARAMETER
 from blobkit.intel.precision import keeping_f32

@@ -10,7 +10,7 @@ from typing import Protocol, runtime_checkable
 from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, blaming
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.kernel import Kernel
+from blobkit.formats.kernels.kernel import Kernel
 from blobkit.kernel_files import read_kernel, warn
 from blobkit.patches.splice import choose_group
 from blobkit.patches.toolchains import BuildOptions, Target, build_kernel

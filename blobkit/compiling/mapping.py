@@ -12,7 +12,7 @@ from collections.abc import Collection, Hashable, Sequence
 from blobkit.compiling.strategies import Misfit
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.profiling import invocation_names, node_of
-from blobkit.formats.schedule import ActTask, Code
+from blobkit.formats.tasks.schedule import ActTask, Code
 
 # What the compiler appends to a name when it only cuts an operation up. Anything else marks other work.
 _ONLY_CUT = re.compile(r"(/(tile_\d+|cluster_\d+|slice_\d+|batch_\d+|output tile \[[\d, ]*\]|fq_in))*")

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from blobkit.formats.accesses import written_spans
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.container.segments import Segment
 from blobkit.formats.dtypes import numpy_dtype
-from blobkit.formats.extension import MAX_INDEX_LEVELS, IndexLevel, IndexMap
-from blobkit.formats.ordering import execution_order
-from blobkit.formats.schedule import ActTask, DmaTask, Segment
-from blobkit.formats.transfer import Shadow
+from blobkit.formats.kernels.extension import MAX_INDEX_LEVELS, IndexLevel, IndexMap
+from blobkit.formats.tasks.accesses import written_spans
+from blobkit.formats.tasks.ordering import execution_order
+from blobkit.formats.tasks.schedule import ActTask, DmaTask
+from blobkit.formats.tasks.transfer import Shadow
 
 UNKNOWN_BYTE = 0xFF
 # A digit is stored as these bits plus its value, so that it is an ordinary number that nothing rounds.

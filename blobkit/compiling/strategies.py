@@ -14,9 +14,9 @@ from blobkit.compiling import markers
 from blobkit.compiling.carrier import Block, View
 from blobkit.compiling.requests import Request
 from blobkit.formats.dtypes import dtype_bits, numpy_dtype
-from blobkit.formats.extension import IndexLevel, IndexMap
-from blobkit.formats.parameters import CUMSUM_ATTRIBUTES
-from blobkit.formats.schedule import ActTask
+from blobkit.formats.kernels.extension import IndexLevel, IndexMap
+from blobkit.formats.kernels.parameters import CUMSUM_ATTRIBUTES
+from blobkit.formats.tasks.schedule import ActTask
 from blobkit.graph import Tensor, constant, op
 from blobkit.patches.scopes import Shape, broadcasts, element_shapes
 

@@ -12,8 +12,8 @@ from blobkit.arrays import Array
 from blobkit.device.context import Context, Memory
 from blobkit.device.driver import Device
 from blobkit.device.runner import MAX_COMMAND_LISTS, Runner
+from blobkit.formats.container.metadata import Metadata, Port
 from blobkit.formats.dtypes import numpy_dtype
-from blobkit.formats.metadata import Metadata, Port
 
 
 def port_view(port: Port, cells: Array) -> Array:

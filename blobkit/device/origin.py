@@ -10,9 +10,9 @@ from blobkit._base import VERSION
 from blobkit._base.errors import BlobkitError, DamagedError, UnsupportedError
 from blobkit.device.info import DeviceInfo
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.groups import is_installed
-from blobkit.formats.kernel import Kernel
-from blobkit.formats.schedule import Code, Schedule
+from blobkit.formats.groups.group import is_installed
+from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.tasks.schedule import Code, Schedule
 
 
 def readable_schedule(blob: BlobFile) -> Schedule | None:

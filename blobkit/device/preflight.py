@@ -12,8 +12,8 @@ from blobkit._base.errors import DamagedError, KernelFault, UnsupportedError
 from blobkit.arrays import Array
 from blobkit.device.origin import installed_kernels, readable_schedule
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.ordering import execution_order
-from blobkit.formats.schedule import ActTask, DmaTask, DpuTask, Task
+from blobkit.formats.tasks.ordering import execution_order
+from blobkit.formats.tasks.schedule import ActTask, DmaTask, DpuTask, Task
 from blobkit.oracle.emulator import Machine, Settings
 from blobkit.patches.verify import verify
 

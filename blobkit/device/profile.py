@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.groups import Group
-from blobkit.formats.schedule import ActTask
+from blobkit.formats.groups.group import Group
+from blobkit.formats.tasks.schedule import ActTask
 from blobkit.oracle.call import Outcome
 from blobkit.oracle.shave.profile import summarize_profile
 

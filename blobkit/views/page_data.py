@@ -9,10 +9,10 @@ from typing import Any
 from blobkit._base.errors import UnsupportedError
 from blobkit.explanation import file_offset, record_owners
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.byte_map import Stretch, iter_stretches, parameters_offset
 from blobkit.formats.layout import Record
-from blobkit.formats.records import Stretch, iter_stretches, parameters_offset
-from blobkit.formats.schedule import ActTask, Code, DmaTask, Task
 from blobkit.formats.shave.listing import disassemble
+from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, Task
 from blobkit.patches.splice import KernelSummary
 from blobkit.summary import summarize
 from blobkit.task_facts import FactFinder

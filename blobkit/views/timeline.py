@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from blobkit._base.errors import KernelFault
-from blobkit.formats.accesses import accesses
-from blobkit.formats.ordering import execution_order
-from blobkit.formats.schedule import DpuTask, Schedule, Task
+from blobkit.formats.tasks.accesses import accesses
+from blobkit.formats.tasks.ordering import execution_order
+from blobkit.formats.tasks.schedule import DpuTask, Schedule, Task
 
 _CELL_BYTES = 256  # the grain at which a read is matched with the writes that it sees
 

@@ -22,8 +22,15 @@ from pathlib import PurePath
 
 from blobkit._base.clang import ENTRY_POINT
 from blobkit._base.errors import CompileError, InputError
-from blobkit.formats.descriptor import DESCRIPTORS
-from blobkit.formats.kernel import MAX_TEXT_BYTES, TEXT_BASE, Function, Kernel, KernelNotes, SourceLine
+from blobkit.formats.kernels.descriptor import DESCRIPTORS
+from blobkit.formats.kernels.kernel import (
+    MAX_TEXT_BYTES,
+    TEXT_BASE,
+    Function,
+    Kernel,
+    KernelNotes,
+    SourceLine,
+)
 from blobkit.formats.shave.flow import DELAYED_BRANCHES, delay_bytes
 from blobkit.formats.shave.forms import Operand, Reg, Slot, Unit
 from blobkit.formats.shave.isa import MAX_PADDING, Packet, encode_nop, instruction_set

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from blobkit._base.errors import DamagedError
-from blobkit.formats.kernel import Kernel
+from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.shave.flow import code_packets
 from blobkit.formats.shave.forms import Slot
 from blobkit.formats.shave.isa import InstructionSet, instruction_set

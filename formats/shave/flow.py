@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from blobkit._base.errors import DamagedError
-from blobkit.formats.kernel import TEXT_BASE, Kernel
+from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.forms import Slot, Unit
 from blobkit.formats.shave.isa import InstructionSet, Packet
 from blobkit.formats.shave.timing import BRANCH_DELAY_CYCLES

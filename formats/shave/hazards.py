@@ -15,7 +15,7 @@ from enum import Enum
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from blobkit.formats.kernel import TEXT_BASE, Kernel
+from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.flow import branch_of, branch_target, code_packets
 from blobkit.formats.shave.forms import Form, Reg, Slot, Unit
 from blobkit.formats.shave.isa import Packet, instruction_set

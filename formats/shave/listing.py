@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from blobkit._base.text import printable
-from blobkit.formats.kernel import TEXT_BASE, Kernel
+from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.assembler import is_label
 from blobkit.formats.shave.detect import detect_chip
 from blobkit.formats.shave.flow import branch_of, branch_target, code_packets, delay_bytes

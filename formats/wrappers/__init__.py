@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from blobkit._base.errors import InputError, UnsupportedError
-from blobkit.formats import elf
+from blobkit.formats.container import elf
 from blobkit.formats.layout import Buffer, Record
 from blobkit.formats.wrappers import bundles, context_binary, driver_cache, ep_context, npuw, openvino
 from blobkit.formats.wrappers.foreign import is_obsolete_blob

@@ -16,7 +16,7 @@ def is_bundle(raw: memoryview) -> bool:
 
 
 def read_bundle_wrapper(raw: memoryview) -> Wrapper:
-    from blobkit.formats.bundle import read_bundle  # zipfile is slow to import
+    from blobkit.formats.wrappers.bundle_zip import read_bundle  # zipfile is slow to import
 
     bundle = read_bundle(raw)
     check_part_count(len(bundle.blobs))

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from blobkit._base.errors import UnsupportedError
-from blobkit.formats import elf
+from blobkit.formats.container import elf
 from blobkit.formats.layout import Buffer
 from blobkit.formats.wrappers.wrapper import EXTRACT_ADVICE, Member, Pieces, Wrapper
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import construct as c
 
 from blobkit._base.errors import InputError, UnknownFormatError, UnsupportedError
-from blobkit.formats import elf
-from blobkit.formats.kernel_elf import is_kernel_elf
+from blobkit.formats.container import elf
+from blobkit.formats.kernels.kernel_elf import is_kernel_elf
 from blobkit.formats.layout import Record
 from blobkit.formats.wrappers.context_binary import CONTEXT_BINARY
 from blobkit.formats.wrappers.ep_context import EP_CONTEXT

@@ -12,7 +12,7 @@ from functools import partial
 import construct as c
 
 from blobkit._base.errors import DamagedError, UnsupportedError
-from blobkit.formats import elf
+from blobkit.formats.container import elf
 from blobkit.formats.layout import Record
 from blobkit.formats.wrappers.openvino import is_export
 from blobkit.formats.wrappers.wrapper import MAX_PARTS, Member, Pieces, Wrapper, check_part_count, size_of

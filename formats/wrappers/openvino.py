@@ -11,7 +11,7 @@ from typing import Any
 
 from blobkit._base.errors import DamagedError, UnsupportedError
 from blobkit.formats.layout import align, c_string
-from blobkit.formats.trailer import FOOTER, MAGIC, PAYLOAD_ALIGNMENT, Trailer, read_trailer
+from blobkit.formats.wrappers.trailer import FOOTER, MAGIC, PAYLOAD_ALIGNMENT, Trailer, read_trailer
 from blobkit.formats.wrappers.wrapper import Member, Pieces, Wrapper, check_part_count, size_of
 
 EXPORT, CACHE_ENTRY = "openvino-export", "openvino-cache"

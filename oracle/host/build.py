@@ -13,7 +13,7 @@ from blobkit._base.errors import CompileError, InputError, blaming
 from blobkit._base.files import write_atomic
 from blobkit._base.progress import log
 from blobkit._base.text import printable
-from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE, DESCRIPTORS, c_definitions
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE, DESCRIPTORS, c_definitions
 from blobkit.oracle.host.sandbox import HostKernel
 
 _FOLDER = Path(__file__).parent

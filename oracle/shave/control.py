@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from blobkit.formats.kernel import TEXT_BASE
+from blobkit.formats.kernels.kernel import TEXT_BASE
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import STEP, Function, Operand
 from blobkit.oracle.shave.ir import I32, I64, U8, U32, U64, Value

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from blobkit._base.errors import InputError, KernelFault, UnsupportedError
-from blobkit.formats.kernel import TEXT_BASE, Kernel
+from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.forms import Reg
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.oracle.call import Call, Outcome

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from blobkit._base.errors import DamagedError, KernelFault
-from blobkit.formats.kernel import TEXT_BASE, Kernel
+from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.forms import Unit
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.oracle.call import Call

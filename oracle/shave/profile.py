@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from blobkit.formats.kernel import Kernel
+from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.shave.forms import Unit
 from blobkit.oracle.call import Outcome
 

@@ -10,7 +10,7 @@ from itertools import accumulate
 import numpy as np
 
 from blobkit._base.errors import UnsupportedError
-from blobkit.formats.kernel import TEXT_BASE
+from blobkit.formats.kernels.kernel import TEXT_BASE
 from blobkit.formats.shave.forms import Unit
 from blobkit.formats.shave.isa import VECTOR_BYTES, Packet, instruction_set
 from blobkit.oracle.call import PacketCount

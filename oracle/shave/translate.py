@@ -14,7 +14,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from blobkit._base.errors import DamagedError
-from blobkit.formats.kernel import TEXT_BASE
+from blobkit.formats.kernels.kernel import TEXT_BASE
 from blobkit.formats.shave.flow import DELAYED_BRANCHES
 from blobkit.formats.shave.forms import Reg, Slot, Unit
 from blobkit.formats.shave.hazards import Conflict, Scoreboard, condition_of, slots_that_run

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from blobkit.formats import elf
-from blobkit.formats.elf import Section, Symbol
+from blobkit.formats.container import elf
+from blobkit.formats.container.elf import Section, Symbol
+from blobkit.formats.container.metadata import Port
+from blobkit.formats.container.relocation import RUNTIME_SYMBOLS
 from blobkit.formats.layout import Buffer
-from blobkit.formats.metadata import Port
-from blobkit.formats.relocation import RUNTIME_SYMBOLS
 
 _SECTION_NAMES, _SYMBOL_NAMES = 1, 2
 _TABLE_ALIGNMENT = 8

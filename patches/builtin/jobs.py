@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from blobkit.formats.dtypes import dtype_bits
-from blobkit.formats.kernel import Kernel
+from blobkit.formats.kernels.kernel import Kernel
 
 
 @dataclass(frozen=True, eq=False)

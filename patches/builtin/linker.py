@@ -10,15 +10,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from blobkit.formats import elf
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
-from blobkit.formats.kernel import TEXT_ALIGNMENT, installed_form
+from blobkit.formats.container import elf
+from blobkit.formats.container.metadata import Port, write_metadata
+from blobkit.formats.container.relocation import R_32, R_32_RTM, R_64, R_64_LSHIFT
+from blobkit.formats.container.versions import parse_compatibility
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernels.kernel import TEXT_ALIGNMENT, installed_form
+from blobkit.formats.kernels.parameters import BLOCK_ALIGNMENT, build_parameter_block
 from blobkit.formats.layout import align
-from blobkit.formats.metadata import Port, write_metadata
-from blobkit.formats.npu3720 import memory_map
-from blobkit.formats.npu3720.memory_map import RuntimeSymbol
-from blobkit.formats.npu3720.records import (
+from blobkit.formats.readers.npu3720 import memory_map
+from blobkit.formats.readers.npu3720.memory_map import RuntimeSymbol
+from blobkit.formats.readers.npu3720.records import (
     ACT_INVOCATION,
     ACT_RANGE,
     BARRIER,
@@ -27,9 +30,6 @@ from blobkit.formats.npu3720.records import (
     NO_SUCCESSOR,
     barrier_group,
 )
-from blobkit.formats.parameters import BLOCK_ALIGNMENT, build_parameter_block
-from blobkit.formats.relocation import R_32, R_32_RTM, R_64, R_64_LSHIFT
-from blobkit.formats.versions import parse_compatibility
 from blobkit.patches.builtin.container import Container
 from blobkit.patches.builtin.jobs import Job
 from blobkit.patches.builtin.planner import Copy, Launch, Place, Plan

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from blobkit._base.errors import BlobkitError
-from blobkit.formats.extension import IndexMap
+from blobkit.formats.kernels.extension import IndexMap
+from blobkit.formats.kernels.parameters import Operand
 from blobkit.formats.layout import align
-from blobkit.formats.npu3720.memory_map import TILE_BYTES
-from blobkit.formats.parameters import Operand
+from blobkit.formats.readers.npu3720.memory_map import TILE_BYTES
 from blobkit.patches.builtin.jobs import Job, Value
 from blobkit.patches.builtin.split import BUFFER_ALIGNMENT, Box, Load, Split, buffer_bytes, clip, split_job
 from blobkit.patches.scopes import Shape

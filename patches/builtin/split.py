@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from blobkit._base.errors import UnsupportedError
 from blobkit.formats.layout import align
-from blobkit.formats.npu3720.memory_map import SHAVES_PER_TILE, TILES, USABLE_WORKSPACE_BYTES
+from blobkit.formats.readers.npu3720.memory_map import SHAVES_PER_TILE, TILES, USABLE_WORKSPACE_BYTES
 from blobkit.patches.builtin.jobs import Job
 from blobkit.patches.scopes import Shape, element_shapes, row_shapes
 

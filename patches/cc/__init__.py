@@ -11,8 +11,8 @@ from blobkit._base.clang import CSource, zig_folder
 from blobkit._base.errors import InputError, ToolError, UnsupportedError, blaming
 from blobkit._base.text import printable
 from blobkit.formats import shave
-from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE, DESCRIPTORS, c_definitions
-from blobkit.formats.kernel import TEXT_BASE, Kernel, KernelNotes, read_notes
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE, DESCRIPTORS, c_definitions
+from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel, KernelNotes, read_notes
 from blobkit.formats.shave.isa import CHIPS
 from blobkit.patches.cc.frontend import Frontend, includes_kernel_header
 

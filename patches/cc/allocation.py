@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from blobkit._base.errors import CompileError
-from blobkit.formats.kernel import STACK_BYTES
+from blobkit.formats.kernels.kernel import STACK_BYTES
 from blobkit.patches.cc import machine
 from blobkit.patches.cc.ir import align_up
 from blobkit.patches.cc.liveness import Ranges, remove_idle_copies

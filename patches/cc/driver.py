@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from blobkit._base.clang import ENTRY_POINT
 from blobkit._base.errors import CompileError
-from blobkit.formats.kernel import Kernel, KernelNotes
+from blobkit.formats.kernels.kernel import Kernel, KernelNotes
 from blobkit.patches.cc.allocation import allocate, check_frame
 from blobkit.patches.cc.emission import emit
 from blobkit.patches.cc.expansion import expand

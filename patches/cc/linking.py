@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from blobkit._base.errors import CompileError
-from blobkit.formats.kernel import (
+from blobkit.formats.kernels.kernel import (
     MAX_TEXT_BYTES,
     STACK_BYTES,
     TEXT_BASE,

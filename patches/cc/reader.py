@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from blobkit._base.errors import CompileError, blaming
-from blobkit.formats.kernel import MAX_TEXT_BYTES
+from blobkit.formats.kernels.kernel import MAX_TEXT_BYTES
 from blobkit.patches.cc import ir
 from blobkit.patches.cc.ir import Aggregate, Block, Const, Data, Function, Inst, Location, Symbol, Type, Value
 from blobkit.patches.cc.syntax import Cursor, split_indices, symbol_name, unescape

@@ -12,9 +12,9 @@ from blobkit._base.cache import cached, source_digest
 from blobkit._base.clang import ENTRY_POINT, CSource
 from blobkit._base.errors import CompileError, InputError, MissingToolError, UnsupportedError, blaming
 from blobkit._base.text import printable
-from blobkit.formats.descriptor import DESCRIPTORS, c_definitions
-from blobkit.formats.kernel import DATA_BASE, TEXT_BASE, Kernel
-from blobkit.formats.kernel_elf import read_kernel_elf
+from blobkit.formats.kernels.descriptor import DESCRIPTORS, c_definitions
+from blobkit.formats.kernels.kernel import DATA_BASE, TEXT_BASE, Kernel
+from blobkit.formats.kernels.kernel_elf import read_kernel_elf
 from blobkit.patches.cc import Compilation
 from blobkit.patches.cc.frontend import RUNTIME_DIR
 from blobkit.patches.movitools.dlls import DllStages

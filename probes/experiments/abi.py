@@ -14,11 +14,11 @@ from typing import Any
 
 import blobkit
 from blobkit._base.errors import InputError, blaming
-from blobkit.formats import elf
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.descriptor import DESCRIPTORS
-from blobkit.formats.kernel_names import code_digest
-from blobkit.formats.records import content_of, iter_records
+from blobkit.formats.byte_map import content_of, iter_records
+from blobkit.formats.container import elf
+from blobkit.formats.kernels.descriptor import DESCRIPTORS
+from blobkit.formats.kernels.names import code_digest
 from blobkit.probes.discovery import Findings, Lab
 from blobkit.probes.operations import OPERATIONS
 from blobkit.probes.tables import Table

@@ -13,8 +13,8 @@ import numpy as np
 
 from blobkit._base.errors import CompileError, InputError, ToolError
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.groups import Group
-from blobkit.formats.kernel_names import known_kernel
+from blobkit.formats.groups.group import Group
+from blobkit.formats.kernels.names import known_kernel
 from blobkit.graph import Graph, Tensor, input
 from blobkit.graph import op as apply
 from blobkit.probes.discovery import Findings, Lab

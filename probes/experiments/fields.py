@@ -16,8 +16,8 @@ import construct as c
 
 from blobkit._base.errors import InputError
 from blobkit.blob import Blob
+from blobkit.formats.byte_map import content_of, iter_records
 from blobkit.formats.dtypes import dtype_bits
-from blobkit.formats.records import content_of, iter_records
 from blobkit.graph import Graph, input, op
 from blobkit.probes.discovery import Findings, Lab
 from blobkit.probes.inference import Field, Property, infer_fields

@@ -11,9 +11,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from blobkit._base.errors import InputError
-from blobkit.formats.kernel import Kernel
-from blobkit.formats.kernel_elf import read_kernel_elf
-from blobkit.formats.kernel_library import extract_kernels
+from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.kernels.kernel_elf import read_kernel_elf
+from blobkit.formats.kernels.library import extract_kernels
 from blobkit.formats.shave.flow import code_packets
 from blobkit.formats.shave.forms import Slot, Unit
 from blobkit.formats.shave.isa import CHIPS, InstructionSet, Packet, instruction_set

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from blobkit._base.errors import DamagedError
-from blobkit.formats.kernel import Kernel
+from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.shave.flow import branch_of, branch_target
 from blobkit.formats.shave.forms import Unit
 from blobkit.formats.shave.isa import InstructionSet, Packet, SlotBits

@@ -6,7 +6,7 @@ blob. Addresses in DDR are the driver's choice, so pointers into the block are s
 
 from __future__ import annotations
 
-from blobkit.formats.descriptor import DESCRIPTORS
+from blobkit.formats.kernels.descriptor import DESCRIPTORS
 from blobkit.probes.discovery import Findings, Lab
 from blobkit.probes.experiments import inside
 from blobkit.probes.tables import Table

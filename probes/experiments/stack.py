@@ -11,9 +11,9 @@ from dataclasses import replace
 from blobkit._base.errors import KernelFault
 from blobkit.blob import Blob
 from blobkit.device.errors import DeviceLost
-from blobkit.formats.descriptor import DESCRIPTORS
-from blobkit.formats.kernel import STACK_BYTES
-from blobkit.formats.kernel_elf import write_kernel_elf
+from blobkit.formats.kernels.descriptor import DESCRIPTORS
+from blobkit.formats.kernels.kernel import STACK_BYTES
+from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.formats.shave.assembler import assemble
 from blobkit.probes.discovery import Findings, Lab
 from blobkit.probes.experiments import inside

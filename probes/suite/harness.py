@@ -14,7 +14,7 @@ import numpy as np
 from blobkit._base.errors import UnsupportedError
 from blobkit.arrays import Array
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.descriptor import DESCRIPTORS
+from blobkit.formats.kernels.descriptor import DESCRIPTORS
 from blobkit.formats.shave.assembler import assemble
 from blobkit.probes.domains import Signature
 from blobkit.probes.tools import Tools

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from blobkit.formats.schedule import ActTask, DmaTask
+from blobkit.formats.tasks.schedule import ActTask, DmaTask
 
 
 def loaded_state(blob):

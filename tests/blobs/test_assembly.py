@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import blobkit
-from blobkit.formats import elf
-from blobkit.formats.kernel import TEXT_BASE, Kernel, KernelNotes
-from blobkit.formats.kernel_elf import read_kernel_elf, write_kernel_elf
+from blobkit.formats.container import elf
+from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel, KernelNotes
+from blobkit.formats.kernels.kernel_elf import read_kernel_elf, write_kernel_elf
 from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.listing import disassemble
 from tests.data import BLOBS

@@ -8,8 +8,8 @@ from elftools.elf.elffile import ELFFile
 
 import blobkit
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.records import iter_stretches
-from blobkit.formats.schedule import DpuTask
+from blobkit.formats.byte_map import iter_stretches
+from blobkit.formats.tasks.schedule import DpuTask
 from tests.blobs.corpus_models import evaluate, inputs_for
 from tests.blobs.loaded_state import loaded_state
 from tests.evidence import corpus_blobs

@@ -8,7 +8,7 @@ import pytest
 
 import blobkit
 from blobkit import samples
-from blobkit.formats import elf
+from blobkit.formats.container import elf
 from tests.data import BLOBS, RETURN_AT_ONCE
 
 EXTREMES = (

@@ -11,12 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import blobkit
-from blobkit.formats import label_runs
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.groups import find_groups
-from blobkit.formats.label_arrays import LabelArrays
-from blobkit.formats.label_runs import LabelRuns, TooFineError
-from blobkit.formats.schedule import Pattern, Schedule, Segment
+from blobkit.formats.container.segments import Segment
+from blobkit.formats.groups import label_runs
+from blobkit.formats.groups.group import find_groups
+from blobkit.formats.groups.label_arrays import LabelArrays
+from blobkit.formats.groups.label_runs import LabelRuns, TooFineError
+from blobkit.formats.tasks.schedule import Pattern, Schedule
 from tests.data import BLOBS
 
 SCRATCH, INPUT = Segment("scratch", 1000, 400), Segment("input", 2000, 400)

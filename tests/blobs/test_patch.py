@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import blobkit
-from blobkit.formats.kernel import KernelNotes
-from blobkit.formats.kernel_elf import read_kernel_elf, write_kernel_elf
+from blobkit.formats.kernels.kernel import KernelNotes
+from blobkit.formats.kernels.kernel_elf import read_kernel_elf, write_kernel_elf
 from blobkit.formats.shave.assembler import assemble
 from tests.blobs.loaded_state import loaded_state
 from tests.data import BLOBS

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import blobkit
-from blobkit.formats import elf
-from blobkit.formats.accesses import accesses
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.schedule import DpuTask
+from blobkit.formats.container import elf
+from blobkit.formats.tasks.accesses import accesses
+from blobkit.formats.tasks.schedule import DpuTask
 from tests.data import BLOBS
 
 RAW = BLOBS["abs_f16"].read_bytes()

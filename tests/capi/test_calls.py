@@ -10,7 +10,7 @@ import pytest
 import blobkit
 from blobkit import samples
 from blobkit.capi.server import Status
-from blobkit.formats.kernel_elf import read_kernel_elf
+from blobkit.formats.kernels.kernel_elf import read_kernel_elf
 from tests.capi.binding import Failure, prototypes
 from tests.evidence import ROOT
 

@@ -8,7 +8,7 @@ import pytest
 import blobkit as npu
 from blobkit.compiling.builtin import template
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.kernel import KernelNotes
+from blobkit.formats.kernels.kernel import KernelNotes
 from blobkit.patches.builtin.jobs import Job, Value
 from blobkit.patches.builtin.linker import link
 from blobkit.patches.builtin.planner import plan

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from blobkit import samples
-from blobkit.formats.kernel_elf import write_kernel_elf
+from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.formats.shave.assembler import assemble
 
 BLOBS = {

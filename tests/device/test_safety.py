@@ -14,8 +14,8 @@ from blobkit.backends import open_session
 from blobkit.device import discovery, history, linux, origin, selftest
 from blobkit.device.errors import DeviceLost
 from blobkit.device.preflight import preflight
-from blobkit.formats import elf
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.container import elf
 from blobkit.oracle.emulator import Settings
 from tests.data import BLOBS
 from tests.device import stand_in as codes

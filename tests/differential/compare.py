@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from blobkit._base.clang import CSource
-from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.oracle.host import build_host_kernel
 from blobkit.oracle.shave.core import ShaveCore
 from blobkit.patches.cc import compile_c

@@ -7,8 +7,8 @@ python -m tests.later_chips.survey --reassemble    also through the text of each
 import sys
 from collections import Counter
 
-from blobkit.formats.kernel_elf import read_kernel_elf
-from blobkit.formats.kernel_library import extract_kernels
+from blobkit.formats.kernels.kernel_elf import read_kernel_elf
+from blobkit.formats.kernels.library import extract_kernels
 from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.detect import detect_chip
 from blobkit.formats.shave.isa import instruction_set

@@ -22,7 +22,7 @@ import numpy as np
 from blobkit._base.errors import BlobkitError
 from blobkit.formats import shave
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.kernel_library import extract_kernels
+from blobkit.formats.kernels.library import extract_kernels
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.intel.offline import compile_ir, require_installation
 from blobkit.oracle.emulator import Settings, emulate

@@ -6,7 +6,7 @@ from itertools import combinations
 import pytest
 
 from blobkit._base.errors import CompileError, InputError
-from blobkit.formats.kernel import TEXT_BASE, Kernel
+from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.detect import detect_chip
 from blobkit.formats.shave.isa import instruction_set

@@ -11,8 +11,8 @@ from pathlib import Path
 from blobkit._base import wine
 from blobkit._base.clang import CSource, run_zig, zig_folder
 from blobkit._base.errors import CompileError
-from blobkit.formats.kernel import KernelNotes
-from blobkit.formats.kernel_elf import write_kernel_elf
+from blobkit.formats.kernels.kernel import KernelNotes
+from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.patches.cc import compile_c
 from blobkit.patches.cc.frontend import RUNTIME_DIR
 from tests.windows import spool

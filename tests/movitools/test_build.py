@@ -9,7 +9,7 @@ from elftools.elf.elffile import ELFFile
 
 import blobkit
 from blobkit._base.clang import CSource, run_zig
-from blobkit.formats.kernel_elf import read_kernel_elf
+from blobkit.formats.kernels.kernel_elf import read_kernel_elf
 from blobkit.patches.movitools.build import LINKER_SCRIPT
 from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
 

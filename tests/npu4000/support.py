@@ -1,10 +1,10 @@
 """What the tests of the later chips share."""
 
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.kernel import TEXT_BASE, Kernel, KernelNotes
-from blobkit.formats.kernel_elf import write_kernel_elf
-from blobkit.formats.loader import Image
-from blobkit.formats.npu4000.records import ACT_RANGE
+from blobkit.formats.container.loader import Image
+from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel, KernelNotes
+from blobkit.formats.kernels.kernel_elf import write_kernel_elf
+from blobkit.formats.readers.npu4000.records import ACT_RANGE
 
 
 def parsed(blob):

@@ -8,9 +8,9 @@ import pytest
 
 import blobkit
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.extension import Extension
-from blobkit.formats.kernel import TEXT_BASE, KernelNotes
-from blobkit.formats.kernel_elf import write_kernel_elf
+from blobkit.formats.kernels.extension import Extension
+from blobkit.formats.kernels.kernel import TEXT_BASE, KernelNotes
+from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.patches.editor import Editor
 from blobkit.patches.splice import KernelSummary
 from blobkit.patches.verify import verify

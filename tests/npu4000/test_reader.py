@@ -6,11 +6,11 @@ import pytest
 
 import blobkit
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.npu4000 import memory_map
-from blobkit.formats.npu4000.dma import read_transfer
-from blobkit.formats.npu4000.records import BARRIER, DMA, MAPPED_INFERENCE, WORK_ITEM
-from blobkit.formats.ordering import execution_order
-from blobkit.formats.schedule import DmaTask, Pattern
+from blobkit.formats.readers.npu4000 import memory_map
+from blobkit.formats.readers.npu4000.dma import read_transfer
+from blobkit.formats.readers.npu4000.records import BARRIER, DMA, MAPPED_INFERENCE, WORK_ITEM
+from blobkit.formats.tasks.ordering import execution_order
+from blobkit.formats.tasks.schedule import DmaTask, Pattern
 from blobkit.patches.verify import verify
 from tests.intel.fixtures import offline  # noqa: F401
 from tests.npu4000 import BLOBS

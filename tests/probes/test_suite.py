@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from blobkit import probes
-from blobkit.formats.descriptor import DESCRIPTORS
+from blobkit.formats.kernels.descriptor import DESCRIPTORS
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.kernel_files import read_kernel
 from blobkit.oracle.emulator import Settings, emulate

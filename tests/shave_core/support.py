@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from blobkit.formats.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.shave.assembler import assemble
 from blobkit.oracle.shave.core import ShaveCore
 from tests.harness import stage

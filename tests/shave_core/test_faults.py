@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from blobkit._base.errors import BlobkitError, InputError, KernelFault, UnsupportedError
-from blobkit.formats.kernel import TEXT_BASE, Function, Kernel, KernelNotes, SourceLine
+from blobkit.formats.kernels.kernel import TEXT_BASE, Function, Kernel, KernelNotes, SourceLine
 from blobkit.formats.shave.assembler import assemble
 from blobkit.oracle.shave import program
 from blobkit.oracle.shave.core import ShaveCore

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from blobkit.formats.descriptor import WIDE_DESCRIPTOR
-from blobkit.formats.kernel import TEXT_BASE
-from blobkit.formats.kernel_elf import read_kernel_elf
+from blobkit.formats.kernels.descriptor import WIDE_DESCRIPTOR
+from blobkit.formats.kernels.kernel import TEXT_BASE
+from blobkit.formats.kernels.kernel_elf import read_kernel_elf
 from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.hazards import check_hazards
 from blobkit.formats.shave.isa import instruction_set

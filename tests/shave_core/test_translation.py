@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from blobkit.formats.kernel import Function, KernelNotes, SourceLine
+from blobkit.formats.kernels.kernel import Function, KernelNotes, SourceLine
 from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.forms import Unit
 from blobkit.oracle.shave import core, jit, program

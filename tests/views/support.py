@@ -6,9 +6,9 @@ import pytest
 
 from blobkit import samples
 from blobkit.cli import main
-from blobkit.formats import metadata
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.records import iter_records
+from blobkit.formats.byte_map import iter_records
+from blobkit.formats.container import metadata
 
 MARKUP = "</script><img src=x onerror=alert(1)>{{script}}<!--"
 ESCAPES = "\x1b[2J\x1b]0;title\x07\r\n\u202e[red]"

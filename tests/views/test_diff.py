@@ -7,9 +7,9 @@ import pytest
 import blobkit
 from blobkit import samples
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.kernel_elf import write_kernel_elf
-from blobkit.formats.schedule import DmaTask, DpuTask
+from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.formats.shave.assembler import assemble
+from blobkit.formats.tasks.schedule import DmaTask, DpuTask
 from tests.blobs.test_damage import mutate, structured_bytes
 from tests.data import BLOBS, RETURN_AT_ONCE
 from tests.npu4000 import BLOBS as LATER

@@ -6,10 +6,11 @@ from elftools.elf.elffile import ELFFile
 
 import blobkit
 from blobkit import samples
-from blobkit.formats import make_kernel_names, remembering
+from blobkit.formats import remembering
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.kernel_names import TABLE, KnownKernel
-from blobkit.formats.npu4000 import dpu_records, records
+from blobkit.formats.kernels import make_names as make_kernel_names
+from blobkit.formats.kernels.names import TABLE, KnownKernel
+from blobkit.formats.readers.npu4000 import dpu_records, records
 from blobkit.graph import Graph, constant, input, op
 from tests.data import BLOBS, RETURN_AT_ONCE
 from tests.intel.fixtures import offline  # noqa: F401

@@ -10,7 +10,7 @@ import pytest
 import blobkit
 from blobkit import samples
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.records import iter_stretches
+from blobkit.formats.byte_map import iter_stretches
 from blobkit.formats.wrappers import find_parts
 from tests.blobs.test_damage import mutate
 from tests.data import BLOBS

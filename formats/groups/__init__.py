@@ -1,0 +1,1 @@
+"""Which invocations make up one operation, found by following data through memory."""

@@ -1,0 +1,55 @@
+"""A label for each byte of memory, kept in arrays: for blobs that are too finely interleaved for runs."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blobkit._base.errors import KernelFault
+from blobkit.formats.container.segments import Segment
+from blobkit.formats.groups.label_runs import NO_LABEL
+from blobkit.formats.tasks.schedule import DmaTask, Schedule, Task
+from blobkit.formats.tasks.transfer import Shadow
+
+_MAX_TRACED_BYTES = 1 << 28
+
+
+class LabelArrays:
+    """At first, input number k has the label k + 1."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule, self._shadow = schedule, Shadow(schedule, self._blank)
+        self._inputs = {segment: label for label, segment in enumerate(schedule.inputs, start=1)}
+        self._bytes_left = _MAX_TRACED_BYTES
+
+    def _blank(self, segment: Segment) -> NDArray[np.uint16]:
+        self._bytes_left -= segment.size
+        if self._bytes_left < 0:
+            raise KernelFault("the blob has too much scratch memory to trace")
+        return np.zeros(segment.size, np.uint16)
+
+    def _fixed_label(self, span: range) -> int | None:
+        """Inputs and constants, which can be large, never change and so need no array."""
+        segment = self._schedule.segment_at(span)
+        if segment is None or segment.data is not None:
+            return NO_LABEL
+        return self._inputs.get(segment)
+
+    def labels_in(self, task: Task, span: range) -> set[int]:
+        if not span:
+            return set()
+        if (label := self._fixed_label(span)) is not None:
+            return {label}
+        cells = self._shadow.cells(task, span)
+        return {int(cells[0]), *cells[1:][cells[1:] != cells[:-1]].tolist()}
+
+    def fill(self, task: Task, span: range, label: int) -> None:
+        if self._fixed_label(span) is None:
+            self._shadow.cells(task, span)[...] = label
+
+    def move(self, task: DmaTask) -> None:
+        span = task.source.span
+        if task.unsupported or self._fixed_label(span) is not None:
+            self._shadow.write(task, max(self.labels_in(task, span), default=NO_LABEL))
+        else:
+            self._shadow.write(task, self._shadow.read(task))

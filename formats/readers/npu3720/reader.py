@@ -1,0 +1,224 @@
+"""From a loaded NPU3720 blob to its Schedule."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import count, repeat
+from typing import Any
+
+from blobkit._base.errors import DamagedError
+from blobkit.formats.container.elf import Elf
+from blobkit.formats.container.loader import Image
+from blobkit.formats.container.metadata import Metadata
+from blobkit.formats.container.relocation import MULTICAST_BITS
+from blobkit.formats.container.segments import Segment
+from blobkit.formats.kernels.parameters import ParameterBlock, read_parameter_block
+from blobkit.formats.layout import Record, Row
+from blobkit.formats.readers.npu3720 import memory_map
+from blobkit.formats.readers.npu3720.dpu_reader import operation_of, read_work
+from blobkit.formats.readers.npu3720.dpu_records import INVARIANT, VARIANT
+from blobkit.formats.readers.npu3720.records import (
+    ACT_INVOCATION,
+    ACT_RANGE,
+    BARRIER,
+    DMA,
+    DMA_TYPE_PLAIN,
+    MAPPED_INFERENCE,
+    NO_SUCCESSOR,
+    PLAIN_DMA,
+    RANGE_KINDS,
+)
+from blobkit.formats.readers.tables import Table
+from blobkit.formats.tasks.dpu import DpuWork
+from blobkit.formats.tasks.schedule import ActTask, Barrier, Code, DmaTask, DpuTask, Pattern, Schedule, Site
+
+_LISTS = {
+    "dma_0": DMA,
+    "dma_1": DMA,
+    "invariants": INVARIANT,
+    "variants": VARIANT,
+    "ranges": ACT_RANGE,
+    "invocations": ACT_INVOCATION,
+    "barriers": BARRIER,
+}
+_TILE_STARTS = [memory_map.CMX_BASE + tile * memory_map.TILE_BYTES for tile in range(memory_map.TILES)]
+
+
+def read_schedule(file: Elf, metadata: Metadata) -> Schedule:
+    image = Image(file, memory_map.runtime_symbols(metadata.tiles))
+    reader = _Reader(image)
+    tiles = range(memory_map.TILES)
+    cmx = [Segment(f"CMX {t}", memory_map.workspace(t), memory_map.WORKSPACE_BYTES, tile=t) for t in tiles]
+    return Schedule(
+        chip="3720",
+        segments=tuple(sorted([*cmx, *image.segments], key=lambda segment: segment.address)),
+        inputs=image.buffers["input"],
+        outputs=image.buffers["output"],
+        barriers=reader.barriers,
+        tasks=(*reader.dma_tasks(0), *reader.dma_tasks(1), *reader.act_tasks(), *reader.dpu_tasks()),
+        stacks={tile: memory_map.stack(tile) for tile in tiles},
+        sites=reader.sites,
+    )
+
+
+def _sites(table: Table) -> list[Site]:
+    """A DMA list mixes two layouts."""
+    layouts = [table.layout] * table.length
+    if table.layout is DMA:
+        layouts = [PLAIN_DMA if kind == DMA_TYPE_PLAIN else DMA for kind in table.columns("type")[0]]
+    return list(map(Site, repeat(table.section), count(table.offset, table.layout.size), layouts))
+
+
+class _Reader:
+    def __init__(self, image: Image) -> None:
+        self.image = image
+        entry = image.entry()
+        _, self.entry_index, data = image.stored_at(entry.address, "the entry symbol")
+        self.inference = MAPPED_INFERENCE.at(data)
+        self.lists = {name: self._list(name, layout) for name, layout in _LISTS.items()}
+        columns = self.lists["barriers"].columns("real_id producer_count consumer_count next_same_id")
+        self.barriers = tuple(map(self._barrier, *columns))
+        self.users: dict[int, list[int]] = {}  # of each physical id, in order
+        for index, barrier in enumerate(self.barriers):
+            self.users.setdefault(barrier.physical_id, []).append(index)
+        self._resolve = cache(self._barriers_in)
+
+    def sites(self) -> Iterator[Site]:
+        yield Site(self.entry_index, 0, MAPPED_INFERENCE)
+        for records in self.lists.values():
+            yield from _sites(records)
+
+    def _list(self, name: str, layout: Record) -> Table:
+        address, length = self.inference[f"{name}.address"], self.inference[f"{name}.count"]
+        return Table.at(self.image, layout, address, length) if length else Table(layout)
+
+    def _barrier(self, physical_id: int, producers: int, consumers: int, successor: int) -> Barrier:
+        if not NO_SUCCESSOR <= successor < self.lists["barriers"].length:
+            raise DamagedError(f"a barrier is followed by barrier {successor}, which does not exist")
+        return Barrier(physical_id, producers, consumers, None if successor == NO_SUCCESSOR else successor)
+
+    def _barriers_in(self, mask: int, start_after: int) -> tuple[int, ...]:
+        """Masks hold physical ids. A task starts after the last user below `start_after` has taken each."""
+        indices = []
+        while mask:
+            physical_id = mask.bit_length() - 1
+            mask ^= 1 << physical_id
+            users = self.users.get(physical_id)
+            if users is None:
+                raise DamagedError(f"a task uses physical barrier {physical_id}, which is never set up")
+            indices.append(users[(bisect_left(users, start_after) or 1) - 1])
+        return tuple(sorted(indices))
+
+    def _common(self, index: int, row: Row, site: Site) -> dict[str, Any]:
+        start_after = row.start_after
+        return {
+            "index": index,
+            "site": site,
+            "waits": self._resolve(row.wait_mask, start_after),
+            "posts": self._resolve(row.post_mask, start_after),
+            "armed_below": start_after,
+        }
+
+    def dma_tasks(self, port: int) -> Iterator[DmaTask]:
+        """Most tasks of a blob are these, so they are read by columns."""
+        records, queue = self.lists[f"dma_{port}"], f"DMA {port}"
+        plain, strided = (layout.columns(records.data, "wait_mask post_mask") for layout in (PLAIN_DMA, DMA))
+        start_afters, compressed = records.columns("start_after dec_en")
+        sides = zip(_sites(records), _patterns(records, "src"), _patterns(records, "dst"), strict=True)
+        for index, (site, source, destination) in enumerate(sides):
+            wait_masks, post_masks = strided if site.layout is DMA else plain
+            start_after, size = start_afters[index], source.size
+            uneven = "a partial last row" if size != destination.size else None
+            # Profiling builds copy timer registers, which lie below CMX and hold nothing that a run needs.
+            moves_data = size and not 0 < source.address < memory_map.CMX_BASE
+            yield DmaTask(
+                index=index,
+                queue=queue,
+                waits=self._resolve(wait_masks[index], start_after),
+                posts=self._resolve(post_masks[index], start_after),
+                site=site,
+                armed_below=start_after,
+                port=port,
+                source=source,
+                destinations=_copies(destination) if moves_data else (),
+                unsupported="compression" if compressed[index] else uneven,
+            )
+
+    def act_tasks(self) -> Iterator[ActTask]:
+        ranges, invocations = (
+            list(zip(self.lists[name].rows(), _sites(self.lists[name]), strict=True))
+            for name in ("ranges", "invocations")
+        )
+        for index, (row, site) in enumerate(invocations):
+            range_index = row.kernel_range_index
+            if range_index >= len(ranges):
+                raise DamagedError(f"invocation {index} uses range {range_index}, which does not exist")
+            code, range_site = ranges[range_index]
+            kind = RANGE_KINDS.get(code.type, f"type {code.type}")
+            block = self._parameters(index, row.kernel_args) if kind == "kernel" else ParameterBlock(range(0))
+            # Blobs with one DMA list relocate every invocation's tile to 0, wherever its tensors lie.
+            tiles = (memory_map.tile_of(operand.address) for operand in (*block.outputs, *block.inputs))
+            queue = row.invo_tile % memory_map.TILES
+            yield ActTask(
+                queue=f"ACT {queue}",
+                kind=kind,
+                tile=next((tile for tile in tiles if tile is not None), queue),
+                code=Code(code.text_window_base, code.code_size, code.kernel_entry)
+                if kind == "kernel"
+                else None,
+                range_index=range_index,
+                range_site=range_site,
+                parameters=block,
+                **self._common(index, row, site),
+            )
+
+    def _parameters(self, index: int, address: int) -> ParameterBlock:
+        segment, _, data = self.image.stored_at(address, f"the parameter block of invocation {index}")
+        return read_parameter_block(data, segment.address, address, self.image.pointers)
+
+    def dpu_tasks(self) -> Iterator[DpuTask]:
+        variants: dict[int, list[Row]] = {}
+        for row in self.lists["variants"].rows():
+            variants.setdefault(row.invariant_index, []).append(row)
+        invariants = self.lists["invariants"]
+        for index, (row, site) in enumerate(zip(invariants.rows(), _sites(invariants), strict=True)):
+            own = variants.get(index)
+            if own is None or len(own) != row.variant_count:
+                raise DamagedError(f"DPU task {index} lacks some of its {row.variant_count} variants")
+            tile = own[0].cluster
+            yield DpuTask(
+                queue=f"DPU {tile}",
+                tile=tile,
+                weight=len(own),
+                operation=operation_of(row),
+                workloads=partial(_workloads, row, own),
+                **self._common(index, row, site),
+            )
+
+
+def _workloads(invariant: Row, variants: list[Row]) -> tuple[DpuWork, ...]:
+    return tuple(read_work(invariant, variant) for variant in variants)
+
+
+def _patterns(records: Table, side: str) -> Iterator[Pattern]:
+    names = f"type length num_planes {side} {side}_width {side}_stride {side}_plane_stride"
+    return map(_pattern, *records.columns(names))
+
+
+def _pattern(
+    kind: int, length: int, more_planes: int, address: int, width: int, stride: int, plane_stride: int
+) -> Pattern:
+    loops = ((more_planes + 1, plane_stride),) if more_planes else ()
+    if kind != DMA_TYPE_PLAIN and 0 < width < length and width != stride:
+        return Pattern(address, width, (*loops, (-(-length // width), stride)))
+    return Pattern(address, length, loops)
+
+
+def _copies(destination: Pattern) -> tuple[Pattern, ...]:
+    address = destination.address & ~MULTICAST_BITS
+    if destination.address & MULTICAST_BITS != MULTICAST_BITS or memory_map.tile_of(address) is None:
+        return (destination,)
+    offset = (address - memory_map.CMX_BASE) % memory_map.TILE_BYTES
+    return tuple([Pattern(start + offset, destination.width, destination.loops) for start in _TILE_STARTS])

@@ -1,0 +1,47 @@
+"""Where things are on the chip: `vpu_cmx_info_40xx.h` in intel/linux-npu-driver.
+
+The registers are as observed.
+"""
+
+from __future__ import annotations
+
+from blobkit.formats.kernels.kernel import STACK_BYTES
+
+MAX_TILES, SHAVES_PER_TILE = 6, 2
+# A CMX address is CMX_BASE, one bit for each tile that it names, and an offset. Several bits broadcast.
+CMX_BASE, _TILE_SHIFT = 0x40000000, 21
+TILE_BYTES = 0x180000
+STACK_OFFSET, RECORDS_OFFSET = 0x400, 0x3C00
+REGISTERS = range(0x20000000, 0x30000000)
+# NPU5010 feeds its engines and programs its barriers with DMA tasks that write these.
+DPU_FIFO, SHAVE_FIFO, BARRIER_FIFO = 0x2F000000, 0x2F00C000, 0x2F010000
+FIFO_BYTES = 0x20
+
+_OFFSET_MASK = (1 << _TILE_SHIFT) - 1
+
+
+def tile_bytes(requested: int) -> int:
+    """NPU5020's one tile fills its whole address range, and its blobs ask for that."""
+    return TILE_BYTES if requested <= TILE_BYTES else 1 << _TILE_SHIFT
+
+
+def cmx_address(tile: int, offset: int = 0) -> int:
+    return CMX_BASE | 1 << _TILE_SHIFT + tile | offset
+
+
+def cmx_offset(address: int) -> int:
+    return address & _OFFSET_MASK
+
+
+def tiles_of(address: int) -> tuple[int, ...]:
+    """The tiles that an address names; none if it is not in CMX."""
+    mask = address - CMX_BASE >> _TILE_SHIFT
+    if not 0 < mask < 1 << MAX_TILES:
+        return ()
+    return tuple(tile for tile in range(MAX_TILES) if mask >> tile & 1)
+
+
+def default_stack(tile: int) -> range:
+    """The first SHAVE's stack, where the blob leaves its place to the firmware."""
+    start = cmx_address(tile, STACK_OFFSET)
+    return range(start, start + STACK_BYTES)

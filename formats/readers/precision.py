@@ -1,0 +1,37 @@
+"""The element types that a DPU task really works in.
+
+Codes: `vpu_nce_hw_37xx.h` and `vpu_nce_hw_40xx.h` in intel/linux-npu-driver. An output's code gives only
+its width, so whether that is an integer follows from the input.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from blobkit.formats.container.elf import Elf
+from blobkit.formats.tasks.schedule import DpuTask
+
+_INPUTS = dict(enumerate(("f16", "u8", "i8", "i4", "i2", "bf16", "u4", "u1", "f8e5m2", "f8e4m3")))
+_OUTPUT_BITS_3720 = {0: 16, 1: 8, 2: 8, 3: 8, 4: 32, 5: 4, 6: 2, 8: 1}
+_OUTPUT_BITS_LATER = {code: 1 << code for code in range(6)}
+_WITH_WEIGHTS = ("convolution", "depthwise")
+
+
+class Precision(NamedTuple):
+    input: str
+    weights: str | None
+    output: str
+
+
+def dpu_precision(file: Elf, chip: str, task: DpuTask) -> Precision:
+    section, offset, layout = task.site
+    invariant = layout.at(file.sections[section].data, offset)
+    source, weights = (_INPUTS.get(code, f"type{code}") for code in (invariant.amode, invariant.wmode))
+    bits = (_OUTPUT_BITS_3720 if chip == "3720" else _OUTPUT_BITS_LATER).get(invariant.odu_dtype)
+    if bits == 16:
+        output = "bf16" if source == "bf16" else "f16"
+    elif bits == 32:
+        output = "f32" if "f" in source else "32-bit"
+    else:
+        output = f"{bits}-bit" if bits else f"type{invariant.odu_dtype}"
+    return Precision(source, weights if task.operation in _WITH_WEIGHTS else None, output)
