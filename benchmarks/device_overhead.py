@@ -16,8 +16,8 @@ import psutil
 
 import blobkit
 from blobkit import samples
-from blobkit.backends import open_session
 from blobkit.formats.blob import BlobFile
+from blobkit.running.backends import open_session
 from tests.device.fixtures import live_objects
 from tests.device.stand_in import StandIn
 

@@ -32,8 +32,8 @@ from blobkit.formats.container.loader import Image
 from blobkit.formats.readers.npu3720.memory_map import runtime_symbols
 from blobkit.graph import Graph, constant, input, op, serialize_ir
 from blobkit.graph.models import read_model
+from blobkit.inspection.usage import purpose_of
 from blobkit.intel import offline
-from blobkit.usage import purpose_of
 
 RUNS, PROCESS_RUNS = 5, 21
 MINILM_SHAPES = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), (1, 128))

@@ -31,35 +31,12 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit._base.errors import ToolError as ToolError
     from blobkit._base.errors import UnknownFormatError as UnknownFormatError
     from blobkit._base.errors import UnsupportedError as UnsupportedError
-    from blobkit.backends import RunResult as RunResult
     from blobkit.blob import Blob as Blob
     from blobkit.blob import open as open
-    from blobkit.checking import CheckResult as CheckResult
-    from blobkit.compat.bindings import ReviewedBinding as ReviewedBinding
-    from blobkit.compat.building import compile as compile
-    from blobkit.compat.building import prepare as prepare
-    from blobkit.compat.cached import CachedCompileResult as CachedCompileResult
-    from blobkit.compat.cached import CacheStatus as CacheStatus
-    from blobkit.compat.cached import compile_cached as compile_cached
     from blobkit.compat.contracts import ActGroupContract as ActGroupContract
     from blobkit.compat.contracts import CarrierContract as CarrierContract
     from blobkit.compat.contracts import ProgramContract as ProgramContract
     from blobkit.compat.errors import NativeError as NativeError
-    from blobkit.compat.groups import ActGroup as ActGroup
-    from blobkit.compat.groups import CustomMapping as CustomMapping
-    from blobkit.compat.groups import PatchTarget as PatchTarget
-    from blobkit.compat.groups import PatchTargetV2 as PatchTargetV2
-    from blobkit.compat.groups import PatchTensorContract as PatchTensorContract
-    from blobkit.compat.kernels import CompiledKernel as CompiledKernel
-    from blobkit.compat.kernels import KernelSpec as KernelSpec
-    from blobkit.compat.kernels import compile_kernel as compile_kernel
-    from blobkit.compat.kernels import configure as configure
-    from blobkit.compat.plans import BuildPlan as BuildPlan
-    from blobkit.compat.prepared import PreparedGraph as PreparedGraph
-    from blobkit.compat.prepared_files import load_prepared as load_prepared
-    from blobkit.compat.records import IrCompileResult as IrCompileResult
-    from blobkit.compat.records import NpuProvenance as NpuProvenance
-    from blobkit.compat.records import PatchReport as PatchReport
     from blobkit.graph import DType as DType
     from blobkit.graph import Graph as Graph
     from blobkit.graph import Node as Node
@@ -74,42 +51,65 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.graph import serialize_ir as serialize_ir
     from blobkit.graph.models import read_model as read_model
     from blobkit.graph.selection import list_nodes as list_nodes
-    from blobkit.loading import load as load
-    from blobkit.loading import load_native as load_native
-    from blobkit.loading import load_native_file as load_native_file
-    from blobkit.models import compile_model as compile_model
-    from blobkit.models import replace_nodes as replace_nodes
-    from blobkit.program import Program as Program
-    from blobkit.program import SharedArray as SharedArray
-    from blobkit.program import TensorContract as TensorContract
-    from blobkit.program_set import ProgramSet as ProgramSet
+    from blobkit.kernels.objects import CompiledKernel as CompiledKernel
+    from blobkit.kernels.objects import KernelSpec as KernelSpec
+    from blobkit.kernels.objects import compile_kernel as compile_kernel
+    from blobkit.kernels.objects import configure as configure
+    from blobkit.programs.bindings import ReviewedBinding as ReviewedBinding
+    from blobkit.programs.building import compile as compile
+    from blobkit.programs.building import prepare as prepare
+    from blobkit.programs.cached import CachedCompileResult as CachedCompileResult
+    from blobkit.programs.cached import CacheStatus as CacheStatus
+    from blobkit.programs.cached import compile_cached as compile_cached
+    from blobkit.programs.groups import ActGroup as ActGroup
+    from blobkit.programs.groups import CustomMapping as CustomMapping
+    from blobkit.programs.groups import PatchTarget as PatchTarget
+    from blobkit.programs.groups import PatchTargetV2 as PatchTargetV2
+    from blobkit.programs.groups import PatchTensorContract as PatchTensorContract
+    from blobkit.programs.loading import load as load
+    from blobkit.programs.loading import load_native as load_native
+    from blobkit.programs.loading import load_native_file as load_native_file
+    from blobkit.programs.models import compile_model as compile_model
+    from blobkit.programs.models import replace_nodes as replace_nodes
+    from blobkit.programs.plans import BuildPlan as BuildPlan
+    from blobkit.programs.prepared import PreparedGraph as PreparedGraph
+    from blobkit.programs.prepared_files import load_prepared as load_prepared
+    from blobkit.programs.program import Program as Program
+    from blobkit.programs.program import SharedArray as SharedArray
+    from blobkit.programs.program import TensorContract as TensorContract
+    from blobkit.programs.program_set import ProgramSet as ProgramSet
+    from blobkit.programs.records import IrCompileResult as IrCompileResult
+    from blobkit.programs.records import NpuProvenance as NpuProvenance
+    from blobkit.programs.records import PatchReport as PatchReport
+    from blobkit.running.backends import RunResult as RunResult
+    from blobkit.running.checking import CheckResult as CheckResult
 del TYPE_CHECKING
 
 # Each name is imported from its module at first use, since NumPy alone takes longer than all of this.
 _EXPORTS = {
     "_base.errors": "BlobkitError BlobkitWarning CompileError DamagedError InputError KernelFault "
     "MissingToolError ToolError UnknownFormatError UnsupportedError",
-    "backends": "RunResult",
+    "running.backends": "RunResult",
     "blob": "Blob open",
-    "checking": "CheckResult",
-    "compat.bindings": "ReviewedBinding",
-    "compat.building": "compile prepare",
-    "compat.cached": "CachedCompileResult CacheStatus compile_cached",
+    "running.checking": "CheckResult",
+    "programs.bindings": "ReviewedBinding",
+    "programs.building": "compile prepare",
+    "programs.cached": "CachedCompileResult CacheStatus compile_cached",
     "compat.contracts": "ActGroupContract CarrierContract ProgramContract",
     "compat.errors": "NativeError",
-    "compat.groups": "ActGroup CustomMapping PatchTarget PatchTargetV2 PatchTensorContract",
-    "compat.kernels": "CompiledKernel KernelSpec compile_kernel configure",
-    "compat.plans": "BuildPlan",
-    "compat.prepared": "PreparedGraph",
-    "compat.prepared_files": "load_prepared",
-    "compat.records": "IrCompileResult NpuProvenance PatchReport",
+    "programs.groups": "ActGroup CustomMapping PatchTarget PatchTargetV2 PatchTensorContract",
+    "kernels.objects": "CompiledKernel KernelSpec compile_kernel configure",
+    "programs.plans": "BuildPlan",
+    "programs.prepared": "PreparedGraph",
+    "programs.prepared_files": "load_prepared",
+    "programs.records": "IrCompileResult NpuProvenance PatchReport",
     "graph": "DType Graph Node SerializedIR Shape Tensor TensorSpec constant custom input op serialize_ir",
     "graph.models": "read_model",
     "graph.selection": "list_nodes",
-    "loading": "load load_native load_native_file",
-    "models": "compile_model replace_nodes",
-    "program": "Program SharedArray TensorContract",
-    "program_set": "ProgramSet",
+    "programs.loading": "load load_native load_native_file",
+    "programs.models": "compile_model replace_nodes",
+    "programs.program": "Program SharedArray TensorContract",
+    "programs.program_set": "ProgramSet",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_HOMES)

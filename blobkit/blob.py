@@ -22,12 +22,12 @@ from blobkit.formats.layout import Buffer
 from blobkit.patches.splice import Change, choose_group, pair_groups, splice
 
 if TYPE_CHECKING:
-    from blobkit.arrays import Inputs
-    from blobkit.backends import RunResult
-    from blobkit.checking import CheckResult
-    from blobkit.differences import Difference
+    from blobkit.inspection.differences import Difference
     from blobkit.oracle.emulator import Settings
     from blobkit.patches.verify import Finding
+    from blobkit.running.arrays import Inputs
+    from blobkit.running.backends import RunResult
+    from blobkit.running.checking import CheckResult
 
 DEFAULT_RANGE = (-4.0, 4.0)
 
@@ -100,7 +100,7 @@ class Blob:
 
     def inspect(self) -> dict[str, Any]:
         """What `blobkit inspect --json` prints."""
-        from blobkit.summary import summarize, summarize_parts
+        from blobkit.inspection.summary import summarize, summarize_parts
 
         source = self._source
         with blaming(self._name):
@@ -120,7 +120,7 @@ class Blob:
 
     def diff(self, other: Blob | StrPath | bytes) -> list[Difference]:
         """How another blob differs in meaning; empty if only placement and wrappers do."""
-        from blobkit.differences import Difference, compare, prepare
+        from blobkit.inspection.differences import Difference, compare, prepare
 
         other = other if isinstance(other, Blob) else open(other)
         if self.parts and other.parts:
@@ -136,14 +136,14 @@ class Blob:
 
     def extract(self, folder: StrPath) -> list[Path]:
         """Write the bare blob, its sections, constants and kernels into a new or empty folder."""
-        from blobkit.extraction import blob_files, write_files
+        from blobkit.inspection.extraction import blob_files, write_files
 
         with blaming(self._name):
             return write_files(folder, blob_files(self._source))
 
     def to_html(self) -> str:
         """The page that `blobkit view` writes."""
-        from blobkit.views.page import render
+        from blobkit.inspection.views.page import render
 
         with blaming(self._name):
             return render(self._parsed, Path(self._name).name)
@@ -181,7 +181,7 @@ class Blob:
         A path is read; bytes are C text, an ELF or a blob.
         """
         from blobkit._base.clang import CSource
-        from blobkit.kernel_files import read_kernel, warn
+        from blobkit.kernels.reading import read_kernel, warn
 
         with blaming(self._name):
             file = self._parsed
@@ -224,9 +224,9 @@ class Blob:
         allow_unwritten: bool = False,
     ) -> RunResult:
         """Run one inference. `inputs` maps names to arrays, lists them in order, or is the only one."""
-        from blobkit.arrays import in_port_order
-        from blobkit.backends import open_session
-        from blobkit.kernel_files import warn
+        from blobkit.kernels.reading import warn
+        from blobkit.running.arrays import in_port_order
+        from blobkit.running.backends import open_session
 
         with blaming(self._name):
             arrays = in_port_order(self.inputs, inputs)
@@ -258,9 +258,9 @@ class Blob:
 
         Without `inputs`, they are drawn from `value_range` with `seed`.
         """
-        from blobkit.arrays import in_port_order, random_inputs
-        from blobkit.checking import Reference, judge
         from blobkit.oracle.compare import Tolerance
+        from blobkit.running.arrays import in_port_order, random_inputs
+        from blobkit.running.checking import Reference, judge
 
         tolerance = Tolerance(atol, rtol, ulp)
         reference = Reference(

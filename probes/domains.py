@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from blobkit._base.errors import InputError
-from blobkit.arrays import Array
 from blobkit.formats.dtypes import numpy_dtype
+from blobkit.running.arrays import Array
 
 DTYPES = ("f16", "f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")
 MAX_INPUTS = 8

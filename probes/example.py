@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from blobkit._base.cache import digest
-from blobkit.arrays import Array
 from blobkit.formats.dtypes import dtype_name, numpy_dtype
 from blobkit.probes.domains import Signature
+from blobkit.running.arrays import Array
 
 DEFAULT_JUNK = 0xFF
 MAX_ELEMENTS = 1 << 24

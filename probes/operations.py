@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from blobkit.arrays import Array
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.graph import Graph, Tensor, input, op
 from blobkit.intel.precision import keeping_f32
+from blobkit.running.arrays import Array
 
 FLOATS, NUMBERS, INTEGERS = ("f16", "f32"), ("f16", "f32", "i32"), ("i32",)
 _INTEGER_SCALE = 25

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blobkit.arrays import Array
 from blobkit.oracle.compare import Comparison
+from blobkit.running.arrays import Array
 
 FAILURES = ("failed", "lost", "crashed")
 # "recorded": it ran, and only a device can judge it. "deviates": Intel's kernel itself differs from NumPy.

@@ -7,14 +7,14 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from blobkit._base.errors import KernelFault, MissingToolError, ToolError
-from blobkit.arrays import Array
-from blobkit.backends import open_session
 from blobkit.device.errors import DeviceLost, Refused
 from blobkit.formats.blob import BlobFile
 from blobkit.oracle.compare import Tolerance, compare
 from blobkit.oracle.emulator import Settings, emulate
 from blobkit.probes.example import arrays_digest, spell
 from blobkit.probes.results import Result, error_points
+from blobkit.running.arrays import Array
+from blobkit.running.backends import open_session
 
 
 @dataclass(frozen=True)

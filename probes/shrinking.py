@@ -14,12 +14,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from blobkit.arrays import Array
 from blobkit.formats.dtypes import dtype_name
 from blobkit.probes.domains import Domain
 from blobkit.probes.example import DEFAULT_JUNK, Example
 from blobkit.probes.results import Result
 from blobkit.probes.strategies import fill
+from blobkit.running.arrays import Array
 
 MAX_RUNS = 400
 _EVERY_LENGTH_TO = 36  # whether a tail is dropped does not grow with the length, so bisection would miss it

@@ -12,11 +12,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 from blobkit._base.errors import InputError
-from blobkit.arrays import Array
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.readers.npu3720.memory_map import TILES, USABLE_WORKSPACE_BYTES
 from blobkit.probes.domains import DTYPES, Domain
 from blobkit.probes.example import DEFAULT_JUNK, Example
+from blobkit.running.arrays import Array
 
 if TYPE_CHECKING:
     from blobkit.probes.subject import Subject

@@ -16,9 +16,9 @@ from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError
 from blobkit._base.files import StrPath
 from blobkit._base.progress import log
-from blobkit.compiling.kernels import kernel_of
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.graph.tensor import Scope
+from blobkit.kernels.source import kernel_of
 from blobkit.oracle.compare import Tolerance
 from blobkit.oracle.emulator import Settings
 from blobkit.probes.domains import MAX_INPUTS, Domain, Signature
@@ -26,7 +26,7 @@ from blobkit.probes.example import MAX_ELEMENTS
 from blobkit.probes.guessing import Hints
 from blobkit.probes.strategies import DEFAULT_MAX_ELEMENTS, DomainLike
 from blobkit.probes.tools import Tools
-from blobkit.references import load_function, names_function
+from blobkit.running.references import load_function, names_function
 
 if TYPE_CHECKING:
     from blobkit.probes.trial import Bench

@@ -9,13 +9,13 @@ from typing import Any
 
 from blobkit._base import VERSION
 from blobkit._base.errors import BlobkitError
-from blobkit.backends import split_backend
 from blobkit.compiling.compilers import DEFAULT_CHIP, CompilerOptions, compiler_identity
 from blobkit.device.discovery import find_device, may_have_npu
 from blobkit.device.info import DeviceInfo
 from blobkit.device.options import parse_index
 from blobkit.device.origin import toolchain_version
 from blobkit.patches.toolchains import BuildOptions
+from blobkit.running.backends import split_backend
 
 COMPILE_SECONDS = 120.0  # for one small graph
 _LIBRARIES = ("numpy", "hypothesis", "llvmlite", "wasmtime", "ziglang")

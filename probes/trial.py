@@ -12,10 +12,8 @@ import numpy as np
 from blobkit._base.cache import digest
 from blobkit._base.clang import CSource
 from blobkit._base.errors import CompileError, ToolError, UnsupportedError
-from blobkit.arrays import Array
 from blobkit.compiling.carrier import Carrier, install
 from blobkit.compiling.compilers import CompilerOptions, compile_carrier
-from blobkit.compiling.kernels import KernelSource
 from blobkit.compiling.requests import Request, requests_of
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.container.metadata import Port
@@ -23,13 +21,15 @@ from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.graph import Graph, custom, input
 from blobkit.graph.tensor import Scope
+from blobkit.kernels.source import KernelSource
 from blobkit.oracle.emulator import Settings, StandIn
 from blobkit.patches.toolchains import BuildOptions, Target, source_for
 from blobkit.probes.domains import Signature
 from blobkit.probes.example import Example
 from blobkit.probes.results import Result
 from blobkit.probes.running import Run, agree, judged, on_device, on_emulator
-from blobkit.references import as_outputs
+from blobkit.running.arrays import Array
+from blobkit.running.references import as_outputs
 
 if TYPE_CHECKING:
     from blobkit.probes.subject import Subject

@@ -16,8 +16,8 @@ from blobkit._base.files import write_atomic
 from blobkit.capi.options import Options
 
 if TYPE_CHECKING:
-    from blobkit.backends import Session
     from blobkit.blob import Blob
+    from blobkit.running.backends import Session
 
 Field = bytes | memoryview
 
@@ -59,7 +59,7 @@ class Operations:
 
         from blobkit._base.clang import CSource
         from blobkit.formats.kernels.kernel_elf import write_kernel_elf
-        from blobkit.kernel_files import read_kernel, warn
+        from blobkit.kernels.reading import read_kernel, warn
         from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
 
         chosen = options.keywords("chip", "descriptor_size", "name", *_C_OPTIONS)
@@ -76,7 +76,7 @@ class Operations:
         return [write_kernel_elf(built.kernel)]
 
     def compile_graph(self, options: Options, model: bytes, weights: bytes) -> Sequence[Field]:
-        from blobkit.models import compile_model
+        from blobkit.programs.models import compile_model
 
         chosen = options.keywords("chip", "compiler", "build_flags", "shape", "custom", *_C_OPTIONS)
         custom = {selector: _without_final_nul(source) for selector, source in chosen.pop("custom", ())}
@@ -104,9 +104,9 @@ class Operations:
         return [json.dumps(_open(blob).inspect()).encode()]
 
     def load(self, options: Options, blob: bytes) -> Sequence[Field]:
-        from blobkit.backends import open_session
         from blobkit.blob import _settings
         from blobkit.formats.dtypes import numpy_dtype
+        from blobkit.running.backends import open_session
 
         chosen = options.keywords("backend", "cycle_budget", "allow_unwritten")
         settings = _settings(chosen.get("cycle_budget"), chosen.get("allow_unwritten", False))
@@ -125,7 +125,7 @@ class Operations:
         import numpy as np
 
         from blobkit.formats.dtypes import numpy_dtype
-        from blobkit.kernel_files import warn
+        from blobkit.kernels.reading import warn
 
         blob, session = self._programs[number]
         arrays = [

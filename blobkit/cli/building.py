@@ -31,7 +31,7 @@ def cc(
     from blobkit.blob import open as open_blob
     from blobkit.formats.kernels.kernel_elf import write_kernel_elf
     from blobkit.formats.shave.listing import disassemble
-    from blobkit.kernel_files import warn
+    from blobkit.kernels.reading import warn
     from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
 
     if output is None and (as_json or not as_assembly):

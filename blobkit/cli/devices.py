@@ -14,9 +14,9 @@ from blobkit.cli import options
 from blobkit.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from blobkit.device.bench import Measurement
-    from blobkit.device.checks import Check
     from blobkit.device.telemetry import Reading
+    from blobkit.doctor.checks import Check
+    from blobkit.running.bench import Measurement
 
 _COLOURS = {"ok": "green", "passed": "green", "warning": "yellow"} | dict.fromkeys(
     ("failed", "wrong", "lost"), "red"
@@ -38,9 +38,9 @@ def doctor(self_test: bool, device: int | None, as_json: bool) -> int:
 
     Exit 0 if any backend can run. With --self-test: exit 1 if a rung fails, and 3 if none could be tried.
     """
-    from blobkit.device import selftest
     from blobkit.device.discovery import find_device
-    from blobkit.device.doctor import diagnose
+    from blobkit.doctor import selftest
+    from blobkit.doctor.diagnosis import diagnose
 
     diagnosis = diagnose()
     if not as_json:
@@ -104,11 +104,11 @@ def bench(
     as_json: bool,
 ) -> None:
     """Compare blobs side by side: latency and throughput on the NPU, cycles on the emulator."""
-    from blobkit.arrays import in_port_order, random_inputs, read_inputs
     from blobkit.blob import DEFAULT_RANGE
     from blobkit.blob import open as open_blob
-    from blobkit.device.bench import CYCLES_NOTE, measure
-    from blobkit.kernel_files import warn
+    from blobkit.kernels.reading import warn
+    from blobkit.running.arrays import in_port_order, random_inputs, read_inputs
+    from blobkit.running.bench import CYCLES_NOTE, measure
 
     prepared = []
     for path in blobs:  # so that a bad last file is found before the first is timed

@@ -13,7 +13,7 @@ from blobkit.cli import options
 from blobkit.cli.output import print_json, say
 
 if TYPE_CHECKING:
-    from blobkit.differences import Difference
+    from blobkit.inspection.differences import Difference
 
 _LISTING_LINES, _VALUE_LENGTH = 60, 200
 _LINE_COLOURS = {"-": "red", "+": "green", "@": "cyan"}
@@ -69,7 +69,7 @@ def extract(file: str, output: str | None, as_json: bool) -> None:
 
     from blobkit._base.files import split_part
     from blobkit.blob import open as open_blob
-    from blobkit.extraction import library_files, write_files
+    from blobkit.inspection.extraction import library_files, write_files
 
     path, _ = split_part(file)
     folder = f"{Path(path).name}.extracted" if output is None else output

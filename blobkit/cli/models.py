@@ -15,7 +15,7 @@ from blobkit.cli import options
 from blobkit.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from blobkit.program import Program
+    from blobkit.programs.program import Program
 
 _SHAPE = re.compile(r"(?:(.+)=)?\[?(\d{1,10}(?:\s*[,x]\s*\d{1,10})*)\]?", re.ASCII | re.DOTALL)
 BUNDLE_SUFFIXES = (".zip", ".blobkit")
@@ -84,8 +84,8 @@ def compile_command(
 ) -> None:
     """Compile an ONNX or OpenVINO IR model, with some of its nodes replaced by your kernels."""
     from blobkit.intel.flags import format_build_flags
-    from blobkit.models import compile_model
-    from blobkit.program_set import ProgramSet
+    from blobkit.programs.models import compile_model
+    from blobkit.programs.program_set import ProgramSet
 
     variants = _shape_sets(shapes)
     if rest.pop("list_only"):
@@ -187,8 +187,8 @@ def _list_nodes(
 
 
 def _report(model: str, output: str, programs: Sequence[Program], as_json: bool) -> None:
-    from blobkit.arrays import describe
-    from blobkit.summary import port_summary
+    from blobkit.inspection.summary import port_summary
+    from blobkit.running.arrays import describe
 
     first = programs[0]
     nodes = [first.graph.layer_names[node] for node in first.graph.custom_nodes] if first.graph else []

@@ -28,7 +28,7 @@ def inspect(file: str, sections: bool, records: bool, at: str | None, as_json: b
     A folder, or a file of several blobs, gives one table. FILE#PART chooses a blob in such a file.
     """
     from blobkit.blob import open as open_blob
-    from blobkit.views import text
+    from blobkit.inspection.views import text
 
     if records and at is not None:
         raise click.UsageError("--records and --at exclude each other")
@@ -36,13 +36,13 @@ def inspect(file: str, sections: bool, records: bool, at: str | None, as_json: b
         _print_records(file, as_json)
         return
     if at is not None:
-        from blobkit.explanation import explain
+        from blobkit.inspection.explanation import explain
 
         with blaming(file):
             report = {"schema": "blobkit.byte.v1", **explain(open_blob(file)._parsed, _offset(at))}
         lines = text.byte_lines(report)
     elif os.path.isdir(file):  # noqa: PTH112 (pathlib raises for a name that is too long)
-        from blobkit.folders import summarize_folder
+        from blobkit.inspection.folders import summarize_folder
 
         report = summarize_folder(file)
         lines = text.folder_lines(file, report)
@@ -66,8 +66,8 @@ def _offset(text: str) -> int:
 
 def _print_records(file: str, as_json: bool) -> None:
     from blobkit.blob import open as open_blob
-    from blobkit.explanation import list_records
-    from blobkit.views.text import record_lines
+    from blobkit.inspection.explanation import list_records
+    from blobkit.inspection.views.text import record_lines
 
     with blaming(file):
         records = list_records(open_blob(file)._parsed)

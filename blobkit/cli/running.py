@@ -13,10 +13,10 @@ from blobkit.cli import options
 from blobkit.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from blobkit.arrays import Inputs
-    from blobkit.backends import RunResult
     from blobkit.blob import Blob
-    from blobkit.checking import CheckResult
+    from blobkit.running.arrays import Inputs
+    from blobkit.running.backends import RunResult
+    from blobkit.running.checking import CheckResult
 
 _ROWS_SHOWN = 12
 
@@ -33,9 +33,9 @@ def run(
     blob: str, input_files: tuple[str, ...], output: str, profile: bool, as_json: bool, **settings: Any
 ) -> None:
     """Run one inference. Exit 1 if a kernel faults."""
-    from blobkit.arrays import describe, read_inputs, write_outputs
     from blobkit.blob import open as open_blob
-    from blobkit.summary import port_summary
+    from blobkit.inspection.summary import port_summary
+    from blobkit.running.arrays import describe, read_inputs, write_outputs
 
     opened = open_blob(blob)
     with blaming(blob):
@@ -72,11 +72,11 @@ def _profile(
 ) -> tuple[RunResult, list[dict[str, Any]]]:
     from dataclasses import replace
 
-    from blobkit.arrays import in_port_order
-    from blobkit.backends import EmulatorSession, open_session
     from blobkit.blob import _settings
-    from blobkit.device.profile import profile_groups
-    from blobkit.kernel_files import warn
+    from blobkit.kernels.reading import warn
+    from blobkit.running.arrays import in_port_order
+    from blobkit.running.backends import EmulatorSession, open_session
+    from blobkit.running.profile import profile_groups
 
     session = open_session(
         blob._parsed, backend, replace(_settings(cycle_budget, allow_unwritten), profile=True)
@@ -88,7 +88,7 @@ def _profile(
 
 
 def _print_profile(groups: Sequence[Mapping[str, Any]]) -> None:
-    from blobkit.device.bench import CYCLES_NOTE
+    from blobkit.running.bench import CYCLES_NOTE
 
     total = sum(group["cycles"] for group in groups)
     for group in sorted(groups, key=lambda group: -group["cycles"]):
@@ -142,8 +142,8 @@ def _print_costs(heading: str, costs: Sequence[tuple[str | None, int]], total: i
 @options.as_json
 def check(blob: str, against: str, input_files: tuple[str, ...], as_json: bool, **settings: Any) -> int:
     """Run a blob and compare its outputs with a reference. Exit 1 if they differ."""
-    from blobkit.arrays import read_inputs
     from blobkit.blob import open as open_blob
+    from blobkit.running.arrays import read_inputs
 
     opened = open_blob(blob)
     with blaming(blob):

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 from blobkit._base.errors import InputError
-from blobkit.compat.groups import ActGroup
 from blobkit.graph import TensorSpec
+from blobkit.programs.groups import ActGroup
 
 if TYPE_CHECKING:
-    from blobkit.compat.prepared import PreparedGraph
-    from blobkit.program import Program
+    from blobkit.programs.prepared import PreparedGraph
+    from blobkit.programs.program import Program
 
 _ADVICE = "Check that the kernel still suits the graph as compiled here, then update the contract."
 

@@ -27,7 +27,7 @@ from blobkit.formats.tasks.schedule import ActTask
 from blobkit.graph import Graph, Node, SerializedIR, Tensor, serialize_ir
 from blobkit.graph.tensor import PARAMETER
 from blobkit.intel.precision import keeping_f32
-from blobkit.kernel_files import warn
+from blobkit.kernels.reading import warn
 
 CompileIR = Callable[[SerializedIR, Mapping[str, str]], bytes]
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from blobkit._base.cache import digest
 from blobkit._base.clang import CSource
-from blobkit.compiling.kernels import KernelSource, kernel_of
 from blobkit.formats.kernels.extension import Extension
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.graph import CustomOp, Graph, Node
+from blobkit.kernels.source import KernelSource, kernel_of
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from blobkit import samples
 from blobkit._base.errors import MissingToolError, UnsupportedError
-from blobkit.arrays import Array
 from blobkit.blob import Blob
 from blobkit.blob import open as open_blob
 from blobkit.probes.discovery import Lab
 from blobkit.probes.operations import OPERATIONS
 from blobkit.probes.tools import Tools
+from blobkit.running.arrays import Array
 
 MARK = 0x0B10B417  # each invocation starts its record with this word
 CHUNK_WORDS = 64  # the least that a record may count on

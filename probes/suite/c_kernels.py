@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from blobkit import samples
-from blobkit.arrays import Array
 from blobkit.probes.domains import Domain
 from blobkit.probes.example import Example
 from blobkit.probes.results import Result
@@ -18,6 +17,7 @@ from blobkit.probes.strategies import fill
 from blobkit.probes.subject import Subject
 from blobkit.probes.suite.checks import Check
 from blobkit.probes.tools import Tools
+from blobkit.running.arrays import Array
 from blobkit.samples.reference import gelu
 
 _C_TYPES = {

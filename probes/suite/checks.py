@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from blobkit.arrays import Array
 from blobkit.formats.blob import BlobFile
 from blobkit.oracle.compare import Tolerance
 from blobkit.oracle.emulator import Settings
 from blobkit.probes.example import arrays_digest
 from blobkit.probes.results import Result
 from blobkit.probes.running import Run, agree, judged, on_device, on_emulator
+from blobkit.running.arrays import Array
 
 EXACT = Tolerance(0, 0, 0)
 _UNWRITTEN = "the output holds memory that nothing wrote"

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blobkit.arrays import Array
 from blobkit.formats.shave.timing import BRANCH_DELAY_CYCLES
 from blobkit.probes.suite import harness as h
 from blobkit.probes.suite.checks import EXACT, Trial
+from blobkit.running.arrays import Array
 
 _CONDITIONS = {h.EQ: np.equal, h.GT | h.EQ: np.greater_equal, h.LT: np.less, h.GT | h.LT: np.not_equal}
 _REQUESTS, _HANDLER = 31, 26  # control registers

@@ -12,13 +12,13 @@ from functools import cached_property
 import numpy as np
 
 from blobkit._base.errors import UnsupportedError
-from blobkit.arrays import Array
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.kernels.descriptor import DESCRIPTORS
 from blobkit.formats.shave.assembler import assemble
 from blobkit.probes.domains import Signature
 from blobkit.probes.tools import Tools
 from blobkit.probes.trial import Site
+from blobkit.running.arrays import Array
 
 CHIP = "3720"
 ROWS, VARIANTS, SLOT_BYTES = 32, 4, 16

@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from blobkit.arrays import Array
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.shave.forms import Field, Form
 from blobkit.formats.shave.isa import instruction_set
@@ -19,6 +18,7 @@ from blobkit.probes.results import Result
 from blobkit.probes.suite import harness as h
 from blobkit.probes.suite.checks import EXACT, Check, Trial
 from blobkit.probes.suite.control import CONTROL
+from blobkit.running.arrays import Array
 
 # Every family that the compiler selects from, whole. The forms in CONTROL have programs of their own.
 _RELIED_ON = re.compile(

@@ -112,7 +112,7 @@ def _run(check: Check) -> Result:
 
 
 def _self_test(device: DeviceInfo, name: str) -> Result:
-    from blobkit.device.selftest import self_test
+    from blobkit.doctor.selftest import self_test
 
     rungs = self_test(device)
     result = Result(

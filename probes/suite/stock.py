@@ -10,7 +10,6 @@ import numpy as np
 
 from blobkit import samples
 from blobkit._base.errors import CompileError, UnsupportedError
-from blobkit.arrays import Array
 from blobkit.blob import Blob
 from blobkit.blob import open as open_blob
 from blobkit.formats.blob import BlobFile
@@ -20,6 +19,7 @@ from blobkit.probes.discovery import Lab
 from blobkit.probes.operations import OPERATIONS, Operation
 from blobkit.probes.results import Result
 from blobkit.probes.suite.checks import EXACT, Check, Trial
+from blobkit.running.arrays import Array
 
 SHAPE, ODD_SHAPE, TILED_SHAPE = (16, 128), (3, 7, 37), (5, 211, 1021)
 # FP16 allows for a few roundings, and for transcendental instructions that are good to 6e-4.

@@ -8,8 +8,8 @@ from functools import partial
 
 import pytest
 
-from blobkit import program
-from blobkit.backends import open_session
+from blobkit.programs import program
+from blobkit.running.backends import open_session
 from tests.device.fixtures import stand_in  # noqa: F401
 
 jobs = []

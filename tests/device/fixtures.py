@@ -6,9 +6,9 @@ import os
 
 import pytest
 
-from blobkit import backends
 from blobkit._base.errors import BlobkitError
 from blobkit.device import discovery, history, runner
+from blobkit.running import backends
 from tests.device.stand_in import StandIn
 
 _VARIABLES = ("BLOBKIT_DEVICE", "BLOBKIT_NPU_TIMEOUT", "BLOBKIT_SKIP_PREFLIGHT", "BLOBKIT_NPU_ISOLATE")

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 import blobkit
-from blobkit.arrays import random_inputs
 from blobkit.formats.blob import BlobFile
+from blobkit.running.arrays import random_inputs
 from tests.data import BLOBS
 
 TEMPLATE = """#include <blobkit/kernel.h>

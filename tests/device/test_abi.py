@@ -154,7 +154,7 @@ def as_a_driver():
 
 
 def test_a_blob_runs_through_the_real_loader(stand_in, monkeypatch, tmp_path):
-    from blobkit.backends import open_session
+    from blobkit.running.backends import open_session
     from tests.device.kernels import runs_abs, stock
 
     if not (INSTALLED / "ze_ddi.h").is_file() or not linux.find_library("libze_loader.so.1"):

@@ -8,8 +8,8 @@ import pytest
 
 import blobkit
 from blobkit import samples
-from blobkit.backends import open_session
 from blobkit.device.runner import MAX_COMMAND_LISTS
+from blobkit.running.backends import open_session
 from tests.data import BLOBS
 from tests.device.kernels import doubling, inputs_for, runs_abs, stock
 

@@ -9,8 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from blobkit._base.errors import MissingToolError
-from blobkit.device import doctor, doctor_linux, doctor_windows, history, linux, telemetry, windows
+from blobkit.device import history, linux, telemetry, windows
 from blobkit.device.errors import DOCTOR
+from blobkit.doctor import diagnosis as doctor
+from blobkit.doctor import linux as doctor_linux
+from blobkit.doctor import windows as doctor_windows
 from tests.device import stand_in as codes
 
 NPU, LIB = "sys/bus/pci/devices/0000:00:0b.0", "usr/lib/x86_64-linux-gnu"

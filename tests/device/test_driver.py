@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 
 import blobkit
-from blobkit.backends import open_session
 from blobkit.device import abi, discovery, driver, runner
-from blobkit.device import session as sessions
 from blobkit.device.context import Context, Graph
 from blobkit.device.errors import DeviceLost, explain
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.container import elf
 from blobkit.formats.container.metadata import TENSOR, iter_lists
+from blobkit.running import npu_session as sessions
+from blobkit.running.backends import open_session
 from tests.device import stand_in as codes
 from tests.device.fixtures import live_objects
 from tests.device.kernels import inputs_for, runs_abs, stock

@@ -3,7 +3,7 @@
 import numpy as np
 
 from blobkit import samples
-from blobkit.device.bench import Latency
+from blobkit.running.bench import Latency
 from tests.data import BLOBS
 from tests.device.kernels import doubling, inputs_for
 

@@ -10,13 +10,14 @@ import pytest
 
 import blobkit
 from blobkit import samples
-from blobkit.backends import open_session
-from blobkit.device import discovery, history, linux, origin, selftest
+from blobkit.device import discovery, history, linux, origin
 from blobkit.device.errors import DeviceLost
-from blobkit.device.preflight import preflight
+from blobkit.doctor import selftest
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.container import elf
 from blobkit.oracle.emulator import Settings
+from blobkit.running.backends import open_session
+from blobkit.running.preflight import preflight
 from tests.data import BLOBS
 from tests.device import stand_in as codes
 from tests.device.kernels import doubling, inputs_for, runs_abs, stock

@@ -6,7 +6,7 @@ import pytest
 from blobkit import probes
 from blobkit.formats.kernels.descriptor import DESCRIPTORS
 from blobkit.formats.shave.isa import instruction_set
-from blobkit.kernel_files import read_kernel
+from blobkit.kernels.reading import read_kernel
 from blobkit.oracle.emulator import Settings, emulate
 from blobkit.patches.cc import compile_c
 from blobkit.probes.operations import OPERATIONS

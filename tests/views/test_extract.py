@@ -3,8 +3,9 @@
 import pytest
 
 import blobkit
-from blobkit import extraction, samples
+from blobkit import samples
 from blobkit.formats.blob import BlobFile
+from blobkit.inspection import extraction
 from tests.data import BLOBS
 from tests.views.support import HOSTILE, with_names
 from tests.wrappers import builders as b

@@ -7,10 +7,10 @@ import pytest
 
 import blobkit
 from blobkit import samples
-from blobkit.explanation import list_records
 from blobkit.formats.blob import BlobFile
 from blobkit.graph.models import read_model
-from blobkit.views.timeline import lay_out, occupations
+from blobkit.inspection.explanation import list_records
+from blobkit.inspection.views.timeline import lay_out, occupations
 from tests.evidence import missing
 from tests.intel.fixtures import offline  # noqa: F401
 from tests.npu4000 import BLOBS as LATER

@@ -1,0 +1,1 @@
+"""Looking into a blob: summaries, differences, extraction and pages."""

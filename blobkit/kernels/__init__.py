@@ -1,0 +1,1 @@
+"""A kernel however it was given, and building it for a target."""

@@ -1,0 +1,88 @@
+"""`prepare` and `compile`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from blobkit._base.errors import InputError
+from blobkit._base.files import StrPath
+from blobkit.compat.errors import native_errors
+from blobkit.compiling.compilers import CompilerOptions, compile_carrier
+from blobkit.compiling.requests import requests_of
+from blobkit.graph import Graph
+from blobkit.intel.flags import parse_build_flags
+from blobkit.kernels.objects import seconds
+from blobkit.kernels.source import Definitions
+from blobkit.patches.toolchains import BuildOptions
+from blobkit.programs.prepared import Defaults, Kernels, PreparedGraph
+from blobkit.programs.program import Program
+
+
+def prepare(
+    graph: Graph,
+    *,
+    compiler: str = "auto",
+    chip: str | None = None,
+    openvino: str | None = None,
+    build_flags: str = "",
+    backend: str = "auto",
+    timeout_ms: float | None = None,
+    native_dir: object = None,
+    libraries: object = None,
+    ir_worker: object = None,
+) -> PreparedGraph:
+    """Compile the graph once, with a carrier for each custom node.
+
+    `compiler` is "builtin", "offline", "driver" or "auto". `openvino` picks the offline compiler's release.
+    The last three keywords name parts of npunlock, and have no effect.
+    """
+    if not isinstance(graph, Graph):
+        raise InputError(f"a {type(graph).__name__} is not a Graph", "For a model file, use `compile_model`.")
+    timeout = seconds(timeout_ms, CompilerOptions.timeout)
+    options = CompilerOptions(compiler, chip and str(chip), parse_build_flags(build_flags), timeout, openvino)
+    requests = requests_of(graph)
+    with native_errors("ir2blob"):
+        carrier, ir = compile_carrier(graph, requests, options)
+    build = BuildOptions(timeout=seconds(timeout_ms, BuildOptions.timeout))
+    return PreparedGraph(graph, requests, carrier, ir, Defaults(backend, build, build_flags))
+
+
+def compile(
+    graph: Graph,
+    *,
+    kernels: Kernels | None = None,
+    compiler: str = "auto",
+    chip: str | None = None,
+    openvino: str | None = None,
+    build_flags: str = "",
+    backend: str = "auto",
+    toolchain: str = "auto",
+    optimization: str = "2",
+    fast_math: bool = False,
+    definitions: Definitions = (),
+    include_dirs: Sequence[StrPath] = (),
+    linker_script: bytes | StrPath | None = None,
+    movi_dll_dir: StrPath | None = None,
+    timeout_ms: float | None = None,
+    movi_worker: object = None,
+    native_dir: object = None,
+    libraries: object = None,
+    ir_worker: object = None,
+) -> Program:
+    """`prepare`, then build each custom node's kernel into the blob."""
+    BuildOptions(toolchain, optimization)  # a mistake here should not wait for the graph compiler
+    prepared = prepare(
+        graph,
+        compiler=compiler,
+        chip=chip,
+        openvino=openvino,
+        build_flags=build_flags,
+        backend=backend,
+        timeout_ms=timeout_ms,
+    )
+    plan = prepared.plan(
+        kernels=kernels, linker_script=linker_script, definitions=definitions, include_dirs=include_dirs
+    )
+    return plan.build(
+        toolchain=toolchain, optimization=optimization, fast_math=fast_math, movi_dll_dir=movi_dll_dir
+    )

@@ -1,0 +1,124 @@
+"""Giving the custom nodes of a prepared graph their kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from blobkit._base.clang import CSource
+from blobkit._base.files import StrPath
+from blobkit.blob import Blob
+from blobkit.compat.errors import native_errors
+from blobkit.compiling.carrier import Placement, install
+from blobkit.compiling.requests import Request
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.kernels.kernel_elf import write_kernel_elf
+from blobkit.kernels.objects import CompiledKernel, KernelSpec
+from blobkit.kernels.reading import warn
+from blobkit.kernels.source import KernelSource
+from blobkit.patches.splice import check_fit
+from blobkit.patches.toolchains import Target
+from blobkit.programs.bindings import ReviewedBinding
+from blobkit.programs.program import Origin, Program, contracts_of
+from blobkit.programs.records import write_patch_report
+
+if TYPE_CHECKING:
+    from blobkit.programs.prepared import PreparedGraph
+
+
+@dataclass(frozen=True)
+class Step:
+    request: Request
+    placement: Placement
+    kernel: KernelSource
+    given: object  # the kernel as the user gave it
+
+
+@dataclass(frozen=True)
+class BuildPlan:
+    """Each custom node's groups and kernel, in graph order."""
+
+    prepared: PreparedGraph
+    _steps: tuple[Step, ...]
+    reviewed_bindings: tuple[ReviewedBinding | None, ...]
+
+    @property
+    def group_indices(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(self.prepared._indices_of(step.placement) for step in self._steps)
+
+    @property
+    def kernels(self) -> tuple[KernelSpec | CompiledKernel, ...]:
+        return tuple(map(_as_object, self._steps))
+
+    def explain(self) -> str:
+        rows = zip(self._steps, self.group_indices, self.kernels, strict=True)
+        return "\n".join(
+            f"{step.request.name}: groups {list(groups)} run {kernel!r}" for step, groups, kernel in rows
+        )
+
+    def build(
+        self,
+        *,
+        toolchain: str | None = None,
+        optimization: str | None = None,
+        fast_math: bool | None = None,
+        backend: str | None = None,
+        movi_dll_dir: StrPath | None = None,
+        movi_worker: object = None,
+    ) -> Program:
+        """Compile the kernels, equal ones once, and install them."""
+        prepared, blob = self.prepared, self.prepared._carrier.blob
+        chosen: dict[str, Any] = {
+            "toolchain": toolchain,
+            "optimization": optimization,
+            "fast_math": fast_math,
+        }
+        chosen["movi_dll_dir"] = movi_dll_dir
+        options = replace(prepared._defaults.build, **{k: v for k, v in chosen.items() if v is not None})
+        built: dict[tuple[KernelSource, Target], Kernel] = {}
+        work = []
+        for step in self._steps:
+            target = Target(
+                blob.chip, blob.descriptor_size or DEFAULT_DESCRIPTOR_SIZE, step.request.extension
+            )
+            if (step.kernel, target) not in built:
+                with native_errors("shavecc"):
+                    built[step.kernel, target] = step.kernel.build(target, options)
+                warn([f"{step.request}: {one}" for one in check_fit(blob, built[step.kernel, target])])
+            work.append((step.request, step.placement, built[step.kernel, target]))
+        origin = Origin(
+            prepared.compiler,
+            prepared.graph,
+            prepared._provenance,
+            lambda: prepared.serialized_ir,
+            lambda: prepared.ir_provenance,
+            lambda: self._reports(work),
+        )
+        patched = Blob([install(blob, work) if work else blob.raw], f"the blob of {prepared.graph.name}")
+        return Program(patched, *contracts_of(prepared.graph), origin, backend or prepared._defaults.backend)
+
+    def _reports(self, work: Sequence[tuple[Request, Placement, Kernel]]) -> Iterator[bytes]:
+        before = carrier = self.prepared._carrier.blob
+        targets = {
+            target.invocation_index: target for group in self.prepared.groups for target in group.targets
+        }
+        for count, (request, placement, kernel) in enumerate(work, start=1):
+            after = BlobFile(install(carrier, work[:count]))
+            yield write_patch_report(
+                before, after, request.name, kernel, [targets[i] for i in placement.invocations]
+            )
+            before = after
+
+
+def _as_object(step: Step) -> KernelSpec | CompiledKernel:
+    code = step.kernel.code
+    if isinstance(step.given, KernelSpec | CompiledKernel):
+        return step.given
+    if isinstance(code, CSource):
+        return KernelSpec(
+            code.text.encode(), definitions=code.definitions, linker_script=step.kernel.linker_script
+        )
+    return CompiledKernel(write_kernel_elf(code))

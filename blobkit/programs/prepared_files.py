@@ -1,0 +1,107 @@
+"""Prepared graphs as files: blobkit's own, and npunlock's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from blobkit._base import VERSION
+from blobkit._base.errors import InputError, UnsupportedError, blaming
+from blobkit._base.files import StrPath, map_file, write_atomic
+from blobkit.blob import Blob
+from blobkit.compiling.carrier import Carrier, Placement
+from blobkit.compiling.requests import Request, fingerprint, requests_of
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.wrappers.bundle_zip import Bundle, member_entry, read_bundle, write_bundle
+from blobkit.graph import Graph
+from blobkit.programs.bindings import unfit
+from blobkit.programs.loading import reading_manifest
+from blobkit.programs.prepared import Defaults, PreparedGraph
+from blobkit.programs.program import Origin, Program, contracts_of
+from blobkit.programs.records import NpuProvenance
+
+SCHEMA = "blobkit.prepared.v1"
+_NPUNLOCK_SCHEMA = "npunlock.prepared.v"
+_CARRIER = "carrier.blob"
+
+
+def export_prepared(
+    path: StrPath, graph: Graph, requests: Sequence[Request], carrier: Carrier, defaults: Defaults
+) -> None:
+    raw = bytes(carrier.blob.raw)
+    manifest = {
+        "schema": SCHEMA,
+        "blobkit": VERSION,
+        "compiler": carrier.compiler,
+        "carrier": member_entry(_CARRIER, raw),
+        "graph_sha256": fingerprint(graph, tuple(requests)),
+        "build_flags": defaults.build_flags,
+        "provenance": NpuProvenance.from_json(carrier.provenance).to_json(),
+        "placements": [placement.to_json() for placement in carrier.placements],
+    }
+    write_atomic(path, write_bundle(Bundle(manifest, {_CARRIER: raw})))
+
+
+def load_prepared(
+    path: StrPath,
+    *,
+    graph: Graph,
+    backend: str = "auto",
+    timeout_ms: float | None = None,
+    native_dir: object = None,
+    libraries: object = None,
+) -> PreparedGraph:
+    """What `PreparedGraph.export` wrote, for the same graph. Its kernels may differ.
+
+    The last three keywords are npunlock's, and have no effect.
+    """
+    requests = requests_of(graph)
+    with blaming(path):
+        bundle = read_bundle(map_file(path))
+        if bundle.schema != SCHEMA and not bundle.schema.startswith(_NPUNLOCK_SCHEMA):
+            advice = "Open it with `load`." if "program" in bundle.schema else "Upgrade blobkit."
+            raise UnsupportedError(f"`load_prepared` does not know the schema {bundle.schema!r}", advice)
+        with reading_manifest():
+            manifest, blob = bundle.manifest, BlobFile(bundle.members[_CARRIER])
+            Program(Blob([blob.raw]), *contracts_of(graph), Origin())  # it refuses other ports
+            provenance = NpuProvenance.from_json(manifest["provenance"] or {}).to_json()
+            carrier = Carrier(blob, str(manifest.get("compiler", "driver")), (), provenance)
+            if bundle.schema == SCHEMA:
+                placements = _own_placements(manifest, graph, requests)
+            else:
+                placements = _npunlock_placements(manifest, graph, requests, carrier)
+            carrier = replace(carrier, placements=placements)
+            carrier.check()
+            defaults = Defaults(backend, build_flags=str(manifest["build_flags"]))
+    return PreparedGraph(graph, requests, carrier, None, defaults, "saved")
+
+
+def _own_placements(
+    manifest: Mapping[str, Any], graph: Graph, requests: tuple[Request, ...]
+) -> tuple[Placement, ...]:
+    if manifest["graph_sha256"] != fingerprint(graph, requests) or len(manifest["placements"]) != len(
+        requests
+    ):
+        raise InputError(
+            "it was prepared from another graph", "Only kernel source may differ. Prepare it again."
+        )
+    return tuple(map(Placement.from_json, manifest["placements"]))
+
+
+def _npunlock_placements(
+    manifest: Mapping[str, Any], graph: Graph, requests: Sequence[Request], carrier: Carrier
+) -> tuple[Placement, ...]:
+    """Its saved bindings, or the only group that fits. Its IR hashes are of another serialiser's text."""
+    groups = PreparedGraph(graph, (), carrier, None, Defaults()).groups
+    saved = manifest.get("bindings") or [None] * len(requests)
+    placements = []
+    for request, binding in zip(requests, saved, strict=True):
+        fitting = [group for group in groups if unfit(request, [group]) is None]
+        chosen = [groups[index] for index in binding["group_indices"]] if binding else fitting
+        reason = "it needs a parameter block of blobkit's" if request.extension else unfit(request, chosen)
+        if not binding and len(fitting) != 1:
+            reason = f"the bundle saves no binding, and {len(fitting)} groups fit"
+        invocations = () if reason else tuple(index for group in chosen for index in group.invocation_indices)
+        placements.append(Placement(invocations, reason=reason or "saved by npunlock"))
+    return tuple(placements)

@@ -1,0 +1,296 @@
+"""A compiled graph that is ready to run, again and again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from blobkit._base import VERSION
+from blobkit._base.errors import BlobkitError, InputError
+from blobkit._base.files import StrPath, write_atomic
+from blobkit.blob import Blob
+from blobkit.compat.errors import NATIVE_KINDS, as_native, native_errors
+from blobkit.formats.container.metadata import Port
+from blobkit.formats.dtypes import numpy_dtype
+from blobkit.formats.wrappers.bundle_zip import Bundle, member_entry, write_bundle
+from blobkit.graph import Graph, SerializedIR, TensorSpec
+from blobkit.kernels.reading import warn
+from blobkit.programs.records import IrCompileResult, NpuProvenance, PatchReport
+from blobkit.running.arrays import Array, in_port_order
+from blobkit.running.backends import RunResult, Session, open_session
+
+if TYPE_CHECKING:
+    from blobkit.compat.contracts import ProgramContract
+
+SCHEMA = "blobkit.program.v1"
+_Self = TypeVar("_Self", bound="Program")
+
+
+class ClosedError(BlobkitError, RuntimeError):
+    """A program was used after `close`."""
+
+
+@dataclass(frozen=True)
+class TensorContract:
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+    @property
+    def spec(self) -> TensorSpec:
+        return TensorSpec(self.shape, self.dtype)
+
+
+class SharedArray(np.ndarray[Any, Any]):
+    """An array in memory that the backend uses directly. Views of it are ordinary data again."""
+
+    _owner: object = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a program came from. The functions are called only if their result is asked for."""
+
+    compiler: str | None = None
+    graph: Graph | None = None
+    provenance: NpuProvenance | None = None
+    serialized_ir: Callable[[], SerializedIR | None] = field(default=lambda: None)
+    ir_provenance: Callable[[], IrCompileResult | None] = field(default=lambda: None)
+    patch_reports: Callable[[], Iterable[bytes]] = field(default=tuple)
+
+
+class Program:
+    """Made by `compile`, `load` or `load_native`. Its backend opens at first use."""
+
+    def __init__(
+        self,
+        blob: Blob,
+        inputs: Sequence[TensorContract],
+        outputs: Sequence[TensorContract],
+        origin: Origin,
+        backend: str = "auto",
+    ) -> None:
+        self.blob, self.graph, self.compiler, self.provenance = (
+            blob,
+            origin.graph,
+            origin.compiler,
+            origin.provenance,
+        )
+        self.input_contracts, self.output_contracts = tuple(inputs), tuple(outputs)
+        self.closed = False
+        self.last_run: RunResult | None = None  # says what ran it, and for how many cycles
+        self._origin, self._wanted_backend = origin, backend
+        self._input_ports = _named_ports(self.input_contracts, blob.inputs, "input")
+        self._output_ports = _named_ports(self.output_contracts, blob.outputs, "output")
+        self._expected_inputs, self._expected_outputs = (
+            [(port.name, port.shape, numpy_dtype(port.dtype)) for port in ports]
+            for ports in (self._input_ports, self._output_ports)
+        )
+        self._output_names = [port.name for port in self._output_ports]
+        self._session: Session | None = None
+        self._identity = object()  # shared arrays must not keep the program alive
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{c.name}: {c.spec}" for c in side)
+            for side in (self.input_contracts, self.output_contracts)
+        )
+        return f"<Program ({inputs}) -> ({outputs})>"
+
+    @property
+    def backend(self) -> str:
+        """What runs it: "emulator" or "npu"."""
+        return self.last_run.backend if self.last_run else self._open().backend
+
+    def _open(self) -> Session:
+        if self.closed:
+            raise ClosedError("the program is closed", "Compile or load it again.")
+        if self._session is None:
+            with native_errors("graphinfer"):
+                self._session = open_session(self.blob._parsed, self._wanted_backend)
+        return self._session
+
+    def run(
+        self, inputs: Mapping[str, Array], *, outputs: Mapping[str, Array] | None = None
+    ) -> dict[str, Array]:
+        """One inference. Names, shapes and dtypes must match exactly. `outputs` are shared arrays to fill."""
+        session = self._open() if self._session is None else self._session
+        arrays = self._checked(inputs)
+        targets = None if outputs is None else self._shared(outputs, arrays)
+        try:
+            self.last_run = result = session.run(arrays, targets)
+        except NATIVE_KINDS as error:
+            raise as_native(error, "graphinfer") from None
+        if result.warnings:
+            warn(result.warnings)
+        by_port = dict(zip(self._output_names, targets or result.outputs.values(), strict=True))
+        return {contract.name: by_port[contract.name] for contract in self.output_contracts}
+
+    def run_one(self, x: Array, *, output: Array | None = None) -> Array:
+        """`run`, for a program with one input and one output."""
+        name = _only(self.output_contracts, "output").name
+        inputs = {_only(self.input_contracts, "input").name: x}
+        return self.run(inputs, outputs=None if output is None else {name: output})[name]
+
+    def _checked(self, inputs: Mapping[str, Array]) -> list[Array]:
+        return _matching(self._expected_inputs, inputs) or in_port_order(self._input_ports, inputs)
+
+    def _shared(self, outputs: Mapping[str, Array], inputs: Sequence[Array]) -> list[Array]:
+        arrays = _matching(self._expected_outputs, outputs) or in_port_order(
+            self._output_ports, outputs, "output"
+        )
+        for array in (*inputs, *arrays):
+            if getattr(array, "_owner", None) is not self._identity:
+                raise InputError(
+                    "with `outputs`, every tensor must be a whole SharedArray of this program",
+                    "Get them from shared_inputs() and shared_outputs().",
+                )
+        if len({*map(id, arrays)} - {*map(id, inputs)}) < len(arrays):
+            raise InputError("an output array is also another input or output", "Give each output its own.")
+        return arrays
+
+    def shared_array(self, shape: Iterable[int], dtype: object) -> SharedArray:
+        """A new zeroed array that a run needs no copy of. It stays readable after `close`."""
+        spec = TensorSpec(shape, dtype)  # type: ignore[arg-type]
+        with native_errors("graphinfer"):
+            array = self._open().allocate(spec.shape, spec.dtype).view(SharedArray)
+        array._owner = self._identity
+        return array
+
+    def shared_inputs(self) -> dict[str, SharedArray]:
+        return {c.name: self.shared_array(c.shape, c.dtype) for c in self.input_contracts}
+
+    def shared_outputs(self) -> dict[str, SharedArray]:
+        return {c.name: self.shared_array(c.shape, c.dtype) for c in self.output_contracts}
+
+    def shared_input(self) -> SharedArray:
+        contract = _only(self.input_contracts, "input")
+        return self.shared_array(contract.shape, contract.dtype)
+
+    def shared_output(self) -> SharedArray:
+        contract = _only(self.output_contracts, "output")
+        return self.shared_array(contract.shape, contract.dtype)
+
+    def close(self) -> None:
+        session, self._session, self.closed = self._session, None, True
+        if session is not None:
+            session.close()
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def require(self: _Self, contract: ProgramContract) -> _Self:
+        contract.validate(self)
+        return self
+
+    @cached_property
+    def graph_blob(self) -> bytes:
+        return self.blob.to_bytes()
+
+    @cached_property
+    def serialized_ir(self) -> SerializedIR | None:
+        return self._origin.serialized_ir()
+
+    @cached_property
+    def ir_provenance(self) -> IrCompileResult | None:
+        return self._origin.ir_provenance()
+
+    @cached_property
+    def patch_reports(self) -> tuple[bytes, ...]:
+        return tuple(self._origin.patch_reports())
+
+    @property
+    def patch_evidence(self) -> tuple[PatchReport, ...]:
+        return tuple(map(PatchReport.parse, self.patch_reports))
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """What `export` writes beside the blob."""
+        return dict(self._bundle().manifest)
+
+    @property
+    def artifact_manifest(self) -> dict[str, Any]:
+        return self.manifest
+
+    def to_bytes(self) -> bytes:
+        return self.graph_blob
+
+    def save(self, path: StrPath) -> None:
+        """Write the bare blob."""
+        self.blob.save(path)
+
+    def export(self, path: StrPath) -> None:
+        """Write a bundle that `load` opens: the blob, its ports' names and how it was made."""
+        write_atomic(path, write_bundle(self._bundle()))
+
+    def _bundle(self, folder: str = "") -> Bundle:
+        reports = {f"{folder}patch-reports/{at:03}.json": raw for at, raw in enumerate(self.patch_reports)}
+        ports = {
+            side: [{"name": c.name, "shape": list(c.shape), "dtype": c.dtype} for c in contracts]
+            for side, contracts in (("inputs", self.input_contracts), ("outputs", self.output_contracts))
+        }
+        manifest = {
+            "schema": SCHEMA,
+            "blobkit": VERSION,
+            "compiler": self.compiler,
+            "graph": member_entry(f"{folder}graph.blob", self.graph_blob),
+            **ports,
+            "provenance": self.provenance and self.provenance.to_json(),
+            "patch_reports": [member_entry(name, raw) for name, raw in reports.items()],
+        }
+        return Bundle(manifest, {f"{folder}graph.blob": self.graph_blob, **reports})
+
+
+def contracts_of(graph: Graph) -> tuple[list[TensorContract], list[TensorContract]]:
+    inputs, outputs = (
+        [
+            TensorContract(name, tensor.shape, tensor.dtype)
+            for name, tensor in zip(names, tensors, strict=True)
+        ]
+        for names, tensors in ((graph.input_names, graph.inputs), (graph.output_names, graph.outputs))
+    )
+    return inputs, outputs
+
+
+def _matching(
+    expected: Sequence[tuple[str, tuple[int, ...], Any]], given: Mapping[str, Array]
+) -> list[Array]:
+    """The arrays in port order if all is as it should be, which is quick to see. Otherwise none."""
+    if not isinstance(given, dict) or len(given) != len(expected):
+        return []
+    arrays = []
+    for name, shape, dtype in expected:
+        array = given.get(name)
+        if not isinstance(array, np.ndarray) or array.shape != shape or array.dtype != dtype:
+            return []
+        arrays.append(array)
+    return arrays
+
+
+def _only(contracts: Sequence[TensorContract], kind: str) -> TensorContract:
+    if len(contracts) != 1:
+        raise InputError(
+            f"the program has {len(contracts)} {kind}s", "Use the method that takes them by name."
+        )
+    return contracts[0]
+
+
+def _named_ports(contracts: Sequence[TensorContract], ports: Sequence[Port], kind: str) -> list[Port]:
+    """The blob's ports under the contracts' names: matched by name if all names agree, otherwise in order."""
+    by_name = {contract.name: contract for contract in contracts}
+    matched = [by_name[p.name] for p in ports] if by_name.keys() == {p.name for p in ports} else contracts
+    if [(c.shape or (1,), c.dtype) for c in matched] != [(p.shape or (1,), p.dtype) for p in ports]:
+        wanted, found = (
+            ", ".join(f"{one.dtype}{list(one.shape)}" for one in side) for side in (matched, ports)
+        )
+        raise InputError(
+            f"the blob's {kind}s are ({found}), not ({wanted})", "Give the graph that it was compiled from."
+        )
+    return [Port(c.name, c.shape, c.dtype) for c in matched]
