@@ -21,7 +21,7 @@ from blobkit.oracle.shave import program
 from blobkit.oracle.shave.core import ShaveCore
 from blobkit.patches.cc import compile_c
 from tests.harness import stage
-from tests.shave_core.prototype import PROTOTYPES, run_prototype
+from tests.oracle.shave.prototype import PROTOTYPES, run_prototype
 
 TARGET = 50e6  # cycles a second
 SMALL, LARGE = 512, 1 << 17  # elements in a call

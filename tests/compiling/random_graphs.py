@@ -9,7 +9,7 @@ import sys
 import numpy as np
 
 import blobkit as npu
-from tests.blobs.corpus_models import evaluate
+from tests.formats.corpus_models import evaluate
 from tests.kernels import elementwise, kernel
 
 # No shape has C = H = W: there, the 2026.5.1 compiler gets some graphs of stock nodes alone wrong.

@@ -13,9 +13,9 @@ from blobkit.patches.builtin.jobs import Job, Value
 from blobkit.patches.builtin.linker import link
 from blobkit.patches.builtin.planner import plan
 from blobkit.patches.builtin.split import Load, Split
-from tests.blobs.loaded_state import loaded_state
 from tests.compiling.helpers import assert_computes, tensor
 from tests.data import BLOBS
+from tests.formats.loaded_state import loaded_state
 from tests.kernels import elementwise
 
 ADD_ONE = elementwise("a + 1")

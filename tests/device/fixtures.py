@@ -2,11 +2,13 @@
 
 import ctypes
 import gc
+import json
 import os
 
 import pytest
 
 from blobkit._base.errors import BlobkitError
+from blobkit.cli import main
 from blobkit.device import discovery, history, runner
 from blobkit.running import backends
 from tests.device.stand_in import StandIn
@@ -68,3 +70,15 @@ def real_npu(request):
 def any_npu(request):
     """Runs a test on the stand-in and, under `pytest -m npu`, on the real device."""
     request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and gives its exit code, stdout (parsed, with --json) and stderr."""
+
+    def run(*arguments):
+        code = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return code, json.loads(out) if "--json" in arguments else out, err
+
+    return run

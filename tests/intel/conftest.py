@@ -9,18 +9,8 @@ from blobkit._base import wine
 from blobkit._base.cache import cache_folder
 from blobkit.intel import install
 from blobkit.intel import offline as offline_module
-from tests.evidence import missing
-from tests.intel.fixtures import offline  # noqa: F401
 
 LIBRARIES = ("openvino_intel_npu_compiler.dll", "openvino_intel_npu_compiler_loader.dll", "tbb12.dll")
-
-
-@pytest.fixture(scope="session")
-def windows():
-    if not wine.can_run_windows_programs():
-        missing("Wine")
-    if not wine.NATIVE:
-        wine.prepare_prefix(wine.require_wine())
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,8 @@
-"""Intel's compiler as a fixture. Tests never install it: `blobkit setup` does."""
+"""Intel's compiler and Wine as fixtures. Tests never install the compiler: `blobkit setup` does."""
 
 import pytest
 
+from blobkit._base import wine
 from tests.evidence import missing
 
 
@@ -13,3 +14,18 @@ def offline():
     if not offline.is_available(install.DEFAULT_VERSION):
         missing("Intel's compiler (run `blobkit setup`)")
     return offline
+
+
+@pytest.fixture(scope="session")
+def windows():
+    if not wine.can_run_windows_programs():
+        missing("Wine")
+    if not wine.NATIVE:
+        wine.prepare_prefix(wine.require_wine())
+
+
+@pytest.fixture(params=["builtin", "offline"])
+def compiler(request):
+    if request.param == "offline":
+        request.getfixturevalue("offline")
+    return request.param

@@ -30,7 +30,7 @@ def test_every_form_that_the_compiler_emits_has_a_check():
     others = ("gelu", "half_vectors", "integer_vectors", "float_vectors", "hash_64", "narrow_integers")
     for path in (
         *KERNELS.glob("[dhlos]*.c"),
-        *(ROOT / f"tests/differential/kernels/{name}.c" for name in others),
+        *(ROOT / f"tests/patches/cc/differential/kernels/{name}.c" for name in others),
     ):
         kernel, offset = compile_c(read_kernel(path)).kernel, 0
         while offset < kernel.notes.code_bytes:

@@ -1,6 +1,6 @@
 """blobkit on a Windows Python, under Wine. `.ci/windows FOLDER` prepares one; BLOBKIT_TEST_WINDOWS names it.
 
-BLOBKIT_TEST_WINDOWS_ONLY replaces the selection with other arguments for pytest, such as "tests/cc -x".
+BLOBKIT_TEST_WINDOWS_ONLY replaces the selection with other arguments for pytest, such as "tests/cli -x".
 """
 
 import json
@@ -25,8 +25,8 @@ SELECTION = [
     "tests/capi/test_calls.py::test_compile_patch_and_run",
     "tests/capi/test_process.py::test_a_crash_costs_only_the_programs_and_release_order_is_free",
     "tests/capi/test_process.py::test_a_python_that_is_missing_is_named",
-    "tests/movitools/test_dlls.py::test_each_stage_is_called_once_and_frees_its_results_in_any_folder",
-    "tests/movitools/test_dlls.py::test_a_hang_is_stopped_and_leaves_no_process",
+    "tests/patches/movitools/test_dlls.py::test_each_stage_is_called_once_and_frees_its_results_in_any_folder",
+    "tests/patches/movitools/test_dlls.py::test_a_hang_is_stopped_and_leaves_no_process",
 ]
 # Microsoft's own C runtime, which comes with this Python: Wine's lacks functions that NumPy calls.
 NATIVE_RUNTIME = "ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n,b"

@@ -1,4 +1,4 @@
-/* Written by tests/runtime/fit_coefficients.py: least squares on Chebyshev nodes. Do not edit. */
+/* Written by the tests' fit_coefficients.py: least squares on Chebyshev nodes. Do not edit. */
 
 #define LN2 (0x1.62e42fefa39efp-1)
 #define LN2_1 (0x1.62e43p-1)

@@ -1,4 +1,4 @@
-/* Written by tests/runtime/fit_coefficients.py. Do not edit. */
+/* Written by tests/patches/cc/runtime/fit_coefficients.py. Do not edit. */
 
 #define QUARTER_PI_BITS 0xc90fdaa22168c234ull
 

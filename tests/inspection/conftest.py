@@ -1,0 +1,1 @@
+from tests.inspection.support import run  # noqa: F401

@@ -1,0 +1,99 @@
+"""Compare random C programs on the emulated SHAVE with their host builds.
+
+python -m tests.patches.cc.differential.sweep 0 2000              seeds 0 to 1999, at each optimisation level
+python -m tests.patches.cc.differential.sweep 17 --shrink FOLDER  cut each failure down, and save it there
+python -m tests.patches.cc.differential.sweep 17 --print          show a program
+"""
+
+import argparse
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from blobkit.patches.cc import OPTIMIZATION_LEVELS
+from tests.patches.cc.differential.compare import assert_matches_host
+from tests.patches.cc.differential.programs import random_program, random_trials
+
+
+def failure(source, trials, level):
+    """What went wrong, if anything. A crash in the compiler or the emulator is a finding too."""
+    try:
+        assert_matches_host(source, trials, level)
+    except Exception as error:  # noqa: BLE001
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def statements(lines):
+    """The range of lines of each statement in a function, blocks before what is inside them."""
+    depths = [len(line) - len(line.lstrip()) for line in lines]
+    for start, line in enumerate(lines):
+        if depths[start] and not line.lstrip().startswith(("}", "return", "case", "default")):
+            closings = (
+                at
+                for at in range(start + 1, len(lines))
+                if depths[at] == depths[start] and "} else" not in lines[at]
+            )
+            yield range(start, (next(closings) if line.endswith("{") else start) + 1)
+
+
+def shrink(text, still_fails):
+    """Delete statements, last first, in runs that halve in length, while `still_fails(text)` holds."""
+    lines, run = text.splitlines(), 16
+    while run:
+        limit = len(lines)
+        while batch := [span for span in statements(lines) if span.start < limit][-run:]:
+            doomed, limit = {at for span in batch for at in span}, batch[0].start
+            kept = [line for at, line in enumerate(lines) if at not in doomed]
+            if still_fails("\n".join(kept)):
+                lines = kept
+        run //= 4
+    return "\n".join(lines) + "\n"
+
+
+def shrunk_failure(source, trials, level, message):
+    def kind(text):
+        return "mismatch" if "differs at" in text else re.sub(r"0x\w+|[\d,]+", "", text.splitlines()[0])
+
+    def still_fails(text):
+        found = failure(replace(source, text=text), trials, level)
+        return found is not None and kind(found) == kind(message)
+
+    return shrink(source.text, still_fails)
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("first", type=int)
+    parser.add_argument("stop", type=int, nargs="?", help="one past the last seed")
+    parser.add_argument("--levels", nargs="+", choices=OPTIMIZATION_LEVELS, default=OPTIMIZATION_LEVELS)
+    parser.add_argument("--shrink", type=Path, metavar="FOLDER")
+    parser.add_argument("--print", action="store_true")
+    options = parser.parse_args(argv)
+    seeds = range(options.first, options.first + 1 if options.stop is None else options.stop)
+    if options.print:
+        print(*(random_program(seed).text for seed in seeds), sep="\n")
+        return 0
+
+    failed = set()
+    for seed in seeds:
+        source, trials = random_program(seed), random_trials(seed)
+        for level in options.levels:
+            if message := failure(source, trials, level):
+                print(f"seed {seed} at -O{level}: {message}", flush=True)
+                if options.shrink and seed not in failed:
+                    options.shrink.mkdir(parents=True, exist_ok=True)
+                    text = shrunk_failure(source, trials, level, message)
+                    (options.shrink / f"seed_{seed}_O{level}.c").write_text(text)
+                failed.add(seed)
+        if (seed + 1 - seeds.start) % 25 == 0:
+            print(f"up to seed {seed}: {len(failed)} failed", file=sys.stderr, flush=True)
+    print(f"{len(seeds) - len(failed):,} of {len(seeds):,} programs match at -O{', -O'.join(options.levels)}")
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

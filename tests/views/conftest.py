@@ -1,1 +1,0 @@
-from tests.views.support import run  # noqa: F401
