@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from importlib import import_module
 
 from blobkit._base.errors import DamagedError, UnsupportedError
+from blobkit.formats.chips import CHIPS
 from blobkit.formats.container import elf
 from blobkit.formats.container.elf import Elf
 from blobkit.formats.container.metadata import Metadata, read_metadata
@@ -20,8 +22,6 @@ from blobkit.formats.wrappers import Part, choose_part, find_parts
 from blobkit.formats.wrappers.foreign import refusal
 from blobkit.formats.wrappers.openvino import EXPORT
 from blobkit.formats.wrappers.trailer import PAYLOAD_ALIGNMENT, Trailer, read_trailer
-
-CHIPS = ("3720", "4000", "5010", "5020")  # those whose tasks blobkit reads
 
 
 class BlobFile:
@@ -74,15 +74,12 @@ class BlobFile:
     @cached_property
     def schedule(self) -> Schedule:
         if self.chip not in CHIPS:
-            known = ", ".join(f"NPU{chip}" for chip in CHIPS)
+            known = ", ".join(map(str, CHIPS.values()))
             raise UnsupportedError(f"blobkit cannot read the tasks of NPU{self.chip}", f"It reads {known}.")
-        if self.chip == "3720":
-            from blobkit.formats.readers.npu3720.reader import read_schedule as read_3720_schedule
-
-            return read_3720_schedule(self.elf, self.metadata)
-        from blobkit.formats.readers.npu4000.reader import read_schedule
-
-        return read_schedule(self.elf, self.metadata, self.chip)
+        chip = CHIPS[self.chip]
+        reader = import_module(f"blobkit.formats.readers.{chip.reader}.reader")
+        schedule: Schedule = reader.read_schedule(self.elf, self.metadata, chip.name)
+        return schedule
 
     @cached_property
     def groups(self) -> tuple[Group, ...]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from blobkit._base.errors import DamagedError, InputError, KernelFault, UnsupportedError
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.chips import core_of
 from blobkit.formats.container.metadata import Port
 from blobkit.formats.container.segments import Segment
 from blobkit.formats.dtypes import dtype_bits, numpy_dtype
@@ -110,7 +111,8 @@ class Machine:
             self.memory.map(segment.name, segment.address, self.cells[segment])
         for tile, stack in self.schedule.stacks.items():
             # On later chips Intel's kernels read past arrays on the stack, into the CMX above it.
-            in_gap = self.schedule.chip != "3720" and not self.memory.find(stack.stop + _PREFETCH_BYTES, 1)
+            is_wide = core_of(self.schedule.chip).is_wide
+            in_gap = is_wide and not self.memory.find(stack.stop + _PREFETCH_BYTES, 1)
             cells = np.full(len(stack) + _PREFETCH_BYTES * in_gap, settings.junk, np.uint8)
             self.memory.map(f"stack {tile}", stack.start, cells)
         self.transfers = Shadow(self.schedule, self.cells.__getitem__)

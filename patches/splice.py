@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from blobkit._base.errors import InputError, UnsupportedError
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.chips import NPU3720, run_the_same_code
 from blobkit.formats.groups.group import Group
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.names import known_kernel
@@ -15,7 +16,7 @@ from blobkit.formats.layout import Buffer
 from blobkit.patches.editor import Editor
 
 _GROUPS_LISTED = 12
-_FIRST_CHIP = "3720"  # MoviTools and npunlock build for it, and their ELFs name no chip
+_FIRST_CHIP = NPU3720.name  # MoviTools and npunlock build for it, and their ELFs name no chip
 
 
 @dataclass(frozen=True)
@@ -99,11 +100,6 @@ def pair_groups(
     return changing[0]
 
 
-def _code_of(chip: str) -> str:
-    """Intel's compiler gives NPU5020 the kernels of NPU5010."""
-    return "5010" if chip == "5020" else chip
-
-
 def _detect_chip(kernel: Kernel) -> str | None:
     from blobkit.formats.shave.detect import detect_chip  # which loads the instruction set
 
@@ -114,10 +110,11 @@ def check_fit(blob: BlobFile, kernel: Kernel) -> list[str]:
     """Refuse a kernel that is known not to fit the blob. The result lists what could not be established."""
     notes, layout = kernel.notes, blob.descriptor_size
     known = known_kernel(kernel.text)  # Intel's own are for their chip, whatever the user says
-    chips = known.chips if known and _code_of(blob.chip) not in known.chips else (notes.chip or blob.chip,)
-    if _code_of(chips[0]) != _code_of(blob.chip):
+    known_misfit = known and not any(run_the_same_code(chip, blob.chip) for chip in known.chips)
+    built_for = known.chips[0] if known and known_misfit else notes.chip or blob.chip
+    if not run_the_same_code(built_for, blob.chip):
         raise UnsupportedError(
-            f"the kernel is for NPU{chips[0]} and the blob for NPU{blob.chip}",
+            f"the kernel is for NPU{built_for} and the blob for NPU{blob.chip}",
             "Build the kernel for this chip.",
         )
     if not notes.chip and blob.chip != _FIRST_CHIP:

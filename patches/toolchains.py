@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, MissingToolError
 from blobkit._base.files import StrPath
+from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.extension import Extension
 from blobkit.patches.cc import OPTIMIZATION_LEVELS, Compilation, compile_c
@@ -21,7 +22,7 @@ DEFAULT_TIMEOUT = 60.0
 class Target:
     """What a kernel is built for."""
 
-    chip: str = "3720"
+    chip: str = DEFAULT_CHIP
     descriptor_size: int = DEFAULT_DESCRIPTOR_SIZE
     extension: Extension | None = None
 

@@ -9,11 +9,12 @@ from typing import Any
 
 from blobkit._base import VERSION
 from blobkit._base.errors import BlobkitError
-from blobkit.compiling.compilers import DEFAULT_CHIP, CompilerOptions, compiler_identity
+from blobkit.compiling.compilers import CompilerOptions, compiler_identity
 from blobkit.device.discovery import find_device, may_have_npu
 from blobkit.device.info import DeviceInfo
 from blobkit.device.options import parse_index
 from blobkit.device.origin import toolchain_version
+from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.patches.toolchains import BuildOptions
 from blobkit.running.backends import split_backend
 

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 from blobkit._base.errors import InputError
+from blobkit.formats.chips import NPU3720
 from blobkit.graph import TensorSpec
 from blobkit.programs.groups import ActGroup
 
@@ -106,7 +107,7 @@ class ProgramContract(_Contract):
     outputs: tuple[tuple[str, tuple[int, ...], str], ...]
     patch_count: int
     compiler: str | None = None
-    npu: str | None = "3720"
+    npu: str | None = NPU3720.name
     targets_per_patch: tuple[int, ...] | int | None = None
 
     def mismatch(self, subject: Program) -> str | None:

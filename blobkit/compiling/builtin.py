@@ -11,6 +11,7 @@ from blobkit._base.errors import UnsupportedError
 from blobkit.compiling.carrier import Carrier, Placement
 from blobkit.compiling.requests import Request
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.chips import NPU3720
 from blobkit.formats.container.metadata import MAX_RANK, Port
 from blobkit.formats.kernels.kernel import Kernel, KernelNotes
 from blobkit.formats.shave.assembler import assemble
@@ -20,7 +21,7 @@ from blobkit.patches.builtin.jobs import Job, Value
 from blobkit.patches.builtin.linker import COMPILER_NAME, link
 from blobkit.patches.builtin.planner import Launch, plan
 
-CHIP = "3720"
+CHIP = NPU3720.name
 
 
 @cache

@@ -12,11 +12,11 @@ from blobkit.compiling import builtin
 from blobkit.compiling.carrier import Carrier
 from blobkit.compiling.requests import Request
 from blobkit.device import compiler as driver
+from blobkit.formats.chips import DEFAULT_CHIP, chip_named
 from blobkit.graph import Graph, SerializedIR
 from blobkit.intel import offline
 
 COMPILERS = ("auto", "builtin", "offline", "driver")
-DEFAULT_CHIP = "3720"
 _PROVENANCE_FIELDS = (
     "driver_index",
     "device_index",
@@ -40,8 +40,8 @@ class CompilerOptions:
     def __post_init__(self) -> None:
         if self.compiler not in COMPILERS:
             raise InputError(f"unknown compiler {self.compiler!r}", f"Choose one of {', '.join(COMPILERS)}.")
-        if self.chip not in (None, *offline.CHIPS):
-            raise InputError(f"unknown chip {self.chip!r}", f"Choose one of {', '.join(offline.CHIPS)}.")
+        if self.chip is not None:
+            chip_named(self.chip)
 
 
 def compile_carrier(
@@ -104,7 +104,7 @@ def _compile_with_intel(
         version = tuple(int(part) for part in (blob.versions.compiler or "0.0").split("."))
         provenance = {
             "vendor_id": _INTEL_VENDOR_ID,
-            "device_id": offline.CHIPS[chip][0],
+            "device_id": chip_named(chip).products[0].pci_id,
             "compiler_version": version,
         }
     return Carrier(blob, name, placements, provenance), ir

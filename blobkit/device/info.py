@@ -4,23 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-
-class Product(NamedTuple):
-    chip: str
-    name: str
-    firmware: str  # how its firmware files' names start
-
-
-PRODUCTS = {
-    0x7D1D: Product("3720", "Meteor Lake", "vpu_37xx"),
-    0xAD1D: Product("3720", "Arrow Lake", "vpu_37xx"),
-    0x643E: Product("4000", "Lunar Lake", "vpu_40xx"),
-    0xB03E: Product("5010", "Panther Lake", "vpu_50xx"),
-    0xFD3E: Product("5020", "Wildcat Lake", "vpu_50xx"),
-    0xD71D: Product("6010", "Nova Lake", "vpu_60xx"),
-}
+from blobkit.formats.chips import chip_with_pci_id
 
 
 def dotted(numbers: Iterable[int]) -> str:
@@ -28,8 +14,9 @@ def dotted(numbers: Iterable[int]) -> str:
 
 
 def describe_product(device_id: int) -> str:
-    product = PRODUCTS.get(device_id)
-    known = f"NPU{product.chip} ({product.name})" if product else "an NPU that blobkit does not know"
+    known = "an NPU that blobkit does not know"
+    if chip := chip_with_pci_id(device_id):
+        known = f"{chip} ({dict(chip.products)[device_id]})"
     return f"{known}, PCI id 8086:{device_id:04x}"
 
 
@@ -55,7 +42,8 @@ class DeviceInfo:
 
     @property
     def chip(self) -> str | None:
-        return PRODUCTS[self.device_id].chip if self.device_id in PRODUCTS else None
+        chip = chip_with_pci_id(self.device_id)
+        return chip.name if chip else None
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from blobkit.device.abi import INTEL
-from blobkit.device.info import PRODUCTS
+from blobkit.formats.chips import chip_with_pci_id
 
 ROOT = Path("/")
 MODULE = "intel_vpu"
@@ -77,7 +77,7 @@ def find_npus() -> list[Npu]:
             continue
         device_id, driver = read_number(folder / "device") or 0, link_name(folder / "driver")
         is_accelerator = (read_number(folder / "class") or 0) >> 8 == _ACCELERATOR_CLASS
-        if device_id in PRODUCTS or driver == MODULE or (is_accelerator and driver is None):
+        if chip_with_pci_id(device_id) or driver == MODULE or (is_accelerator and driver is None):
             found.append(Npu(folder, device_id, driver))
     return found
 
@@ -91,14 +91,15 @@ def other_accelerators() -> Iterator[tuple[str, str]]:
 
 def firmware_file(device_id: int) -> Path | None:
     """The file that the kernel would load: the newest interface version, from the first folder with it."""
-    if device_id not in PRODUCTS:
+    chip = chip_with_pci_id(device_id)
+    if chip is None:
         return None
     release = kernel_release()
     folders = [
         ROOT / "lib/firmware" / sub / "intel/vpu" for sub in (f"updates/{release}", "updates", release, "")
     ]
     paths = (
-        folder / f"{PRODUCTS[device_id].firmware}{version}.bin{packing}"
+        folder / f"{chip.firmware}{version}.bin{packing}"
         for version in ("_v1", "_v0.0")
         for packing in ("", ".zst", ".xz")
         for folder in folders

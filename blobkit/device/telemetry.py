@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from blobkit._base.errors import MissingToolError
 from blobkit.device import linux
 from blobkit.device.errors import DOCTOR
-from blobkit.device.info import PRODUCTS
+from blobkit.formats.chips import chip_with_pci_id
 
 SHORTEST_INTERVAL = 1.0  # reading the busy time more often slows the submission of jobs
 
@@ -59,9 +59,10 @@ def _read(npu: linux.Npu, utilization: float | None) -> Reading:
         values = (linux.read_number(npu.folder / name) for name in names)
         return next((value for value in values if value is not None), None)
 
+    chip = chip_with_pci_id(npu.device_id)
     return Reading(
         pci_address=npu.folder.name,
-        chip=PRODUCTS[npu.device_id].chip if npu.device_id in PRODUCTS else None,
+        chip=chip.name if chip else None,
         utilization_percent=utilization,
         frequency_mhz=first("npu_current_frequency_mhz", "freq/current_freq"),
         max_frequency_mhz=first("npu_max_frequency_mhz", "freq/hw_max_freq"),

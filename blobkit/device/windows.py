@@ -7,7 +7,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from blobkit.device.info import PRODUCTS
+from blobkit.formats.chips import chip_with_pci_id
 
 _PCI = r"SYSTEM\CurrentControlSet\Enum\PCI"
 _CLASSES = r"SYSTEM\CurrentControlSet\Control\Class"
@@ -33,7 +33,7 @@ def find_accelerators(vendor: str = "") -> list[Accelerator]:
         vendor_id, device_id = int(ids[1], 16), int(ids[2], 16)
         for instance in subkeys(rf"{_PCI}\{hardware}"):
             key = rf"{_PCI}\{hardware}\{instance}"
-            is_known = ids[1] == "8086" and device_id in PRODUCTS
+            is_known = ids[1] == "8086" and chip_with_pci_id(device_id) is not None
             if not is_known and (value(key, "ClassGUID") or "").lower() != _COMPUTE_ACCELERATOR:
                 continue
             problem = problem_code(rf"PCI\{hardware}\{instance}")

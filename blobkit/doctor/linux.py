@@ -11,10 +11,11 @@ from pathlib import Path
 
 from blobkit.device import linux
 from blobkit.device.errors import WHERE_HANGS_SHOW
-from blobkit.device.info import PRODUCTS, describe_product
+from blobkit.device.info import describe_product
 from blobkit.device.linux import MODULE, Npu, entries, read_number, read_text, shown
 from blobkit.device.options import LOADER_VARIABLE
 from blobkit.doctor.checks import Check
+from blobkit.formats.chips import Chip, chip_with_pci_id
 
 LOADER = "libze_loader.so.1"
 DRIVERS = ("libze_intel_npu.so.1", "libze_intel_vpu.so.1")  # since release 1.16.0, and before
@@ -32,8 +33,8 @@ def check_system() -> Iterator[Check]:
     for npu in npus:
         yield Check("pci_device", "ok", f"{describe_product(npu.device_id)}, at {npu.folder.name}")
         yield _module(npu)
-        if npu.device_id in PRODUCTS:
-            yield _firmware(npu)
+        if chip := chip_with_pci_id(npu.device_id):
+            yield _firmware(npu, chip)
         if npu.driver == MODULE:
             yield _node(npu)
         yield from _hangs(npu)
@@ -73,7 +74,7 @@ def _why_unbound(npu: Npu) -> tuple[str, str, str]:
             "Install a newer kernel.",
         )
     if (linux.ROOT / "sys/module" / MODULE).exists():
-        if npu.device_id in PRODUCTS and not linux.firmware_file(npu.device_id):
+        if chip_with_pci_id(npu.device_id) and not linux.firmware_file(npu.device_id):
             return (
                 "module_needs_firmware",
                 f"{MODULE} is loaded, but has no firmware",
@@ -94,7 +95,7 @@ def _why_unbound(npu: Npu) -> tuple[str, str, str]:
     return "no_module", f"Linux {release} has no {MODULE}", fix
 
 
-def _firmware(npu: Npu) -> Check:
+def _firmware(npu: Npu, chip: Chip) -> Check:
     path, version = linux.firmware_file(npu.device_id), linux.firmware_version(npu.device_id)
     if path:
         return Check("firmware", "ok", f"{shown(path)}, version {version or 'unknown (try as root)'}")
@@ -105,7 +106,7 @@ def _firmware(npu: Npu) -> Check:
     return Check(
         "firmware",
         "failed",
-        f"no {PRODUCTS[npu.device_id].firmware}_v1.bin in /lib/firmware/intel/vpu or its updates",
+        f"no {chip.firmware}_v1.bin in /lib/firmware/intel/vpu or its updates",
         f"Install linux-firmware, or intel-fw-npu {_RELEASES}. Then run {_RELOAD}.",
         "no_firmware",
     )

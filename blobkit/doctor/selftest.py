@@ -21,6 +21,7 @@ from blobkit.device.errors import DeviceLost, Refused
 from blobkit.device.history import History, rung_entry
 from blobkit.device.info import DeviceInfo
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.chips import NPU3720
 from blobkit.running.arrays import Array, random_inputs
 from blobkit.running.backends import open_session
 from blobkit.samples.reference import gelu
@@ -118,7 +119,7 @@ class _Ladder:
         return _Trial("FP32 GELU", patched.to_bytes(), gelu, 1e-4)
 
     def builtin(self) -> Iterator[_Trial]:
-        if self.device.chip != "3720":
+        if self.device.chip != NPU3720.name:
             raise UnsupportedError("the builtin compiler makes blobs for NPU3720 only")
         x = blobkit.input("x", shape=(1, 2048), dtype="f32")
         y = blobkit.custom(x, source=samples.GELU, name="gelu")

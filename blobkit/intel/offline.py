@@ -14,15 +14,14 @@ from types import MappingProxyType
 
 from blobkit._base import wine
 from blobkit._base.cache import cached, digest
-from blobkit._base.errors import BlobkitError, InputError, MissingToolError, UnsupportedError
+from blobkit._base.errors import BlobkitError, InputError, MissingToolError
+from blobkit.formats.chips import DEFAULT_CHIP, chip_named
 from blobkit.intel.diagnostics import Refusal, compile_error
 from blobkit.intel.flags import format_build_flags
 from blobkit.intel.install import Installation, find_installation
 from blobkit.intel.worker import Outcome, Worker
 
 DEFAULT_TIMEOUT = 600.0
-# The PCI device id and the tile count by which the compiler knows each chip.
-CHIPS = {"3720": (0x7D1D, 2), "4000": (0x643E, 6), "5010": (0xB03E, 3), "5020": (0xFD3E, 1)}
 
 _SEARCH_SECONDS = 20.0
 _Attempt = Callable[[bytes, bytes, float], bytes | Refusal]
@@ -50,7 +49,7 @@ def compile_ir(
     xml: bytes,
     weights: bytes,
     *,
-    chip: str = "3720",
+    chip: str = DEFAULT_CHIP,
     config: Mapping[str, str] = MappingProxyType({}),
     version: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
@@ -60,8 +59,7 @@ def compile_ir(
     Raises CompileError if the compiler refuses the model, and ToolError if it crashes or takes more than
     `timeout` seconds.
     """
-    if chip not in CHIPS:
-        raise UnsupportedError(f"unknown chip {chip!r}", f"Choose one of {', '.join(CHIPS)}.")
+    target = chip_named(chip)
     if not timeout > 0:
         raise InputError(f"the timeout is {timeout!r}", "Give a positive number of seconds.")
     flags = format_build_flags(config)
@@ -70,7 +68,7 @@ def compile_ir(
     def attempt(xml: bytes, weights: bytes, timeout: float) -> bytes | Refusal:
         with _turn:
             worker = _worker_for(installation)
-            reply = worker.compile(*CHIPS[chip], flags, xml, weights, timeout)
+            reply = worker.compile(target.products[0].pci_id, target.tiles, flags, xml, weights, timeout)
             if reply.outcome == Outcome.REFUSED:
                 return Refusal(reply.body.decode(errors="replace"), worker.printed())
             return reply.body

@@ -12,6 +12,7 @@ from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, decode_source, read_bytes, write_atomic
 from blobkit.compat.errors import native_errors
+from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.kernel_elf import read_kernel_elf, write_kernel_elf
 from blobkit.kernels.source import Definitions, KernelSource, as_definitions, kernel_of
@@ -133,7 +134,7 @@ def compile_kernel(
     toolchain: str = "auto",
     optimization: str = "2",
     fast_math: bool = False,
-    chip: str = "3720",
+    chip: str = DEFAULT_CHIP,
     descriptor_size: int = DEFAULT_DESCRIPTOR_SIZE,
     definitions: Definitions = (),
     include_dirs: Sequence[StrPath] = (),

@@ -12,6 +12,7 @@ from blobkit._base.errors import BlobkitWarning, UnsupportedError, blaming
 from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, decode_source
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.blob_source import BlobSource
+from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.container import elf
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.kernel_elf import read_kernel_elf
@@ -25,7 +26,7 @@ ASSEMBLY_SUFFIXES = (".s", ".asm")
 def read_kernel(
     given: StrPath | Buffer,
     *,
-    chip: str = "3720",
+    chip: str = DEFAULT_CHIP,
     definitions: Sequence[str] = (),
     include_dirs: Sequence[StrPath] = (),
 ) -> CSource | Kernel | BlobFile:

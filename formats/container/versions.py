@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import construct as c
 
+from blobkit.formats.chips import chip_with_platform_number
 from blobkit.formats.container import elf
 from blobkit.formats.container.elf import Elf
 from blobkit.formats.layout import Record, c_string
@@ -31,7 +32,6 @@ PLATFORM_INFO = Record(
     "element_size" / c.Int64ul,
     "arch" / c.Int64ul,
 )
-CHIPS = {3: "3720", 4: "4000", 5: "5010", 5020: "5020", 6010: "6010"}
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,9 @@ def read_versions(file: Elf) -> Versions:
     compatibility = next((c_string(s.data[:1024]) for s in file.of_type(elf.SHT_COMPATIBILITY)), None)
     fields = parse_compatibility(compatibility)
     arch = next((PLATFORM_INFO.at(s.data).arch for s in file.of_type(elf.SHT_PLATFORM_INFO)), 0)
+    platform = chip_with_platform_number(arch)
     return Versions(
-        chip=fields.get("npu", CHIPS.get(arch)),
+        chip=fields.get("npu", platform.name if platform else None),
         compiler=fields.get("compiler"),
         loader_abi=numbers.get(NT_LOADER_ABI),
         mapped_inference=numbers.get(NT_MAPPED_INFERENCE),

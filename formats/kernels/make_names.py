@@ -16,6 +16,7 @@ from pathlib import Path
 
 from blobkit._base.errors import BlobkitError, InputError
 from blobkit._base.files import write_atomic
+from blobkit.formats.chips import first_of_family
 from blobkit.formats.container.elf import Elf
 from blobkit.formats.kernels.library import MAX_LIBRARY_BYTES, extract_kernels
 from blobkit.formats.kernels.names import TABLE, KnownKernel, code_digest
@@ -24,7 +25,6 @@ HEADING = "# SHA-256 of .text (first digits)\tnames\tchips\tOpenVINO releases"
 _LIBRARY = "openvino/libs/openvino_intel_npu_compiler.dll"
 _RELEASE = re.compile(r"(?:openvino-)?(\d{4}\.\d+\.\d+)[-=]")
 _KERNEL = re.compile(r"(\w+)_(\d{4})xx\w*")
-_CHIPS = {"5000": "5010", "6000": "6010"}  # the library names these by their family
 
 
 def _kernels_of(source: str) -> tuple[str, dict[str, bytes]]:
@@ -51,7 +51,8 @@ def with_release(table: dict[str, KnownKernel], release: str, kernels: dict[str,
         text = next((section.data for section in Elf(image).sections if section.name == ".text"), None)
         if match and text:
             old = table.get(code_digest(text), KnownKernel((), (), ()))
-            new = match[1], _CHIPS.get(match[2], match[2]), release
+            chip = first_of_family(match[2])
+            new = match[1], chip.name if chip else match[2], release
             merged = (
                 sorted({*known, more}, key=lambda s: (len(s), s))
                 for known, more in zip(old, new, strict=True)

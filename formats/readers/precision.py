@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from blobkit.formats.chips import CHIPS, NPU3720
 from blobkit.formats.container.elf import Elf
 from blobkit.formats.tasks.schedule import DpuTask
 
@@ -27,7 +28,9 @@ def dpu_precision(file: Elf, chip: str, task: DpuTask) -> Precision:
     section, offset, layout = task.site
     invariant = layout.at(file.sections[section].data, offset)
     source, weights = (_INPUTS.get(code, f"type{code}") for code in (invariant.amode, invariant.wmode))
-    bits = (_OUTPUT_BITS_3720 if chip == "3720" else _OUTPUT_BITS_LATER).get(invariant.odu_dtype)
+    bits = (_OUTPUT_BITS_3720 if CHIPS[chip].reader == NPU3720.reader else _OUTPUT_BITS_LATER).get(
+        invariant.odu_dtype
+    )
     if bits == 16:
         output = "bf16" if source == "bf16" else "f16"
     elif bits == 32:

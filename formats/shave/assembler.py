@@ -22,6 +22,7 @@ from pathlib import PurePath
 
 from blobkit._base.clang import ENTRY_POINT
 from blobkit._base.errors import CompileError, InputError
+from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.descriptor import DESCRIPTORS
 from blobkit.formats.kernels.kernel import (
     MAX_TEXT_BYTES,
@@ -46,7 +47,7 @@ _MAY_NAME_LABEL = re.compile(r"[^|\s][\s,]+(?![|\s,]|$|[+-]?\d|[iv]\d+(\.\d+)?([
 _DATA_WIDTHS = {".byte": 1, ".half": 2, ".word": 4}
 
 
-def assemble(text: str, name: str = "kernel.s", chip: str = "3720") -> Kernel:
+def assemble(text: str, name: str = "kernel.s", chip: str = DEFAULT_CHIP) -> Kernel:
     # No size depends on a label or a delay byte, so the first pass finds both.
     first = _Pass(name, chip, None, {}, {})
     first.read(text)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from blobkit._base.errors import DamagedError
+from blobkit.formats.chips import CORES
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.shave.flow import code_packets
 from blobkit.formats.shave.forms import Slot
@@ -21,19 +22,18 @@ def detect_chip(kernel: Kernel) -> str | None:
     NPU4000 and NPU5010 share their encodings, so they are told apart by habit: Intel's compiler makes
     NPU4000 loops poll for pre-emption, and makes NPU5010 functions set a control register instead.
     """
-    first, later = (_known_slots(kernel, instruction_set(chip)) for chip in ("3720", "4000"))
-    later = max(later, _known_slots(kernel, instruction_set("5010")))
-    if first == later:
+    scores = {core: _known_slots(kernel, instruction_set(core.name)) for core in CORES.values()}
+    best = max(scores, key=scores.__getitem__)
+    if any(score == scores[best] and core.is_wide != best.is_wide for core, score in scores.items()):
         return None
-    isa = instruction_set("3720" if first > later else "4000")
-    slots = [slot for packet in code_packets(kernel, isa) for slot in packet.slots]
-    if max(first, later) < min(len(slots) or 1, _ENOUGH_SLOTS) or not slots:
+    alike = [core for core in scores if core.is_wide == best.is_wide]
+    slots = [slot for packet in code_packets(kernel, instruction_set(alike[0].name)) for slot in packet.slots]
+    if not slots or scores[best] < min(len(slots), _ENOUGH_SLOTS):
         return None
-    if first > later:
-        return "3720"
     polls = any(slot.name.startswith("CMTI") for slot in slots)
     sets_control = any(slot.name == "CPIT" and slot.operands[0] == PREEMPTION_CONTROL for slot in slots)
-    return "5010" if sets_control and not polls else "4000"
+    may_poll = polls or not sets_control
+    return next((core for core in alike if core.polls_for_preemption == may_poll), alike[0]).name
 
 
 def _known_slots(kernel: Kernel, isa: InstructionSet) -> int:

@@ -15,6 +15,7 @@ from enum import Enum
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from blobkit.formats.chips import DEFAULT_CHIP, NPU3720
 from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.flow import branch_of, branch_target, code_packets
 from blobkit.formats.shave.forms import Form, Reg, Slot, Unit
@@ -66,7 +67,7 @@ class _Rule(NamedTuple):
 _COMPARES = r"CMU\.CM(II|VV|Z|PI|TI)"
 _EXTREMES = r"CMU\.(MIN|MAX)"
 _RULES = {
-    "3720": (
+    NPU3720.name: (
         _Rule(
             rf"(?!{_COMPARES}|CMU\.CPIT|.AU\.(MAC|ACC)[PN]Z?\.|LSU.\.(ST|SWZ)|BRU|PEU)",
             "{unit}_{file}",
@@ -136,7 +137,7 @@ def _form_claims(form: Form, last: int, chip: str) -> int:
     return claims
 
 
-def claims_of(slot: Slot, chip: str = "3720") -> int:
+def claims_of(slot: Slot, chip: str) -> int:
     """A bit for each resource and cycle that a slot claims. See `Scoreboard`."""
     if slot.form is None:
         return 0
@@ -176,7 +177,7 @@ class Scoreboard(NamedTuple):
     claims: int = 0
     flags: int = 0  # 0 while they are a compare's; after a MIN or MAX, it counts down to _FLAGS_LOST
 
-    def issue(self, packet: Packet, holds: bool = True, chip: str = "3720") -> Scoreboard:
+    def issue(self, packet: Packet, holds: bool, chip: str) -> Scoreboard:
         """Add a packet, whose predicate `holds` or not. Raises Conflict if that breaks a rule."""
         claims, compares, has_extreme, tests_flags = _needs(slots_that_run(packet, holds), chip)
         if claims & self.claims:
@@ -309,7 +310,7 @@ class _Checker:
         return 1 if needs.compares else age
 
 
-def check_hazards(kernel: Kernel, chip: str = "3720", *, flag_reach: int | None = None) -> list[Hazard]:
+def check_hazards(kernel: Kernel, chip: str = DEFAULT_CHIP, *, flag_reach: int | None = None) -> list[Hazard]:
     """The packets that break a rule on some path, whichever way each predicate goes.
 
     `flag_reach` adds a rule that Intel's kernels do not keep: a branch comes at most that many cycles

@@ -12,7 +12,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from blobkit._base.errors import DamagedError, InputError, UnsupportedError
+from blobkit._base.errors import DamagedError, InputError
+from blobkit.formats.chips import core_of
 from blobkit.formats.shave.forms import Field, Form, Operand, Slot, Unit
 
 
@@ -37,12 +38,6 @@ _REMEMBERED_SLOTS = 1 << 16
 # Payload bits in size classes 1, 2 and 3, for each unit in order.
 SlotBits = tuple[tuple[int, ...], ...]
 _PLAIN, _CMU, _PEU = (16, 20, 24), (16, 24, 28), (4, 8, 12)
-_SLOT_BITS: dict[str, SlotBits] = {
-    chip: (_PLAIN, _CMU, lsu, lsu, _PLAIN, _PLAIN, _PLAIN, _PEU)
-    for chip, lsu in {"3720": (20, 24, 32), "4000": (24, 28, 32), "5010": (24, 28, 32)}.items()
-}
-CHIPS = tuple(_SLOT_BITS)
-VECTOR_BYTES = {"3720": 16, "4000": 64, "5010": 64}
 
 
 class Packet(NamedTuple):
@@ -75,7 +70,7 @@ class InstructionSet:
     def __init__(self, chip: str, forms: Iterable[Form], widths: SlotBits | None = None) -> None:
         self.chip = chip
         self.forms = tuple(forms)
-        self.widths = widths or _SLOT_BITS[chip]
+        self.widths = widths or _slot_bits(chip)
         self._by_bits: dict[tuple[Unit, int], dict[int, dict[int, Form]]] = {}
         self._by_name: dict[tuple[Unit, str], list[Form]] = {}
         # Real code repeats the same few thousand slots.
@@ -161,12 +156,18 @@ def _header(classes: Mapping[Unit, int], padding: int | None) -> bytes:
     return bytes([(padding or 0) << 4 | _EIGHT]) + packed(Unit).to_bytes(2, "little")
 
 
+def instruction_set(chip: str) -> InstructionSet:
+    """That of the chip's core, whose `chip` is the first chip to have it."""
+    return _instruction_set(core_of(chip).name)
+
+
+def _slot_bits(chip: str) -> SlotBits:
+    lsu = core_of(chip).lsu_bits
+    return (_PLAIN, _CMU, lsu, lsu, _PLAIN, _PLAIN, _PLAIN, _PEU)
+
+
 @cache
-def instruction_set(chip: str = "3720") -> InstructionSet:
-    if chip not in CHIPS:
-        raise UnsupportedError(
-            f"the SHAVE instruction set of NPU{chip} is not known", f"Choose one of {', '.join(CHIPS)}."
-        )
+def _instruction_set(chip: str) -> InstructionSet:
     with Path(__file__).with_name(f"forms_{chip}.tsv").open(encoding="ascii", newline="") as table:
         forms = [
             Form(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from blobkit._base.text import printable
+from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.assembler import is_label
 from blobkit.formats.shave.detect import detect_chip
@@ -18,7 +19,8 @@ _WORDS_PER_LINE = 4
 
 def disassemble(kernel: Kernel, chip: str | None = None) -> str:
     return (
-        "\n".join(_Listing(kernel, chip or kernel.notes.chip or detect_chip(kernel) or "3720").lines()) + "\n"
+        "\n".join(_Listing(kernel, chip or kernel.notes.chip or detect_chip(kernel) or DEFAULT_CHIP).lines())
+        + "\n"
     )
 
 

@@ -226,7 +226,7 @@ def _load_converted(op: Operation) -> list[Step]:
 
 @means(r"LSU.\.ST[OXI]?\.\d+(\.[LH])?|LSU.\.STC[XI]?\.\w+\.\w+(\.SAT)?")
 def _store(op: Operation) -> list[Step]:
-    if op.words[-1] == "SAT" and op.chip == "3720":
+    if op.words[-1] == "SAT" and not op.core.is_wide:
         raise Refusal(f"the meaning of {op.unit.name}.{op.form.name} is only a guess")
     if op.verb.startswith("STC"):
         data = op.place(0)

@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from blobkit._base.errors import InputError, KernelFault, UnsupportedError
+from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.forms import Reg
 from blobkit.formats.shave.isa import instruction_set
@@ -40,7 +41,7 @@ def _initial_state(junk: int) -> bytes:
 class ShaveCore:
     """`junk` seeds what registers hold before a kernel sets them."""
 
-    def __init__(self, memory: Memory, chip: str = "3720", *, junk: int = 0) -> None:
+    def __init__(self, memory: Memory, chip: str = DEFAULT_CHIP, *, junk: int = 0) -> None:
         self.memory = memory
         self.chip = instruction_set(chip).chip
         self._initial = _initial_state(junk)

@@ -8,8 +8,9 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from blobkit.formats.chips import core_of
 from blobkit.formats.shave.forms import Form, Reg, Slot, Unit
-from blobkit.formats.shave.isa import VECTOR_BYTES, instruction_set
+from blobkit.formats.shave.isa import instruction_set
 from blobkit.formats.shave.timing import latency
 from blobkit.oracle.shave import access, arithmetic, control, moves, state, wide  # noqa: F401
 from blobkit.oracle.shave.operations import (
@@ -62,7 +63,7 @@ class _LaneMask(NamedTuple):
 
 
 def _lane_mask(predicate: Slot, chip: str) -> _LaneMask | None:
-    size = VECTOR_BYTES[chip]
+    size = core_of(chip).vector_bytes
     if match := re.fullmatch(r"PVEN(\d)([CV])", predicate.name):
         parts = int(match[1])
         mask = Constant.of_lanes((-bit for bit in bit_fields(_number(predicate, 0), parts, 1)), size // parts)
@@ -89,10 +90,10 @@ def _slot_steps(
     meaning = meaning_of(form)
     if meaning is None:
         raise Refusal(f"the meaning of {slot.unit.name}.{slot.name} is only a guess")
-    swizzled = state.SWIZZLED.element(slot.unit, VECTOR_BYTES[chip]) if swizzle else None
+    swizzled = state.SWIZZLED.element(slot.unit, core_of(chip).vector_bytes) if swizzle else None
     flags = state.NEW_FLAGS if ands_flags else state.FLAGS
     op = Operation(form, slot.operands, latency(form, chip), chip, mask is not None, swizzled, flags)
-    op.mask_lane_bytes = mask.lane_bytes if mask and chip != "3720" else 0
+    op.mask_lane_bytes = mask.lane_bytes if mask and core_of(chip).is_wide else 0
     steps = list(meaning(op))
     if swizzle and swizzled:
         if op.replaced is None:

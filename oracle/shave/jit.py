@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from blobkit._base.cache import cached, source_digest
 from blobkit._base.errors import MissingToolError
+from blobkit.formats.chips import core_of
 from blobkit.formats.shave import isa
 from blobkit.oracle.shave import access, codegen
 from blobkit.oracle.shave.issue import every_step
@@ -103,7 +104,7 @@ class NativeCode:
 def library_text(chip: str, converts_halves: bool) -> str:
     routines = dict.fromkeys(OWN_ROUTINES)
     # Routines for wide vectors take too long to compile for that to be done in advance.
-    for step in every_step(chip) if isa.VECTOR_BYTES[chip] == 16 else ():
+    for step in () if core_of(chip).is_wide else every_step(chip):
         routines |= dict.fromkeys([step.routine, *(r.landing for _, r in step.results if r.landing)])
     resume = codegen.Function(converts_halves)
     resume.jump(resume.address(codegen.STEP))
@@ -122,7 +123,7 @@ class Library(dict[Routine, int]):
     def __init__(self, chip: str, host: Host) -> None:
         super().__init__()
         self.host = host
-        self._vector_bytes = isa.VECTOR_BYTES[chip]
+        self._vector_bytes = core_of(chip).vector_bytes
         self._routines: dict[int, Routine] = {}
         self._later_code: list[NativeCode] = []
         self.code = NativeCode(

@@ -25,7 +25,7 @@ from blobkit.oracle.shave.steps import Constant, Kind, Result, Step, routine, st
 FLAGS_CONTROL = 18  # the control register that holds the flags of lanes 0 to 7
 CONFIGURATION_CONTROL = 27  # it chooses how floats round to integers; a device starts it at 9, toward zero
 # These never change here. Register 31 would ask for pre-emption, and 26 would say where to go for it.
-_CONTROLS = {"3720": {26: 0, CONFIGURATION_CONTROL: 9, 31: 0}}
+_FIRST_CONTROLS = {26: 0, CONFIGURATION_CONTROL: 9, 31: 0}
 _LATER_CONTROLS = {5: 0, 0: 0}  # NPU4000's numbers for 26 and 31
 
 
@@ -47,7 +47,7 @@ def _compare_immediate(op: Operation) -> list[Step]:
 
 
 def _control(op: Operation, index: int) -> Place | Constant:
-    controls = _CONTROLS.get(op.chip, _LATER_CONTROLS)
+    controls = _LATER_CONTROLS if op.core.is_wide else _FIRST_CONTROLS
     if controls is _LATER_CONTROLS and op.number(index) == PREEMPTION_CONTROL:
         return state.PREEMPTION
     if op.number(index) not in controls:
@@ -89,7 +89,7 @@ def keep_control(f: Function, site: Operand, source: Operand, control: Operand) 
 
 @means(r"CMU\.CPIT")
 def _write_control(op: Operation) -> list[Step]:
-    if op.number(0) == FLAGS_CONTROL and op.chip == "3720":
+    if op.number(0) == FLAGS_CONTROL and not op.core.is_wide:
         return [step(unpack_flags, op.flags(8), op.place(1))]
     if _control(op, 0) is state.PREEMPTION:
         return [step(copy, 4, state.PREEMPTION, op.place(1))]
@@ -179,7 +179,8 @@ def _copy_indexed(op: Operation) -> list[Step]:
 
 def _table(op: Operation) -> Place:
     """The v registers that are read as an array: all of them, or one of the upper quarters."""
-    quarter, file = op.number(2) * (op.chip != "3720"), op.vector_file
+    quarter = op.number(2) if op.core.is_wide else 0
+    file = op.vector_file
     return file.element(quarter, file.size // 4) if quarter else file
 
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from blobkit.formats.chips import core_of
 from blobkit.formats.shave.forms import Form, Reg, Unit
 from blobkit.formats.shave.forms import Operand as SlotOperand
-from blobkit.formats.shave.isa import VECTOR_BYTES
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import Function, Operand
 from blobkit.oracle.shave.ir import I32, U8, U32, Type, Value
@@ -41,7 +41,8 @@ class Operation:
         self.unit: Unit = self.form.unit
         self.words = self.form.name.split(".")  # such as ADD and F16
         self.verb = self.words[0]
-        self.vector_bytes = VECTOR_BYTES[self.chip]
+        self.core = core_of(self.chip)
+        self.vector_bytes = self.core.vector_bytes
 
     @property
     def vector_file(self) -> Place:

@@ -10,9 +10,10 @@ from itertools import accumulate
 import numpy as np
 
 from blobkit._base.errors import UnsupportedError
+from blobkit.formats.chips import core_of
 from blobkit.formats.kernels.kernel import TEXT_BASE
 from blobkit.formats.shave.forms import Unit
-from blobkit.formats.shave.isa import VECTOR_BYTES, Packet, instruction_set
+from blobkit.formats.shave.isa import Packet, instruction_set
 from blobkit.oracle.call import PacketCount
 from blobkit.oracle.shave import control, jit
 from blobkit.oracle.shave.translate import LEAVE, Context, Exit, Translation, Translator
@@ -90,7 +91,7 @@ class Program:
         """Note progress, and now and then fuse the blocks that have become hot."""
         self._unreviewed_cycles += cycles
         # LLVM can take many minutes over a fused block of 64-byte vectors.
-        if self._unreviewed_cycles < _REVIEW_CYCLES or VECTOR_BYTES[self._isa.chip] > 16:
+        if self._unreviewed_cycles < _REVIEW_CYCLES or core_of(self._isa.chip).is_wide:
             return
         self._unreviewed_cycles = 0
         if any(block.runs >= HOT_RUNS for block in self._unfused):

@@ -11,9 +11,9 @@ from blobkit._base.clang import CSource, zig_folder
 from blobkit._base.errors import InputError, ToolError, UnsupportedError, blaming
 from blobkit._base.text import printable
 from blobkit.formats import shave
+from blobkit.formats.chips import CHIPS, DEFAULT_CHIP, core_of
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE, DESCRIPTORS, c_definitions
 from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel, KernelNotes, read_notes
-from blobkit.formats.shave.isa import CHIPS
 from blobkit.patches.cc.frontend import Frontend, includes_kernel_header
 
 __all__ = ["OPTIMIZATION_LEVELS", "Compilation", "compile_c"]
@@ -34,7 +34,7 @@ def compile_c(
     descriptor_size: int = DEFAULT_DESCRIPTOR_SIZE,
     optimization: str = "2",
     fast_math: bool = False,
-    chip: str = "3720",
+    chip: str = DEFAULT_CHIP,
 ) -> Compilation:
     """Compile and link a kernel whose entry point is `void controlled_act(unsigned)`."""
     if optimization not in OPTIMIZATION_LEVELS:
@@ -59,7 +59,7 @@ def compile_c(
         from blobkit.patches.cc.target import targeting
 
         llvm = frontend.compile(preprocessed.text)
-        with blaming(printable(source.name)), targeting(chip):
+        with blaming(printable(source.name)), targeting(core_of(chip).name):
             try:
                 kernel, warnings, remarks = build_kernel(llvm.text, Options(optimization, fast_math), notes)
             except (LookupError, AssertionError, RecursionError) as error:

@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from blobkit._base.errors import CompileError
+from blobkit.formats.chips import core_of
 from blobkit.formats.shave import isa
 from blobkit.formats.shave.forms import Form, Unit
 from blobkit.formats.shave.timing import latency
@@ -74,7 +75,7 @@ def chip() -> str:
 
 
 def has_wide_vectors() -> bool:
-    return isa.VECTOR_BYTES[chip()] > VECTOR_BYTES
+    return core_of(chip()).vector_bytes > VECTOR_BYTES
 
 
 def polls() -> bool:

@@ -16,12 +16,14 @@ from pathlib import Path
 from blobkit._base import wine
 from blobkit._base.clang import ENTRY_POINT
 from blobkit._base.errors import BlobkitError, MissingToolError, ToolError, UnsupportedError
+from blobkit.formats.chips import NPU3720
 from blobkit.patches.movitools.location import MoviTools
 from blobkit.patches.movitools.stages import StageResult, last_words, readable
 
 WORKER_SOURCE = Path(__file__).with_name("worker.c")
 
-_CHIP, _CPU = "3720", "3720xx"
+_CHIP = NPU3720.name
+_CPU = f"{NPU3720.family}xx"
 _REQUEST = struct.Struct("<6I")  # stage, milliseconds, argc, sizes of the arguments, input and script
 _REPLY = struct.Struct("<4I")  # outcome, code, sizes of the output and messages
 _START_SECONDS = 60  # the worker keeps the deadline itself, once it has started

@@ -10,10 +10,10 @@ from blobkit._base import wine
 from blobkit._base.clang import ENTRY_POINT
 from blobkit._base.errors import ToolError, UnsupportedError
 from blobkit._base.process import run_tool
+from blobkit.formats.chips import CHIPS
 from blobkit.patches.movitools.location import MoviTools
 from blobkit.patches.movitools.stages import StageResult, last_words, readable
 
-_GENERATIONS = {"3720": "3720", "4000": "4000", "5010": "5000", "5020": "5000"}
 _PREEMPTION = (
     "-mshave-preemption-checks=restore",
     "-mshave-low-impact-preemption",
@@ -23,14 +23,14 @@ _PREEMPTION = (
 
 class ExecutableStages:
     def __init__(self, installation: MoviTools, chip: str, timeout: float) -> None:
-        if chip not in _GENERATIONS:
+        if chip not in CHIPS:
             raise UnsupportedError(
-                f"blobkit does not know MoviTools' name for NPU{chip}", f"It knows {', '.join(_GENERATIONS)}."
+                f"blobkit does not know MoviTools' name for NPU{chip}", f"It knows {', '.join(CHIPS)}."
             )
         self._compiler, self._linker = installation.tools
         self._libraries = installation.library_folder(chip)
         self._windows = installation.layout == "win64"
-        self._generation, self._timeout = _GENERATIONS[chip], timeout
+        self._generation, self._timeout = CHIPS[chip].family, timeout
 
     def compile(self, source: bytes, options: Sequence[str]) -> StageResult:
         macros = ("-D__act_shave__", f"-DUSE_{self._generation}_INSTRUCTIONS")

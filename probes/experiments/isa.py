@@ -11,23 +11,23 @@ from collections import Counter
 from collections.abc import Sequence
 
 from blobkit._base.errors import InputError
+from blobkit.formats.chips import CHIPS, KNOWN_CHIPS, NPU3720
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.kernel_elf import read_kernel_elf
 from blobkit.formats.kernels.library import extract_kernels
 from blobkit.formats.shave.flow import code_packets
 from blobkit.formats.shave.forms import Slot, Unit
-from blobkit.formats.shave.isa import CHIPS, InstructionSet, Packet, instruction_set
+from blobkit.formats.shave.isa import InstructionSet, Packet, instruction_set
 from blobkit.intel.offline import require_installation
 from blobkit.probes.discovery import Findings, Lab
 from blobkit.probes.experiments.isa_alignment import Proposal, propose_forms, proposed_set
 from blobkit.probes.experiments.isa_framing import fit_widths, landings, read_packets, with_widths
 from blobkit.probes.tables import Table
 
-_GENERATIONS = {"5010": "5000"}  # where the kernels' names differ from the chip's
 _FRAMING_KERNELS = 12
 
 
-def run(lab: Lab, new: str, *, known: str = "3720", kernels: int = 60) -> Findings:
+def run(lab: Lab, new: str, *, known: str = NPU3720.name, kernels: int = 60) -> Findings:
     """`kernels` is how many namesakes to align, smallest first."""
     old_isa = instruction_set(known)
     pairs = _namesakes(lab, known, new)[: max(kernels, 1)]
@@ -53,7 +53,7 @@ def run(lab: Lab, new: str, *, known: str = "3720", kernels: int = 60) -> Findin
         "slots": len(slots),
         "decoded": len(decoded),
     }
-    chip = next((chip for chip in CHIPS if new in (chip, _GENERATIONS.get(chip))), None)
+    chip = next((chip.name for chip in CHIPS.values() if new in (chip.name, chip.family)), None)
     if chip and instruction_set(chip).widths == widths:
         data["agreeing"] = agreeing = sum(_reads_alike(slot, instruction_set(chip)) for slot in decoded)
         answer += (
@@ -68,7 +68,9 @@ def _namesakes(lab: Lab, known: str, new: str) -> list[tuple[Kernel, Kernel]]:
     installation = require_installation(lab.openvino)
     lab.used(f"the kernels in Intel's compiler (OpenVINO {installation.version})")
     library = extract_kernels(installation.compiler_library)
-    old_end, new_end = (f"_{_GENERATIONS.get(name, name)}xx" for name in (known, new))
+    old_end, new_end = (
+        f"_{KNOWN_CHIPS[name].family if name in KNOWN_CHIPS else name}xx" for name in (known, new)
+    )
     stems = [name.removesuffix(new_end) for name in library if name.endswith(new_end)]
     pairs = [
         (library[stem + old_end], library[stem + new_end]) for stem in stems if stem + old_end in library

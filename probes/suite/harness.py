@@ -13,6 +13,7 @@ import numpy as np
 
 from blobkit._base.errors import UnsupportedError
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.chips import NPU3720
 from blobkit.formats.kernels.descriptor import DESCRIPTORS
 from blobkit.formats.shave.assembler import assemble
 from blobkit.probes.domains import Signature
@@ -20,7 +21,7 @@ from blobkit.probes.tools import Tools
 from blobkit.probes.trial import Site
 from blobkit.running.arrays import Array
 
-CHIP = "3720"
+CHIP = NPU3720.name
 ROWS, VARIANTS, SLOT_BYTES = 32, 4, 16
 ROW_BYTES = VARIANTS * SLOT_BYTES  # in the input: the three scalars and a spare word, then the three vectors
 INPUT, OUTPUT = "i8", "i9"  # the row's addresses; i0 holds 0, and v0 has every bit set

@@ -26,7 +26,7 @@ def test_ids_are_unique():
 
 
 def test_every_form_that_the_compiler_emits_has_a_check():
-    isa, emitted = instruction_set(), set()
+    isa, emitted = instruction_set("3720"), set()
     others = ("gelu", "half_vectors", "integer_vectors", "float_vectors", "hash_64", "narrow_integers")
     for path in (
         *KERNELS.glob("[dhlos]*.c"),
@@ -98,7 +98,7 @@ def _traced(name, dtype, inputs):
         slot
         for at, count in outcome.profile.items()
         if count.runs
-        for slot in instruction_set().decode_packet(text, at).slots
+        for slot in instruction_set("3720").decode_packet(text, at).slots
     ]
     return run.outputs[0], outcome, ran
 

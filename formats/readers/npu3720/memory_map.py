@@ -5,10 +5,13 @@ from __future__ import annotations
 
 from enum import IntEnum
 
+from blobkit.formats.chips import NPU3720
 from blobkit.formats.kernels.kernel import STACK_BYTES
 
-TILES, SHAVES_PER_TILE = 2, 2
-CMX_BASE, TILE_BYTES = 0x2E000000, 0x200000
+TILES = NPU3720.tiles
+TILE_BYTES = NPU3720.cmx_bytes
+SHAVES_PER_TILE = 2
+CMX_BASE = 0x2E000000
 WORKSPACE_OFFSET, WORKSPACE_BYTES = 0x14000, 0x1EC000
 USABLE_WORKSPACE_BYTES = 0x1E4000  # what Intel's compiler allots to tensors
 SHF_DMA = 0x20000000  # a section flag: the DMA engines can reach it

@@ -46,13 +46,13 @@ _LISTS = {
 _TILE_STARTS = [memory_map.CMX_BASE + tile * memory_map.TILE_BYTES for tile in range(memory_map.TILES)]
 
 
-def read_schedule(file: Elf, metadata: Metadata) -> Schedule:
+def read_schedule(file: Elf, metadata: Metadata, chip: str) -> Schedule:
     image = Image(file, memory_map.runtime_symbols(metadata.tiles))
     reader = _Reader(image)
     tiles = range(memory_map.TILES)
     cmx = [Segment(f"CMX {t}", memory_map.workspace(t), memory_map.WORKSPACE_BYTES, tile=t) for t in tiles]
     return Schedule(
-        chip="3720",
+        chip=chip,
         segments=tuple(sorted([*cmx, *image.segments], key=lambda segment: segment.address)),
         inputs=image.buffers["input"],
         outputs=image.buffers["output"],

@@ -5,12 +5,13 @@ The registers are as observed.
 
 from __future__ import annotations
 
+from blobkit.formats.chips import NPU4000
 from blobkit.formats.kernels.kernel import STACK_BYTES
 
-MAX_TILES, SHAVES_PER_TILE = 6, 2
+MAX_TILES = NPU4000.tiles  # the records have room for these on every chip
+SHAVES_PER_TILE = 2
 # A CMX address is CMX_BASE, one bit for each tile that it names, and an offset. Several bits broadcast.
 CMX_BASE, _TILE_SHIFT = 0x40000000, 21
-TILE_BYTES = 0x180000
 STACK_OFFSET, RECORDS_OFFSET = 0x400, 0x3C00
 REGISTERS = range(0x20000000, 0x30000000)
 # NPU5010 feeds its engines and programs its barriers with DMA tasks that write these.
@@ -18,11 +19,6 @@ DPU_FIFO, SHAVE_FIFO, BARRIER_FIFO = 0x2F000000, 0x2F00C000, 0x2F010000
 FIFO_BYTES = 0x20
 
 _OFFSET_MASK = (1 << _TILE_SHIFT) - 1
-
-
-def tile_bytes(requested: int) -> int:
-    """NPU5020's one tile fills its whole address range, and its blobs ask for that."""
-    return TILE_BYTES if requested <= TILE_BYTES else 1 << _TILE_SHIFT
 
 
 def cmx_address(tile: int, offset: int = 0) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from blobkit._base.errors import DamagedError
+from blobkit.formats.chips import CHIPS
 from blobkit.formats.container.elf import Elf
 from blobkit.formats.container.loader import Image
 from blobkit.formats.container.metadata import Metadata
@@ -46,7 +47,7 @@ def read_schedule(file: Elf, metadata: Metadata, chip: str) -> Schedule:
     dma = list(reader.dma_tasks())  # first: they say where the other records go
     act, dpu = list(reader.act_tasks()), list(reader.dpu_tasks())
     stalls = resolve_barriers(reader.barriers, [*dma, *act, *dpu])
-    stacks, workspace = _tile_layout(reader.lists, metadata)
+    stacks, workspace = _tile_layout(reader.lists, metadata.tiles, CHIPS[chip].cmx_bytes)
     cmx = [
         Segment(f"CMX {tile}", memory_map.cmx_address(tile, workspace.start), len(workspace), tile=tile)
         for tile in stacks
@@ -64,9 +65,8 @@ def read_schedule(file: Elf, metadata: Metadata, chip: str) -> Schedule:
     )
 
 
-def _tile_layout(lists: Lists, metadata: Metadata) -> tuple[dict[int, range], range]:
+def _tile_layout(lists: Lists, tiles: int, size: int) -> tuple[dict[int, range], range]:
     """The first SHAVE's stack on each tile, and the offsets in a tile that records and tensors share."""
-    tiles, size = metadata.tiles, memory_map.tile_bytes(metadata.cmx_bytes)
     for config in lists.runtime.rows()[:1]:
         tops = [memory_map.cmx_offset(top) for top in config.stack_frames[: memory_map.SHAVES_PER_TILE]]
         if 0 < config.stack_size <= min(tops) and max(tops) <= memory_map.RECORDS_OFFSET:

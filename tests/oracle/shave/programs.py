@@ -33,7 +33,9 @@ _ACCUMULATORS = [f"{unit}AU.MACPZ.I32 {file}0 {file}1 {n}" for unit, file in ("V
 def runnable_forms(without=r"$"):
     pattern = f"{_LEFT_OUT}|{without}"
     return [
-        form for form in instruction_set().forms if not re.match(pattern, f"{form.unit.name}.{form.name}")
+        form
+        for form in instruction_set("3720").forms
+        if not re.match(pattern, f"{form.unit.name}.{form.name}")
     ]
 
 

@@ -16,7 +16,7 @@ FLOAT_IMMEDIATES = {0: 0.5, 1: 1, 2: 2, 3: 3, 6: np.pi, 8: 10, 9: 128, 10: 255, 
 
 
 def forms(pattern):
-    chosen = [form for form in instruction_set().forms if re.fullmatch(pattern, spelling(form))]
+    chosen = [form for form in instruction_set("3720").forms if re.fullmatch(pattern, spelling(form))]
     assert chosen, pattern
     return pytest.mark.parametrize("form", chosen, ids=str)
 

@@ -34,7 +34,7 @@ ACTIVATIONS = {
 def run(kernel, staged):
     """The names of the operations that ran."""
     profile = ShaveCore(staged.memory).run(kernel, staged.call, profile=True).profile
-    packets = {offset: instruction_set().decode_packet(kernel.text, offset) for offset in profile}
+    packets = {offset: instruction_set("3720").decode_packet(kernel.text, offset) for offset in profile}
     return {
         slot.name
         for at, packet in packets.items()

@@ -1,0 +1,182 @@
+"""All that differs between chips. A new chip is one record here, and the tables that the record names.
+
+Ids, tiles and firmware names: intel/linux-npu-driver. Elsewhere a chip goes by its name, such as "4000".
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from blobkit._base.errors import UnsupportedError
+
+# Cycles until a result can be read, by the first pattern that matches UNIT.NAME. All else takes one.
+Latencies = tuple[tuple[str, int], ...]
+
+# Most were measured on a device by qwen.rs (see NOTICE); Intel's schedules bound the rest.
+_FIRST_LATENCIES: Latencies = (
+    (r"LSU.\.LDI[LH]", 1),
+    (r"LSU.\.LD.*", 7),  # the high half of a 128-bit load lands one cycle later
+    (r"IAU\.(MUL|LMULL|LMULH)", 2),
+    (r"SAU\.DIV\.F16", 8),
+    (r"SAU\.DIV\.F32", 12),
+    (r"SAU\.DIV\..32", 14),
+    (r"SAU\.MOD\..32", 15),
+    (r"SAU\.DIV\..16", 9),
+    (r"SAU\.MOD\..16", 10),
+    (r".AU\.(SQT|RCP|RQT|SIN|COS|LOG2?|EXP2?|SIGM|TANH|SUMX\.F..|MAC.W\.F..)", 5),
+    (r".AU\.MAC.W\..*", 4),
+    (r"[SV]AU\.(MUL\..*|(ADD|SUB|ADIFF|ACC.W)\.F..)", 3),
+    (r"[SV]AU\.((ADD|SUB|SHL|SHR|FRAC|ACC.W|BSR|BSF)\..*|SWZ)", 2),
+    (r"CMU\.(MIN|MAX|CLAMP0|CLAMPAB|LUTW?)\..*", 2),
+    (r"CMU\.(CV.|SPLAT)\.(F\d+\.[IU]\d+|[IU]\d+\.F\d+)", 2),
+)
+# No device has confirmed these. One cycle more breaks Intel's kernels, so each is a safe wait.
+_WIDE_LATENCIES: Latencies = (
+    (r"LSU.\.LDI[LH]", 1),
+    (r"LSU.\.LD.*", 9),
+    (r"SAU\.MULH\..*", 3),
+    (r"CMU\.(COMPRESS|EXPANDM?|PERM)\..*", 2),
+    (r"CMU\.CV\d+\.(F\d+\.[IU]\d+|[IU]\d+\.F\d+).*", 2),
+    *_FIRST_LATENCIES,
+)
+
+
+@dataclass(frozen=True)
+class Core:
+    """A design of the ACT-SHAVE. Its instructions are in shave/forms_NAME.tsv."""
+
+    name: str  # that of the first chip to have it
+    vector_bytes: int
+    lsu_bits: tuple[int, int, int]  # an LSU slot's payload in each size class
+    latencies: Latencies
+    polls_for_preemption: bool  # whether its kernels' loops must look for a request to yield
+
+    @property
+    def is_wide(self) -> bool:
+        """The cores with wide vectors also share their encodings and control registers."""
+        return self.vector_bytes > _FIRST_CORE.vector_bytes
+
+
+class Product(NamedTuple):
+    pci_id: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Chip:
+    """None, or 0, stands for what blobkit does not know."""
+
+    name: str
+    products: tuple[Product, ...]  # Intel's compiler knows the chip by the first one's id
+    platform_number: int  # in a blob's platform section
+    family: str  # as in MoviTools' `-mcpu=5000xx`, and in the names of Intel's kernels
+    firmware: str  # how its firmware files' names start
+    tiles: int = 0
+    cmx_bytes: int = 0  # in each tile
+    reader: str | None = None  # its folder in readers/
+    core: Core | None = None
+    # The newest task format that each release's firmware runs, from the Linux driver's tags.
+    linux_drivers: tuple[tuple[tuple[int, int], str], ...] = ()
+
+    def __str__(self) -> str:
+        return f"NPU{self.name}"
+
+
+_FIRST_CORE = Core("3720", 16, (20, 24, 32), _FIRST_LATENCIES, polls_for_preemption=True)
+_LUNAR_CORE = Core("4000", 64, (24, 28, 32), _WIDE_LATENCIES, polls_for_preemption=True)
+_PANTHER_CORE = Core("5010", 64, (24, 28, 32), _WIDE_LATENCIES, polls_for_preemption=False)
+
+NPU3720 = Chip(
+    name="3720",
+    products=(Product(0x7D1D, "Meteor Lake"), Product(0xAD1D, "Arrow Lake")),
+    platform_number=3,
+    family="3720",
+    firmware="vpu_37xx",
+    tiles=2,
+    cmx_bytes=0x200000,
+    reader="npu3720",
+    core=_FIRST_CORE,
+)
+NPU4000 = Chip(
+    name="4000",
+    products=(Product(0x643E, "Lunar Lake"),),
+    platform_number=4,
+    family="4000",
+    firmware="vpu_40xx",
+    tiles=6,
+    cmx_bytes=0x180000,
+    reader="npu4000",
+    core=_LUNAR_CORE,
+    linux_drivers=(((11, 4), "1.6.0"), ((11, 9), "1.17.0"), ((11, 13), "1.26.0")),
+)
+NPU5010 = Chip(
+    name="5010",
+    products=(Product(0xB03E, "Panther Lake"),),
+    platform_number=5,
+    family="5000",
+    firmware="vpu_50xx",
+    tiles=3,
+    cmx_bytes=0x180000,
+    reader="npu4000",
+    core=_PANTHER_CORE,
+)
+NPU5020 = Chip(
+    name="5020",
+    products=(Product(0xFD3E, "Wildcat Lake"),),
+    platform_number=5020,
+    family="5000",
+    firmware="vpu_50xx",
+    tiles=1,
+    cmx_bytes=0x200000,
+    reader="npu4000",
+    core=_PANTHER_CORE,  # Intel's compiler gives it the kernels of NPU5010
+)
+NPU6010 = Chip(
+    name="6010",
+    products=(Product(0xD71D, "Nova Lake"),),
+    platform_number=6010,
+    family="6000",
+    firmware="vpu_60xx",
+)
+
+KNOWN_CHIPS = {chip.name: chip for chip in (NPU3720, NPU4000, NPU5010, NPU5020, NPU6010)}
+# Those that blobkit reads, emulates and compiles for. The others it can only name.
+CHIPS = {name: chip for name, chip in KNOWN_CHIPS.items() if chip.reader and chip.core}
+CORES = {chip.core.name: chip.core for chip in CHIPS.values() if chip.core}
+DEFAULT_CHIP = NPU3720.name  # where neither the user, a blob nor a device names one
+
+
+def chip_named(name: str) -> Chip:
+    if name not in CHIPS:
+        raise UnsupportedError(f"unknown chip {name!r}", f"Choose one of {', '.join(CHIPS)}.")
+    return CHIPS[name]
+
+
+def core_of(name: str) -> Core:
+    core = CHIPS[name].core if name in CHIPS else None
+    if core is None:
+        raise UnsupportedError(
+            f"the SHAVE instruction set of NPU{name} is not known", f"Choose one of {', '.join(CHIPS)}."
+        )
+    return core
+
+
+def run_the_same_code(first: str, second: str) -> bool:
+    """Whether a kernel for one chip also suits the other."""
+    if first in CHIPS and second in CHIPS:
+        return core_of(first) == core_of(second)
+    return first == second
+
+
+def chip_with_pci_id(pci_id: int) -> Chip | None:
+    owners = (chip for chip in KNOWN_CHIPS.values() for one in chip.products if one.pci_id == pci_id)
+    return next(owners, None)
+
+
+def chip_with_platform_number(number: int) -> Chip | None:
+    return next((chip for chip in KNOWN_CHIPS.values() if chip.platform_number == number), None)
+
+
+def first_of_family(family: str) -> Chip | None:
+    return next((chip for chip in KNOWN_CHIPS.values() if chip.family == family), None)
