@@ -28,6 +28,7 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit._base.errors import InputError as InputError
     from blobkit._base.errors import KernelFault as KernelFault
     from blobkit._base.errors import MissingToolError as MissingToolError
+    from blobkit._base.errors import NativeError as NativeError
     from blobkit._base.errors import ToolError as ToolError
     from blobkit._base.errors import UnknownFormatError as UnknownFormatError
     from blobkit._base.errors import UnsupportedError as UnsupportedError
@@ -36,7 +37,6 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.compat.contracts import ActGroupContract as ActGroupContract
     from blobkit.compat.contracts import CarrierContract as CarrierContract
     from blobkit.compat.contracts import ProgramContract as ProgramContract
-    from blobkit.compat.errors import NativeError as NativeError
     from blobkit.graph import DType as DType
     from blobkit.graph import Graph as Graph
     from blobkit.graph import Node as Node
@@ -88,7 +88,7 @@ del TYPE_CHECKING
 # Each name is imported from its module at first use, since NumPy alone takes longer than all of this.
 _EXPORTS = {
     "_base.errors": "BlobkitError BlobkitWarning CompileError DamagedError InputError KernelFault "
-    "MissingToolError ToolError UnknownFormatError UnsupportedError",
+    "MissingToolError NativeError ToolError UnknownFormatError UnsupportedError",
     "running.backends": "RunResult",
     "blob": "Blob open",
     "running.checking": "CheckResult",
@@ -96,7 +96,6 @@ _EXPORTS = {
     "programs.building": "compile prepare",
     "programs.cached": "CachedCompileResult CacheStatus compile_cached",
     "compat.contracts": "ActGroupContract CarrierContract ProgramContract",
-    "compat.errors": "NativeError",
     "programs.groups": "ActGroup CustomMapping PatchTarget PatchTargetV2 PatchTensorContract",
     "kernels.objects": "CompiledKernel KernelSpec compile_kernel configure",
     "programs.plans": "BuildPlan",

@@ -181,7 +181,8 @@ class Blob:
         A path is read; bytes are C text, an ELF or a blob.
         """
         from blobkit._base.clang import CSource
-        from blobkit.kernels.reading import read_kernel, warn
+        from blobkit._base.errors import warn
+        from blobkit.kernels.reading import read_kernel
 
         with blaming(self._name):
             file = self._parsed
@@ -224,7 +225,7 @@ class Blob:
         allow_unwritten: bool = False,
     ) -> RunResult:
         """Run one inference. `inputs` maps names to arrays, lists them in order, or is the only one."""
-        from blobkit.kernels.reading import warn
+        from blobkit._base.errors import warn
         from blobkit.running.arrays import in_port_order
         from blobkit.running.backends import open_session
 

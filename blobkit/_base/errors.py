@@ -2,8 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+# In the order of npunlock's status numbers.
+STATUS_NAMES = (
+    "ok",
+    "invalid argument",
+    "out of memory",
+    "overflow",
+    "malformed input",
+    "unsupported",
+    "not found",
+    "timeout",
+    "I/O",
+    "tool failed",
+    "driver failed",
+    "not implemented",
+    "internal",
+)
 
 
 class BlobkitError(Exception):
@@ -20,6 +38,34 @@ class BlobkitError(Exception):
     def __str__(self) -> str:
         text = self.cause if self.file is None else f"{self.file}: {self.cause}"
         return f"{text}\n{self.advice}" if self.advice else text
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that it crosses a process pool with all its fields, whatever its constructor takes."""
+        return _blank_error, (type(self), self.args), vars(self)
+
+
+def _blank_error(kind: type[BlobkitError], args: tuple[object, ...]) -> BlobkitError:
+    return kind.__new__(kind, *args)
+
+
+class NativeError(BlobkitError, RuntimeError):
+    """A compiler, a tool or a run failed. The name and the fields are those that npunlock's programs use."""
+
+    stage = ""  # set by the graph API: "ir2blob", "shavecc" or "graphinfer"
+    status = STATUS_NAMES.index("internal")
+    stdout_log = b""
+
+    @property
+    def status_name(self) -> str:
+        return STATUS_NAMES[self.status]
+
+    @property
+    def diagnostic(self) -> str:
+        return str(self)
+
+    @property
+    def stderr_log(self) -> bytes:
+        return self.cause.encode(errors="backslashreplace")
 
 
 class InputError(BlobkitError, ValueError):
@@ -47,30 +93,50 @@ class UnsupportedError(InputError):
     """Well-formed input that needs something blobkit does not model, or exceeds a stated limit."""
 
 
-class CompileError(InputError):
+class CompileError(NativeError, InputError):
     """A kernel or a graph did not compile."""
 
+    status = STATUS_NAMES.index("tool failed")
 
-class KernelFault(BlobkitError, RuntimeError):
+
+class KernelFault(NativeError):
     """A run did something that would corrupt memory, hang or give junk on a device."""
 
     exit_code = 1
+    status = STATUS_NAMES.index("driver failed")
 
 
-class MissingToolError(BlobkitError, RuntimeError):
+class MissingToolError(NativeError):
     """A tool or a device that the request needs is absent."""
 
     exit_code = 3
+    status = STATUS_NAMES.index("not found")
 
 
-class ToolError(BlobkitError, RuntimeError):
+class ToolError(NativeError):
     """A compiler or a child process crashed, or passed its deadline."""
 
     exit_code = 3
+    status = STATUS_NAMES.index("tool failed")
 
 
 class BlobkitWarning(UserWarning):
     """Something that may be wrong, but that blobkit cannot establish."""
+
+
+def warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(message, BlobkitWarning, stacklevel=3)
+
+
+@contextmanager
+def in_stage(stage: str) -> Iterator[None]:
+    """Name the stage in any NativeError raised inside that names none yet."""
+    try:
+        yield
+    except NativeError as error:
+        error.stage = error.stage or stage
+        raise
 
 
 @contextmanager

@@ -58,8 +58,9 @@ class Operations:
         from dataclasses import replace
 
         from blobkit._base.clang import CSource
+        from blobkit._base.errors import warn
         from blobkit.formats.kernels.kernel_elf import write_kernel_elf
-        from blobkit.kernels.reading import read_kernel, warn
+        from blobkit.kernels.reading import read_kernel
         from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
 
         chosen = options.keywords("chip", "descriptor_size", "name", *_C_OPTIONS)
@@ -124,8 +125,8 @@ class Operations:
     def run(self, _: Options, number: bytes, *inputs: bytes) -> Sequence[Field]:
         import numpy as np
 
+        from blobkit._base.errors import warn
         from blobkit.formats.dtypes import numpy_dtype
-        from blobkit.kernels.reading import warn
 
         blob, session = self._programs[number]
         arrays = [

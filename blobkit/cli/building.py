@@ -28,10 +28,10 @@ def cc(
 ) -> None:
     """Compile a C kernel to SHAVE code."""
     from blobkit._base.clang import CSource
+    from blobkit._base.errors import warn
     from blobkit.blob import open as open_blob
     from blobkit.formats.kernels.kernel_elf import write_kernel_elf
     from blobkit.formats.shave.listing import disassemble
-    from blobkit.kernels.reading import warn
     from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
 
     if output is None and (as_json or not as_assembly):

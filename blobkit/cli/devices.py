@@ -104,9 +104,9 @@ def bench(
     as_json: bool,
 ) -> None:
     """Compare blobs side by side: latency and throughput on the NPU, cycles on the emulator."""
+    from blobkit._base.errors import warn
     from blobkit.blob import DEFAULT_RANGE
     from blobkit.blob import open as open_blob
-    from blobkit.kernels.reading import warn
     from blobkit.running.arrays import in_port_order, random_inputs, read_inputs
     from blobkit.running.bench import CYCLES_NOTE, measure
 

@@ -72,8 +72,8 @@ def _profile(
 ) -> tuple[RunResult, list[dict[str, Any]]]:
     from dataclasses import replace
 
+    from blobkit._base.errors import warn
     from blobkit.blob import _settings
-    from blobkit.kernels.reading import warn
     from blobkit.running.arrays import in_port_order
     from blobkit.running.backends import EmulatorSession, open_session
     from blobkit.running.profile import profile_groups

@@ -14,7 +14,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from blobkit._base.errors import BlobkitError, CompileError, UnsupportedError
+from blobkit._base.errors import BlobkitError, CompileError, UnsupportedError, warn
 from blobkit._base.progress import log
 from blobkit.compiling.candidates import candidates, clamps_its_divisor
 from blobkit.compiling.carrier import Placement
@@ -27,7 +27,6 @@ from blobkit.formats.tasks.schedule import ActTask
 from blobkit.graph import Graph, Node, SerializedIR, Tensor, serialize_ir
 from blobkit.graph.tensor import PARAMETER
 from blobkit.intel.precision import keeping_f32
-from blobkit.kernels.reading import warn
 
 CompileIR = Callable[[SerializedIR, Mapping[str, str]], bytes]
 

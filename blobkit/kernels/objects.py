@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from blobkit._base.clang import CSource
-from blobkit._base.errors import InputError, blaming
+from blobkit._base.errors import InputError, blaming, in_stage
 from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, decode_source, read_bytes, write_atomic
-from blobkit.compat.errors import native_errors
 from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.kernel_elf import read_kernel_elf, write_kernel_elf
@@ -152,7 +151,7 @@ def compile_kernel(
     options = BuildOptions(
         toolchain, optimization, fast_math, movi_dll_dir, None, seconds(timeout_ms, DEFAULT_TIMEOUT)
     )
-    with native_errors("shavecc"):
+    with in_stage("shavecc"):
         built = with_settings(source, definitions, linker_script, include_dirs).build(
             Target(chip, descriptor_size), options
         )

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 from blobkit._base.clang import CSource
-from blobkit._base.errors import BlobkitWarning, UnsupportedError, blaming
+from blobkit._base.errors import UnsupportedError, blaming
 from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, decode_source
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.blob_source import BlobSource
@@ -52,8 +51,3 @@ def read_kernel(
             return assemble(text, name, chip)
     folder = None if path is None else Path(path).absolute().parent
     return CSource(text, name, folder, tuple(definitions), tuple(Path(d).absolute() for d in include_dirs))
-
-
-def warn(messages: Sequence[str]) -> None:
-    for message in messages:
-        warnings.warn(message, BlobkitWarning, stacklevel=3)

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 from blobkit._base.clang import CSource
-from blobkit._base.errors import InputError, blaming
+from blobkit._base.errors import InputError, blaming, warn
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.kernels.kernel import Kernel
-from blobkit.kernels.reading import read_kernel, warn
+from blobkit.kernels.reading import read_kernel
 from blobkit.patches.splice import choose_group
 from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
 

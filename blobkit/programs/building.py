@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from blobkit._base.errors import InputError
+from blobkit._base.errors import InputError, in_stage
 from blobkit._base.files import StrPath
-from blobkit.compat.errors import native_errors
 from blobkit.compiling.compilers import CompilerOptions, compile_carrier
 from blobkit.compiling.requests import requests_of
 from blobkit.graph import Graph
@@ -41,7 +40,7 @@ def prepare(
     timeout = seconds(timeout_ms, CompilerOptions.timeout)
     options = CompilerOptions(compiler, chip and str(chip), parse_build_flags(build_flags), timeout, openvino)
     requests = requests_of(graph)
-    with native_errors("ir2blob"):
+    with in_stage("ir2blob"):
         carrier, ir = compile_carrier(graph, requests, options)
     build = BuildOptions(timeout=seconds(timeout_ms, BuildOptions.timeout))
     return PreparedGraph(graph, requests, carrier, ir, Defaults(backend, build, build_flags))

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from blobkit._base.clang import CSource
+from blobkit._base.errors import in_stage, warn
 from blobkit._base.files import StrPath
 from blobkit.blob import Blob
-from blobkit.compat.errors import native_errors
 from blobkit.compiling.carrier import Placement, install
 from blobkit.compiling.requests import Request
 from blobkit.formats.blob import BlobFile
@@ -17,7 +17,6 @@ from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.kernels.objects import CompiledKernel, KernelSpec
-from blobkit.kernels.reading import warn
 from blobkit.kernels.source import KernelSource
 from blobkit.patches.splice import check_fit
 from blobkit.patches.toolchains import Target
@@ -85,7 +84,7 @@ class BuildPlan:
                 blob.chip, blob.descriptor_size or DEFAULT_DESCRIPTOR_SIZE, step.request.extension
             )
             if (step.kernel, target) not in built:
-                with native_errors("shavecc"):
+                with in_stage("shavecc"):
                     built[step.kernel, target] = step.kernel.build(target, options)
                 warn([f"{step.request}: {one}" for one in check_fit(blob, built[step.kernel, target])])
             work.append((step.request, step.placement, built[step.kernel, target]))

@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from blobkit._base.errors import CompileError, InputError, UnsupportedError
+from blobkit._base.errors import CompileError, InputError, UnsupportedError, warn
 from blobkit._base.files import StrPath
 from blobkit.compiling.carrier import Carrier, Placement
 from blobkit.compiling.requests import Request
 from blobkit.graph import Graph, SerializedIR, Tensor, serialize_ir
 from blobkit.kernels.objects import CompiledKernel, KernelSpec, with_settings
-from blobkit.kernels.reading import warn
 from blobkit.kernels.source import Definitions, kernel_of
 from blobkit.patches.toolchains import BuildOptions
 from blobkit.programs.bindings import Binding, ReviewedBinding, bound_indices, unfit

@@ -10,15 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from blobkit._base import VERSION
-from blobkit._base.errors import BlobkitError, InputError
+from blobkit._base.errors import BlobkitError, InputError, NativeError, in_stage, warn
 from blobkit._base.files import StrPath, write_atomic
 from blobkit.blob import Blob
-from blobkit.compat.errors import NATIVE_KINDS, as_native, native_errors
 from blobkit.formats.container.metadata import Port
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.wrappers.bundle_zip import Bundle, member_entry, write_bundle
 from blobkit.graph import Graph, SerializedIR, TensorSpec
-from blobkit.kernels.reading import warn
 from blobkit.programs.records import IrCompileResult, NpuProvenance, PatchReport
 from blobkit.running.arrays import Array, in_port_order
 from blobkit.running.backends import RunResult, Session, open_session
@@ -110,7 +108,7 @@ class Program:
         if self.closed:
             raise ClosedError("the program is closed", "Compile or load it again.")
         if self._session is None:
-            with native_errors("graphinfer"):
+            with in_stage("graphinfer"):
                 self._session = open_session(self.blob._parsed, self._wanted_backend)
         return self._session
 
@@ -123,8 +121,9 @@ class Program:
         targets = None if outputs is None else self._shared(outputs, arrays)
         try:
             self.last_run = result = session.run(arrays, targets)
-        except NATIVE_KINDS as error:
-            raise as_native(error, "graphinfer") from None
+        except NativeError:
+            with in_stage("graphinfer"):  # entering it for every run would cost a microsecond
+                raise
         if result.warnings:
             warn(result.warnings)
         by_port = dict(zip(self._output_names, targets or result.outputs.values(), strict=True))
@@ -156,7 +155,7 @@ class Program:
     def shared_array(self, shape: Iterable[int], dtype: object) -> SharedArray:
         """A new zeroed array that a run needs no copy of. It stays readable after `close`."""
         spec = TensorSpec(shape, dtype)  # type: ignore[arg-type]
-        with native_errors("graphinfer"):
+        with in_stage("graphinfer"):
             array = self._open().allocate(spec.shape, spec.dtype).view(SharedArray)
         array._owner = self._identity
         return array
