@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import mmap
 import os
 import stat
@@ -18,14 +18,6 @@ StrPath = str | os.PathLike[str]
 MAX_SOURCE_BYTES = 16 << 20
 # Windows cannot replace or delete a mapped file, so small ones are copied instead.
 _MAP_FROM_BYTES = 4 << 20
-# UTF-32 first: its little-endian mark starts with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 
 
 @contextmanager
@@ -67,14 +59,8 @@ def map_file(path: StrPath) -> memoryview:
 
 def decode_source(raw: bytes, name: object) -> str:
     """Source text as any editor saves it, with LF line ends."""
-    encoding = next((codec for mark, codec in _BYTE_ORDER_MARKS if raw.startswith(mark)), None)
-    if encoding is None and b"\0" in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    try:
-        text = raw.decode(encoding or "utf-8")
-    except UnicodeDecodeError:
-        # A legacy code page: outside comments, source text is ASCII in all of them.
-        text = raw.decode("latin-1")
+    # Outside comments, source text is ASCII in every legacy code page, so their other bytes may be lost.
+    text = raw.decode(json.detect_encoding(raw), errors="replace")
     if "\0" in text:
         raise InputError("this is binary data, not source text", "Give a text file.", file=name)
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
