@@ -25,7 +25,7 @@ SHAPE, ODD_SHAPE, TILED_SHAPE = (16, 128), (3, 7, 37), (5, 211, 1021)
 # FP16 allows for a few roundings, and for transcendental instructions that are good to 6e-4.
 TOLERANCES = {"f16": Tolerance(4e-3, 4e-3), "f32": Tolerance(1e-5, 1e-5), "i32": EXACT}
 
-# Where Intel's kernels differ from NumPy, as seen in emulation. wiki/validating-hardware.md has the evidence.
+# Where Intel's kernels differ from NumPy, as seen in emulation. wiki/evidence.md has the evidence.
 READS_HALVES = (
     *(
         "Floor",
