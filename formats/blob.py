@@ -18,9 +18,9 @@ from blobkit.formats.kernels.kernel import Kernel, KernelNotes, installed_kernel
 from blobkit.formats.layout import Buffer
 from blobkit.formats.remembering import is_worth_remembering, remembered
 from blobkit.formats.tasks.schedule import Code, Schedule
-from blobkit.formats.wrappers import Part, choose_part, find_parts
 from blobkit.formats.wrappers.foreign import refusal
 from blobkit.formats.wrappers.openvino import EXPORT
+from blobkit.formats.wrappers.parts import Part, choose_part, find_parts
 from blobkit.formats.wrappers.trailer import PAYLOAD_ALIGNMENT, Trailer, read_trailer
 
 

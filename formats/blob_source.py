@@ -10,7 +10,7 @@ from pathlib import Path
 from blobkit._base.files import StrPath, map_file, split_part
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.layout import Buffer
-from blobkit.formats.wrappers import Part, choose_part, find_parts
+from blobkit.formats.wrappers.parts import Part, choose_part, find_parts
 
 
 @dataclass(frozen=True)

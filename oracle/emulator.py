@@ -18,10 +18,10 @@ from blobkit.formats.dtypes import dtype_bits, numpy_dtype
 from blobkit.formats.groups.group import is_installed
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.parameters import Operand
+from blobkit.formats.replay.shadow import Shadow, pattern_view
 from blobkit.formats.tasks.accesses import segment_for
 from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Task
-from blobkit.formats.tasks.transfer import Shadow, pattern_view
 from blobkit.oracle.call import Call, Outcome
 from blobkit.oracle.dpu import run_workload
 from blobkit.oracle.memory import Bytes, Memory

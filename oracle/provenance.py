@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import dtype_bits
 from blobkit.formats.groups.group import is_installed
+from blobkit.formats.replay.shadow import Shadow
 from blobkit.formats.tasks.accesses import written_spans
 from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import ActTask, DmaTask, Schedule
-from blobkit.formats.tasks.transfer import Shadow
 
 NO_INVOCATION = -1
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Hashable, Sequence
 
 from blobkit.compiling.strategies import Misfit
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.profiling import invocation_names, node_of
+from blobkit.formats.readers.profiling import invocation_names, node_of
 from blobkit.formats.tasks.schedule import ActTask, Code
 
 # What the compiler appends to a name when it only cuts an operation up. Anything else marks other work.
@@ -25,7 +25,7 @@ class Names:
         self.blob, self.twin = blob, twin
         self.in_twin: dict[ActTask, ActTask] = {}  # where an invocation is certain to be the same chunk
         self.names: dict[ActTask, str] = {}  # empty where the twin cannot tell
-        names, others = invocation_names(twin), _by_kind(twin)
+        names, others = invocation_names(twin.elf, twin.schedule), _by_kind(twin)
         for kind, own in _by_kind(blob).items():
             same = others.get(kind, []) if names else []
             given = [names[task.index] for task in same] if names else []

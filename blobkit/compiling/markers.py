@@ -16,10 +16,10 @@ from blobkit.formats.blob import BlobFile
 from blobkit.formats.container.segments import Segment
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.kernels.extension import MAX_INDEX_LEVELS, IndexLevel, IndexMap
+from blobkit.formats.replay.shadow import Shadow
 from blobkit.formats.tasks.accesses import written_spans
 from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import ActTask, DmaTask
-from blobkit.formats.tasks.transfer import Shadow
 
 UNKNOWN_BYTE = 0xFF
 # A digit is stored as these bits plus its value, so that it is an ordinary number that nothing rounds.

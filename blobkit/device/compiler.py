@@ -48,7 +48,7 @@ def compile_ir(
     `timeout` seconds.
     """
     from blobkit.device import child
-    from blobkit.formats.ir_payload import payload_parts
+    from blobkit.formats.wrappers.ir_payload import payload_parts
     from blobkit.intel.diagnostics import Refusal, compile_error
     from blobkit.intel.flags import format_build_flags
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from blobkit._base.errors import InputError, UnknownFormatError, UnsupportedError
 from blobkit._base.files import StrPath, map_file
-from blobkit.formats.wrappers import find_parts, may_hold_blob
+from blobkit.formats.wrappers.parts import find_parts, may_hold_blob
 from blobkit.inspection.summary import outline
 
 SCHEMA = "blobkit.folder.v1"

@@ -18,7 +18,7 @@ from blobkit.formats.kernels.parameters import Operand
 from blobkit.formats.readers.precision import dpu_precision
 from blobkit.formats.remembering import is_worth_remembering, remembered
 from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Schedule
-from blobkit.formats.wrappers import Part
+from blobkit.formats.wrappers.parts import Part
 from blobkit.inspection import usage
 from blobkit.inspection.requirements import requirements
 from blobkit.patches.splice import KernelSummary
@@ -153,9 +153,15 @@ def _dpu_operations(blob: BlobFile) -> list[dict[str, Any]]:
 def _node_names(blob: BlobFile) -> dict[ActTask, str]:
     if next(blob.elf.of_type(elf.SHT_PROFILING), None) is None:
         return {}
-    from blobkit.formats.profiling import invocation_names, node_of
+    from blobkit.formats.readers.profiling import invocation_names, node_of
 
-    return dict(zip(blob.schedule.invocations, map(node_of, invocation_names(blob) or ()), strict=False))
+    return dict(
+        zip(
+            blob.schedule.invocations,
+            map(node_of, invocation_names(blob.elf, blob.schedule) or ()),
+            strict=False,
+        )
+    )
 
 
 def _kernel(blob: BlobFile, code: Code) -> tuple[str | None, dict[str, Any]]:

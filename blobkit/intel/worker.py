@@ -16,8 +16,8 @@ from typing import NamedTuple
 from blobkit._base import wine
 from blobkit._base.errors import MissingToolError, ToolError
 from blobkit._base.text import printable
-from blobkit.formats.ir_payload import payload_parts
 from blobkit.formats.layout import Buffer
+from blobkit.formats.wrappers.ir_payload import payload_parts
 
 SOURCE = Path(__file__).with_name("vcl_worker.c")
 

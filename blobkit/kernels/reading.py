@@ -16,8 +16,8 @@ from blobkit.formats.container import elf
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.kernel_elf import read_kernel_elf
 from blobkit.formats.layout import Buffer
-from blobkit.formats.wrappers import may_hold_blob
 from blobkit.formats.wrappers.foreign import is_obsolete_blob
+from blobkit.formats.wrappers.parts import may_hold_blob
 
 ASSEMBLY_SUFFIXES = (".s", ".asm")
 

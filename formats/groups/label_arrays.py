@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from blobkit._base.errors import KernelFault
 from blobkit.formats.container.segments import Segment
 from blobkit.formats.groups.label_runs import NO_LABEL
+from blobkit.formats.replay.shadow import Shadow
 from blobkit.formats.tasks.schedule import DmaTask, Schedule, Task
-from blobkit.formats.tasks.transfer import Shadow
 
 _MAX_TRACED_BYTES = 1 << 28
 

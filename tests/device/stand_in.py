@@ -21,7 +21,7 @@ from blobkit._base.clang import run_zig
 from blobkit._base.errors import BlobkitError, KernelFault
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import numpy_dtype
-from blobkit.formats.ir_payload import parse_payload
+from blobkit.formats.wrappers.ir_payload import parse_payload
 from blobkit.oracle.emulator import Settings, emulate
 
 SOURCE = Path(__file__).with_suffix(".c")

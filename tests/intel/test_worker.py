@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from blobkit._base.errors import CompileError, InputError, MissingToolError, ToolError
-from blobkit.formats.ir_payload import parse_payload
+from blobkit.formats.wrappers.ir_payload import parse_payload
 from blobkit.intel.offline import compile_ir
 from tests.evidence import ROOT
 

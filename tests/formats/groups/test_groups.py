@@ -7,7 +7,7 @@ import pytest
 
 import blobkit as npu
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.profiling import invocation_names, node_of
+from blobkit.formats.readers.profiling import invocation_names, node_of
 from tests.data import BLOBS
 
 
@@ -36,7 +36,7 @@ def named_and_inferred(offline, seed):
     ir = npu.serialize_ir(stock_graph(seed))
     blob = BlobFile(offline.compile_ir(ir.xml, ir.weights, config={"PERF_COUNT": "YES"}))
     named = {}
-    for task, name in zip(blob.schedule.invocations, invocation_names(blob), strict=True):
+    for task, name in zip(blob.schedule.invocations, invocation_names(blob.elf, blob.schedule), strict=True):
         if task.code:
             named.setdefault((node_of(name), task.code), []).append(task.index)
     return sorted(named.values()), sorted([task.index for task in group.invocations] for group in blob.groups)
@@ -60,4 +60,5 @@ def test_attributes_that_follow_the_chunks_size_do_not_split_a_group(corpus):
 
 
 def test_a_plain_build_has_no_names():
-    assert invocation_names(BlobFile(BLOBS["mlp"].read_bytes())) is None
+    plain = BlobFile(BLOBS["mlp"].read_bytes())
+    assert invocation_names(plain.elf, plain.schedule) is None

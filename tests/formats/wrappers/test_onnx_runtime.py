@@ -9,7 +9,7 @@ import pytest
 
 import blobkit
 from blobkit import samples
-from blobkit.formats.wrappers import find_parts
+from blobkit.formats.wrappers.parts import find_parts
 from tests.formats.wrappers import builders
 
 FOLDER = Path(__file__).parent / "onnx_runtime"

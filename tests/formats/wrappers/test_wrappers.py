@@ -11,7 +11,7 @@ import blobkit
 from blobkit import samples
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.byte_map import iter_stretches
-from blobkit.formats.wrappers import find_parts
+from blobkit.formats.wrappers.parts import find_parts
 from tests.data import BLOBS
 from tests.formats.test_damage import mutate
 from tests.formats.wrappers import builders as b

@@ -6,16 +6,15 @@ Layout: `src/vpux_utils/src/profiling/schema/profiling.fbs` in openvinotoolkit/n
 from __future__ import annotations
 
 import struct
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import construct as c
 
 from blobkit._base.errors import DamagedError
 from blobkit.formats.container import elf
+from blobkit.formats.container.elf import Elf
 from blobkit.formats.layout import Record, span
-
-if TYPE_CHECKING:
-    from blobkit.formats.blob import BlobFile
+from blobkit.formats.tasks.schedule import Schedule
 
 PROFILING_HEADER = Record("profiling header", 8, "encoding" / c.Int32ul, "length" / c.Int32ul)
 _SOFTWARE_TASKS_FIELD, _NAME_FIELD = 6, 0
@@ -23,11 +22,11 @@ _OFFSET_BYTES = 4
 _MAX_NAME_BYTES = 4096
 
 
-def invocation_names(blob: BlobFile) -> list[str] | None:
+def invocation_names(file: Elf, schedule: Schedule) -> list[str] | None:
     """One name for each invocation, such as `first?t_Abs/tile_0/cluster_1`; None without profiling data."""
     from flatbuffers.table import Table
 
-    section = next(blob.elf.of_type(elf.SHT_PROFILING), None)
+    section = next(file.of_type(elf.SHT_PROFILING), None)
     if section is None:
         return None
     length = PROFILING_HEADER.at(section.data).length
@@ -36,16 +35,16 @@ def invocation_names(blob: BlobFile) -> list[str] | None:
         root = Table(raw, Table(raw, 0).Indirect(0))
         tasks = _field(root, _SOFTWARE_TASKS_FIELD)
         count = root.VectorLen(tasks) if tasks else 0
-        kernels = [task for task in blob.schedule.invocations if task.code]
-        if count not in (len(kernels), len(blob.schedule.invocations)):
+        kernels = [task for task in schedule.invocations if task.code]
+        if count not in (len(kernels), len(schedule.invocations)):
             return None
         names = (
             _name(Table(raw, root.Indirect(root.Vector(tasks) + _OFFSET_BYTES * k))) for k in range(count)
         )
-        named = dict(zip(kernels if count == len(kernels) else blob.schedule.invocations, names, strict=True))
+        named = dict(zip(kernels if count == len(kernels) else schedule.invocations, names, strict=True))
     except (struct.error, TypeError, IndexError):
         raise DamagedError("its profiling metadata is unreadable") from None
-    return [named.get(task, "") for task in blob.schedule.invocations]
+    return [named.get(task, "") for task in schedule.invocations]
 
 
 def node_of(invocation_name: str) -> str:
@@ -59,5 +58,8 @@ def _field(table: Any, number: int) -> int:
 
 def _name(task: Any) -> str:
     at = _field(task, _NAME_FIELD)
-    start, length = (task.Vector(at), min(task.VectorLen(at), _MAX_NAME_BYTES)) if at else (0, 0)
+    if not at:
+        return ""
+    start = task.Vector(at)
+    length = min(task.VectorLen(at), _MAX_NAME_BYTES)
     return bytes(task.Bytes[start : start + length]).decode(errors="backslashreplace")

@@ -1,0 +1,1 @@
+"""The one walk of a schedule over memory, and the memory that its observers keep."""
