@@ -37,6 +37,9 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.compat.contracts import ActGroupContract as ActGroupContract
     from blobkit.compat.contracts import CarrierContract as CarrierContract
     from blobkit.compat.contracts import ProgramContract as ProgramContract
+    from blobkit.compat.native import load_native as load_native
+    from blobkit.compat.native import load_native_file as load_native_file
+    from blobkit.compat.settings import configure as configure
     from blobkit.graph import DType as DType
     from blobkit.graph import Graph as Graph
     from blobkit.graph import Node as Node
@@ -54,7 +57,6 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.kernels.objects import CompiledKernel as CompiledKernel
     from blobkit.kernels.objects import KernelSpec as KernelSpec
     from blobkit.kernels.objects import compile_kernel as compile_kernel
-    from blobkit.kernels.objects import configure as configure
     from blobkit.programs.bindings import ReviewedBinding as ReviewedBinding
     from blobkit.programs.building import compile as compile
     from blobkit.programs.building import prepare as prepare
@@ -67,13 +69,11 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.programs.groups import PatchTargetV2 as PatchTargetV2
     from blobkit.programs.groups import PatchTensorContract as PatchTensorContract
     from blobkit.programs.loading import load as load
-    from blobkit.programs.loading import load_native as load_native
-    from blobkit.programs.loading import load_native_file as load_native_file
     from blobkit.programs.models import compile_model as compile_model
     from blobkit.programs.models import replace_nodes as replace_nodes
     from blobkit.programs.plans import BuildPlan as BuildPlan
     from blobkit.programs.prepared import PreparedGraph as PreparedGraph
-    from blobkit.programs.prepared_files import load_prepared as load_prepared
+    from blobkit.programs.prepared import load_prepared as load_prepared
     from blobkit.programs.program import Program as Program
     from blobkit.programs.program import SharedArray as SharedArray
     from blobkit.programs.program import TensorContract as TensorContract
@@ -81,15 +81,15 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.programs.records import IrCompileResult as IrCompileResult
     from blobkit.programs.records import NpuProvenance as NpuProvenance
     from blobkit.programs.records import PatchReport as PatchReport
-    from blobkit.running.backends import RunResult as RunResult
     from blobkit.running.checking import CheckResult as CheckResult
+    from blobkit.running.sessions import RunResult as RunResult
 del TYPE_CHECKING
 
 # Each name is imported from its module at first use, since NumPy alone takes longer than all of this.
 _EXPORTS = {
     "_base.errors": "BlobkitError BlobkitWarning CompileError DamagedError InputError KernelFault "
     "MissingToolError NativeError ToolError UnknownFormatError UnsupportedError",
-    "running.backends": "RunResult",
+    "running.sessions": "RunResult",
     "blob": "Blob open",
     "running.checking": "CheckResult",
     "programs.bindings": "ReviewedBinding",
@@ -97,15 +97,16 @@ _EXPORTS = {
     "programs.cached": "CachedCompileResult CacheStatus compile_cached",
     "compat.contracts": "ActGroupContract CarrierContract ProgramContract",
     "programs.groups": "ActGroup CustomMapping PatchTarget PatchTargetV2 PatchTensorContract",
-    "kernels.objects": "CompiledKernel KernelSpec compile_kernel configure",
+    "kernels.objects": "CompiledKernel KernelSpec compile_kernel",
+    "compat.settings": "configure",
+    "compat.native": "load_native load_native_file",
     "programs.plans": "BuildPlan",
-    "programs.prepared": "PreparedGraph",
-    "programs.prepared_files": "load_prepared",
+    "programs.prepared": "PreparedGraph load_prepared",
     "programs.records": "IrCompileResult NpuProvenance PatchReport",
     "graph": "DType Graph Node SerializedIR Shape Tensor TensorSpec constant custom input op serialize_ir",
     "graph.models": "read_model",
     "graph.selection": "list_nodes",
-    "programs.loading": "load load_native load_native_file",
+    "programs.loading": "load",
     "programs.models": "compile_model replace_nodes",
     "programs.program": "Program SharedArray TensorContract",
     "programs.program_set": "ProgramSet",

@@ -4,37 +4,37 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from blobkit._base.errors import InputError, blaming
+from blobkit._base.errors import InputError, blaming, warn
 from blobkit._base.files import StrPath, refuse_overwriting, split_part, write_atomic
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.blob_source import BlobSource
 from blobkit.formats.container.metadata import Port
-from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.formats.layout import Buffer
 from blobkit.patches.splice import Change, choose_group, pair_groups, splice
 
 if TYPE_CHECKING:
+    from blobkit.formats.kernels.extension import Extension
     from blobkit.inspection.differences import Difference
-    from blobkit.oracle.emulator import Settings
+    from blobkit.patches.toolchains import Target
     from blobkit.patches.verify import Finding
     from blobkit.running.arrays import Inputs
-    from blobkit.running.backends import RunResult
     from blobkit.running.checking import CheckResult
+    from blobkit.running.profile import Profile
+    from blobkit.running.sessions import RunResult
 
 DEFAULT_RANGE = (-4.0, 4.0)
 
 
 def open(source: StrPath | bytes) -> Blob:
     """The blob in a file, or in bytes, in any wrapper. `FILE#PART` chooses among several; so does `parts`."""
-    name = "the blob" if isinstance(source, bytes | bytearray | memoryview) else os.fspath(source)
+    name = _name_of(source)
     found = BlobSource.of(source)
     with blaming(name):
         if not found.needs_choice:
@@ -48,8 +48,9 @@ class Blob:
     def __init__(
         self, source: BlobSource | Sequence[Buffer], name: str = "the blob", change: Change | None = None
     ) -> None:
-        self._source, self._name = source if isinstance(source, BlobSource) else BlobSource(source), name
-        self._donors: tuple[str, ...] = ()  # the files of the kernels that it was patched with
+        self._source = source if isinstance(source, BlobSource) else BlobSource(source)
+        self._name = name
+        self._donors: tuple[Path, ...] = ()  # the files of the kernels that it was patched with
         self.change = change  # what the patch that made this blob did
 
     @property
@@ -104,9 +105,9 @@ class Blob:
 
         source = self._source
         with blaming(self._name):
-            return (
-                summarize_parts(source.raw, source.parts) if source.needs_choice else summarize(source.blob)
-            )
+            if source.needs_choice:
+                return summarize_parts(source.raw, source.parts)
+            return summarize(source.blob)
 
     def verify(self) -> list[Finding]:
         """Everything that is structurally wrong; empty if nothing is."""
@@ -181,40 +182,45 @@ class Blob:
         A path is read; bytes are C text, an ELF or a blob.
         """
         from blobkit._base.clang import CSource
-        from blobkit._base.errors import warn
         from blobkit.kernels.reading import read_kernel
 
         with blaming(self._name):
             file = self._parsed
+            found: CSource | Kernel | BlobFile
             if isinstance(kernel, Blob):
-                found: CSource | Kernel | BlobFile = kernel._parsed
+                found = kernel._parsed
             else:
                 found = read_kernel(
                     kernel, chip=file.chip, definitions=definitions, include_dirs=include_dirs
                 )
             if isinstance(found, BlobFile):
-                with blaming(
-                    getattr(kernel, "_name", kernel if isinstance(kernel, str | os.PathLike) else "")
-                ):
+                with blaming(_name_of(kernel)):
                     found.groups  # noqa: B018 (so that its own damage is reported under its name)
-                target, source = pair_groups(file, group, found, kernel_group)
-                found = found.kernel(source.code)
+                chosen, donated = pair_groups(file, group, found, kernel_group)
+                found = found.kernel(donated.code)
             else:
-                target = choose_group(file, group)
+                chosen = choose_group(file, group)
             if isinstance(found, CSource):
-                from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
+                from blobkit.kernels.building import build_for_shave
+                from blobkit.patches.toolchains import BuildOptions
 
-                size = file.descriptor_size or DEFAULT_DESCRIPTOR_SIZE
-                site = Target(file.chip, size, file.kernel(target.code).notes.extension)
-                built = build_kernel(found, site, BuildOptions(toolchain, optimization, fast_math))
-                warn(built.warnings)
-                found = built.kernel
-            pieces, change = splice(file, target, _for_chip(found, kernel_chip))
+                target = self._target(file.kernel(chosen.code).notes.extension)
+                found = build_for_shave(
+                    found, target, BuildOptions(toolchain, optimization, fast_math)
+                ).kernel
+            pieces, change = splice(file, chosen, _for_chip(found, kernel_chip))
         warn(change.warnings)
         patched = Blob(replace(self._source, pieces=pieces), f"{self._name} (patched)", change)
-        donor = [split_part(kernel)[0]] if isinstance(kernel, str | os.PathLike) else []
-        patched._donors = (*self._donors, *map(os.path.abspath, donor))
+        patched._donors = self._donors
+        if isinstance(kernel, str | os.PathLike):
+            patched._donors += (Path(split_part(kernel)[0]).absolute(),)
         return patched
+
+    def _target(self, extension: Extension | None = None) -> Target:
+        from blobkit.kernels.building import target_in
+
+        with blaming(self._name):
+            return target_in(self._parsed, extension)
 
     def run(
         self,
@@ -225,18 +231,30 @@ class Blob:
         allow_unwritten: bool = False,
     ) -> RunResult:
         """Run one inference. `inputs` maps names to arrays, lists them in order, or is the only one."""
-        from blobkit._base.errors import warn
-        from blobkit.running.arrays import in_port_order
-        from blobkit.running.backends import open_session
+        from blobkit.oracle.emulator import Settings
+        from blobkit.running.backends import run_once
 
         with blaming(self._name):
-            arrays = in_port_order(self.inputs, inputs)
-            with closing(
-                open_session(self._parsed, backend, _settings(cycle_budget, allow_unwritten))
-            ) as session:
-                result = session.run(arrays)
+            result = run_once(self._parsed, inputs, backend, Settings.of(cycle_budget, allow_unwritten))
         warn(result.warnings)
         return result
+
+    def profile(
+        self,
+        inputs: Inputs,
+        *,
+        backend: str = "auto",
+        cycle_budget: int | None = None,
+        allow_unwritten: bool = False,
+    ) -> Profile:
+        """`run` on the emulator, with its cycles by group, invocation, function and C line."""
+        from blobkit.oracle.emulator import Settings
+        from blobkit.running.profile import profile_run
+
+        with blaming(self._name):
+            profile = profile_run(self._parsed, inputs, backend, Settings.of(cycle_budget, allow_unwritten))
+        warn(profile.result.warnings)
+        return profile
 
     def check(
         self,
@@ -260,6 +278,7 @@ class Blob:
         Without `inputs`, they are drawn from `value_range` with `seed`.
         """
         from blobkit.oracle.compare import Tolerance
+        from blobkit.oracle.emulator import Settings
         from blobkit.running.arrays import in_port_order, random_inputs
         from blobkit.running.checking import Reference, judge
 
@@ -273,9 +292,8 @@ class Blob:
             result = self.run(
                 arrays, backend=backend, cycle_budget=cycle_budget, allow_unwritten=allow_unwritten
             )
-            expected, name = reference.evaluate(
-                self._parsed, arrays, backend, _settings(cycle_budget, allow_unwritten)
-            )
+            settings = Settings.of(cycle_budget, allow_unwritten)
+            expected, name = reference.evaluate(self._parsed, arrays, backend, settings)
             return judge(self._parsed, result, expected, name, tolerance)
 
 
@@ -287,7 +305,7 @@ def _for_chip(kernel: Kernel, chip: str | None) -> Kernel:
     return replace(kernel, notes=replace(kernel.notes, chip=kernel.notes.chip or chip))
 
 
-def _settings(cycle_budget: int | None, allow_unwritten: bool) -> Settings:
-    from blobkit.oracle.emulator import Settings
-
-    return Settings.of(cycle_budget, allow_unwritten)
+def _name_of(given: StrPath | bytes | Blob) -> str:
+    if isinstance(given, Blob):
+        return given._name
+    return "the blob" if isinstance(given, bytes | bytearray | memoryview) else os.fspath(given)

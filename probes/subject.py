@@ -18,6 +18,7 @@ from blobkit._base.files import StrPath
 from blobkit._base.progress import log
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.graph.tensor import Scope
+from blobkit.kernels.reading import with_preprocessor
 from blobkit.kernels.source import kernel_of
 from blobkit.oracle.compare import Tolerance
 from blobkit.oracle.emulator import Settings
@@ -88,8 +89,7 @@ class Subject:
         found = kernel_of(self.kernel).code
         if not isinstance(found, CSource):
             return found
-        folders = tuple(Path(folder).absolute() for folder in self.include_dirs)
-        return replace(found, name=self.name, definitions=tuple(self.definitions), include_dirs=folders)
+        return with_preprocessor(replace(found, name=self.name), self.definitions, self.include_dirs)
 
     @cached_property
     def _hints(self) -> Hints:

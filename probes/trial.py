@@ -17,13 +17,13 @@ from blobkit.compiling.compilers import CompilerOptions, compile_carrier
 from blobkit.compiling.requests import Request, requests_of
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.container.metadata import Port
-from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.graph import Graph, custom, input
 from blobkit.graph.tensor import Scope
+from blobkit.kernels.building import build_for_host, target_in
 from blobkit.kernels.source import KernelSource
 from blobkit.oracle.emulator import Settings, StandIn
-from blobkit.patches.toolchains import BuildOptions, Target, source_for
+from blobkit.patches.toolchains import BuildOptions, Target
 from blobkit.probes.domains import Signature
 from blobkit.probes.example import Example
 from blobkit.probes.results import Result
@@ -83,8 +83,7 @@ class Site:
 
     @property
     def target(self) -> Target:
-        blob = self.carrier.blob
-        return Target(blob.chip, blob.descriptor_size or DEFAULT_DESCRIPTOR_SIZE, self.request.extension)
+        return target_in(self.carrier.blob, self.request.extension)
 
     def holding(self, kernel: Kernel) -> BlobFile:
         return BlobFile(install(self.carrier.blob, [(self.request, self.carrier.placements[0], kernel)]))
@@ -111,14 +110,8 @@ class Bench:
         )
 
     def _make_host(self, target: Target) -> StandIn | None:
-        from blobkit.oracle.host import build_host_kernel
-
         code = self.subject.code
-        return (
-            build_host_kernel(source_for(code, target), target.descriptor_size)
-            if isinstance(code, CSource)
-            else None
-        )
+        return build_for_host(code, target) if isinstance(code, CSource) else None
 
     def expected(self, example: Example) -> list[Array] | None:
         """What the user's function gives, if there is one."""

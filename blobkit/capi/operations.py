@@ -11,13 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from blobkit._base.errors import BlobkitError, UnknownFormatError
+from blobkit._base.errors import BlobkitError
 from blobkit._base.files import write_atomic
 from blobkit.capi.options import Options
 
 if TYPE_CHECKING:
     from blobkit.blob import Blob
-    from blobkit.running.backends import Session
+    from blobkit.running.sessions import Session
 
 Field = bytes | memoryview
 
@@ -57,23 +57,20 @@ class Operations:
     def compile_kernel(self, options: Options, source: bytes) -> Sequence[Field]:
         from dataclasses import replace
 
-        from blobkit._base.clang import CSource
-        from blobkit._base.errors import warn
         from blobkit.formats.kernels.kernel_elf import write_kernel_elf
-        from blobkit.kernels.reading import read_kernel
-        from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
+        from blobkit.kernels.building import build_for_shave
+        from blobkit.kernels.reading import read_c
+        from blobkit.patches.toolchains import BuildOptions, Target
 
         chosen = options.keywords("chip", "descriptor_size", "name", *_C_OPTIONS)
 
         def take(*names: str) -> dict[str, Any]:
             return {name: chosen.pop(name) for name in names if name in chosen}
 
-        found = read_kernel(_without_final_nul(source), **take("definitions", "include_dirs"))
-        if not isinstance(found, CSource):
-            raise UnknownFormatError("this is not C source", "Give an ELF or a blob to blobkit_patch.")
-        found, target = replace(found, **take("name")), Target(**take("chip", "descriptor_size"))
-        built = build_kernel(found, target, BuildOptions(**chosen))
-        warn(built.warnings)
+        found = read_c(_without_final_nul(source), **take("definitions", "include_dirs"))
+        found = replace(found, **take("name"))
+        target = Target(**take("chip", "descriptor_size"))
+        built = build_for_shave(found, target, BuildOptions(**chosen))
         return [write_kernel_elf(built.kernel)]
 
     def compile_graph(self, options: Options, model: bytes, weights: bytes) -> Sequence[Field]:
@@ -105,12 +102,12 @@ class Operations:
         return [json.dumps(_open(blob).inspect()).encode()]
 
     def load(self, options: Options, blob: bytes) -> Sequence[Field]:
-        from blobkit.blob import _settings
         from blobkit.formats.dtypes import numpy_dtype
+        from blobkit.oracle.emulator import Settings
         from blobkit.running.backends import open_session
 
         chosen = options.keywords("backend", "cycle_budget", "allow_unwritten")
-        settings = _settings(chosen.get("cycle_budget"), chosen.get("allow_unwritten", False))
+        settings = Settings.of(chosen.get("cycle_budget"), chosen.get("allow_unwritten", False))
         opened = _open(blob)
         ports = []
         for port in (*opened.inputs, *opened.outputs):

@@ -27,24 +27,20 @@ def cc(
     source: str, output: str | None, blob: str | None, as_assembly: bool, as_json: bool, **build: Any
 ) -> None:
     """Compile a C kernel to SHAVE code."""
-    from blobkit._base.clang import CSource
-    from blobkit._base.errors import warn
     from blobkit.blob import open as open_blob
     from blobkit.formats.kernels.kernel_elf import write_kernel_elf
     from blobkit.formats.shave.listing import disassemble
-    from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
+    from blobkit.kernels.building import build_for_shave
+    from blobkit.kernels.reading import read_c
+    from blobkit.patches.toolchains import BuildOptions, Target
 
     if output is None and (as_json or not as_assembly):
         raise click.UsageError("Missing option '-o' / '--output'.")
     if output is not None:
         refuse_overwriting(output, [source, blob])
-    target = Target()
-    if blob is not None:
-        opened = open_blob(blob)
-        target = Target(opened.chip, opened.descriptor_size or target.descriptor_size)
-    text = CSource.from_file(source, build.pop("definitions"), build.pop("include_dirs"))
-    built = build_kernel(text, target, BuildOptions(**build))
-    warn(built.warnings)
+    target = Target() if blob is None else open_blob(blob)._target()
+    text = read_c(source, build.pop("definitions"), build.pop("include_dirs"))
+    built = build_for_shave(text, target, BuildOptions(**build))
     for remark in built.remarks:
         note(remark)
     if output is None:

@@ -13,10 +13,8 @@ from blobkit.cli import options
 from blobkit.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from blobkit.blob import Blob
-    from blobkit.running.arrays import Inputs
-    from blobkit.running.backends import RunResult
     from blobkit.running.checking import CheckResult
+    from blobkit.running.sessions import RunResult
 
 _ROWS_SHOWN = 12
 
@@ -41,10 +39,13 @@ def run(
     with blaming(blob):
         inputs, files = read_inputs(opened.inputs, input_files)
     refuse_overwriting(output, [blob, *files])
-    with blaming(blob):
-        result, groups = (
-            _profile(opened, inputs, **settings) if profile else (opened.run(inputs, **settings), None)
-        )
+    groups = None
+    if profile:
+        profiled = opened.profile(inputs, **settings)
+        result = profiled.result
+        groups = profiled.groups
+    else:
+        result = opened.run(inputs, **settings)
     write_outputs(output, result)
     if as_json:
         print_json(
@@ -65,26 +66,6 @@ def run(
     say(what_ran(result))
     if groups is not None:
         _print_profile(groups)
-
-
-def _profile(
-    blob: Blob, inputs: Inputs, backend: str, cycle_budget: int | None, allow_unwritten: bool
-) -> tuple[RunResult, list[dict[str, Any]]]:
-    from dataclasses import replace
-
-    from blobkit._base.errors import warn
-    from blobkit.blob import _settings
-    from blobkit.running.arrays import in_port_order
-    from blobkit.running.backends import EmulatorSession, open_session
-    from blobkit.running.profile import profile_groups
-
-    session = open_session(
-        blob._parsed, backend, replace(_settings(cycle_budget, allow_unwritten), profile=True)
-    )
-    assert isinstance(session, EmulatorSession)  # a device refuses to profile
-    result = session.run(in_port_order(blob.inputs, inputs))
-    warn(result.warnings)
-    return result, profile_groups(blob._parsed, session.outcomes)
 
 
 def _print_profile(groups: Sequence[Mapping[str, Any]]) -> None:

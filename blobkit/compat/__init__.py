@@ -1,1 +1,1 @@
-"""npunlock's interface, on blobkit's own machinery. The names and their meanings are npunlock's."""
+"""npunlock's spellings that blobkit has no use for itself. Only `blobkit/__init__.py` imports them."""

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from blobkit._base.errors import InputError
 from blobkit.formats.chips import NPU3720
 from blobkit.graph import TensorSpec
+from blobkit.programs.carried import CarriedGraph
 from blobkit.programs.groups import ActGroup
-
-if TYPE_CHECKING:
-    from blobkit.programs.prepared import PreparedGraph
-    from blobkit.programs.program import Program
+from blobkit.programs.program import Program
 
 _ADVICE = "Check that the kernel still suits the graph as compiled here, then update the contract."
 
@@ -89,7 +87,7 @@ class CarrierContract(_Contract):
     groups: tuple[ActGroupContract, ...]
     mapping_indices: tuple[tuple[int, ...], ...] | None = None
 
-    def mismatch(self, subject: PreparedGraph) -> str | None:
+    def mismatch(self, subject: CarriedGraph) -> str | None:
         if problem := _first_difference([("the number of groups", len(self.groups), len(subject.groups))]):
             return problem
         for contract, group in zip(self.groups, subject.groups, strict=True):
@@ -114,7 +112,8 @@ class ProgramContract(_Contract):
         def wanted(ports: Sequence[tuple[str, tuple[int, ...], str]]) -> list[str]:
             return [f"{name}: {TensorSpec(shape, dtype)}" for name, shape, dtype in ports]
 
-        reports, targets = subject.patch_evidence, self.targets_per_patch
+        reports = subject.patch_evidence
+        targets = self.targets_per_patch
         return _first_difference(
             [
                 ("inputs", wanted(self.inputs), [f"{c.name}: {c.spec}" for c in subject.input_contracts]),

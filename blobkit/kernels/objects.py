@@ -3,34 +3,17 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
-from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, blaming, in_stage
-from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, decode_source, read_bytes, write_atomic
+from blobkit._base.files import StrPath, write_atomic
 from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.kernel_elf import read_kernel_elf, write_kernel_elf
-from blobkit.kernels.source import Definitions, KernelSource, as_definitions, kernel_of
-from blobkit.patches.movitools import set_default_directory
+from blobkit.kernels.reading import Definitions, path_of, read_c
+from blobkit.kernels.source import KernelSource, content_of, kernel_of
 from blobkit.patches.toolchains import DEFAULT_TIMEOUT, BuildOptions, Target
-
-
-def configure(*, movi_dll_dir: StrPath | None) -> None:
-    """Say where MoviTools is, for this process. None forgets it."""
-    if movi_dll_dir == "":
-        raise InputError("movi_dll_dir is empty", "Give MoviTools' folder, or None.")
-    set_default_directory(movi_dll_dir)
-
-
-def content_of(given: bytes | StrPath) -> tuple[bytes, str | None]:
-    """The bytes, and the name of the file that they were read from."""
-    if isinstance(given, bytes | bytearray | memoryview):
-        return bytes(given), None
-    return read_bytes(given, MAX_SOURCE_BYTES), os.fspath(given)
 
 
 def _sha256(data: bytes) -> str:
@@ -55,17 +38,14 @@ class KernelSpec:
         linker_script: bytes | StrPath | None = None,
         include_dirs: Sequence[StrPath] = (),
     ) -> None:
-        raw, name = content_of(source)
-        script = None if linker_script is None else content_of(linker_script)[0]
-        folder = None if name is None else Path(name).absolute().parent
-        text = decode_source(raw, name or "kernel.c")
-        includes = tuple(Path(one).absolute() for one in include_dirs)
-        code = CSource(text, name or "kernel.c", folder, as_definitions(definitions), includes)
+        raw = content_of(source)
+        script = None if linker_script is None else content_of(linker_script)
+        code = read_c(source, definitions, include_dirs)
         vars(self).update(
             source=raw,
             definitions=code.definitions,
             linker_script=script,
-            source_name=name,
+            source_name=path_of(source),
             _kernel=KernelSource(code, script, is_complete=True),
         )
 
@@ -90,11 +70,11 @@ class CompiledKernel:
     _kernel: KernelSource
 
     def __init__(self, elf: bytes | StrPath) -> None:
-        raw, name = content_of(elf)
+        raw = content_of(elf)
+        name = path_of(elf)
         with blaming(name or "the kernel"):
-            vars(self).update(
-                elf=raw, elf_name=name, _kernel=KernelSource(read_kernel_elf(raw), is_complete=True)
-            )
+            kernel = KernelSource(read_kernel_elf(raw), is_complete=True)
+        vars(self).update(elf=raw, elf_name=name, _kernel=kernel)
 
     @property
     def elf_sha256(self) -> str:
@@ -105,20 +85,6 @@ class CompiledKernel:
 
     def __repr__(self) -> str:
         return f"<CompiledKernel {self.elf_name or self.elf_sha256[:8]}>"
-
-
-def with_settings(
-    kernel: KernelSource,
-    definitions: Definitions,
-    linker_script: bytes | StrPath | None,
-    include_dirs: Sequence[StrPath] = (),
-) -> KernelSource:
-    """The kernel with a plan's settings, unless it has its own."""
-    if kernel.is_complete or not isinstance(kernel.code, CSource):
-        return kernel
-    includes = tuple(Path(one).absolute() for one in include_dirs)
-    code = replace(kernel.code, definitions=as_definitions(definitions), include_dirs=includes)
-    return KernelSource(code, None if linker_script is None else content_of(linker_script)[0])
 
 
 def seconds(timeout_ms: float | None, default: float) -> float:
@@ -148,11 +114,9 @@ def compile_kernel(
     source = kernel_of(kernel)
     if source.is_complete and (definitions or linker_script is not None or include_dirs):
         raise InputError("a KernelSpec's own settings cannot be overridden", "Put them in the KernelSpec.")
-    options = BuildOptions(
-        toolchain, optimization, fast_math, movi_dll_dir, None, seconds(timeout_ms, DEFAULT_TIMEOUT)
-    )
+    timeout = seconds(timeout_ms, DEFAULT_TIMEOUT)
+    options = BuildOptions(toolchain, optimization, fast_math, movi_dll_dir, timeout=timeout)
+    source = source.with_settings(definitions, linker_script, include_dirs)
     with in_stage("shavecc"):
-        built = with_settings(source, definitions, linker_script, include_dirs).build(
-            Target(chip, descriptor_size), options
-        )
+        built = source.build(Target(chip, descriptor_size), options)
     return CompiledKernel(write_kernel_elf(built))

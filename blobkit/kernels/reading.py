@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from blobkit._base.clang import CSource
-from blobkit._base.errors import UnsupportedError, blaming
+from blobkit._base.errors import InputError, UnknownFormatError, UnsupportedError, blaming
 from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, decode_source
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.blob_source import BlobSource
@@ -21,19 +22,21 @@ from blobkit.formats.wrappers.parts import may_hold_blob
 
 ASSEMBLY_SUFFIXES = (".s", ".asm")
 
+Definitions = Iterable[str] | Mapping[str, object]
+
 
 def read_kernel(
     given: StrPath | Buffer,
     *,
     chip: str = DEFAULT_CHIP,
-    definitions: Sequence[str] = (),
+    definitions: Definitions = (),
     include_dirs: Sequence[StrPath] = (),
 ) -> CSource | Kernel | BlobFile:
-    """What a path, or bytes, hold. Text is C unless the file's name says assembly."""
-    path = None if isinstance(given, bytes | bytearray | memoryview) else given
+    """What a path, or bytes, hold. Text is C unless the file's name says assembly, for `chip`."""
+    path = path_of(given)
+    name = path or "kernel.c"
     source = BlobSource.of(given)
     raw = source.raw
-    name = "kernel.c" if path is None else os.fspath(path)
     with blaming(name):
         if elf.elf_class(raw) == elf.CLASS_32 and not is_obsolete_blob(raw):
             return read_kernel_elf(raw)
@@ -50,4 +53,34 @@ def read_kernel(
 
             return assemble(text, name, chip)
     folder = None if path is None else Path(path).absolute().parent
-    return CSource(text, name, folder, tuple(definitions), tuple(Path(d).absolute() for d in include_dirs))
+    return with_preprocessor(CSource(text, name, folder), definitions, include_dirs)
+
+
+def read_c(
+    given: StrPath | Buffer, definitions: Definitions = (), include_dirs: Sequence[StrPath] = ()
+) -> CSource:
+    """`read_kernel`, where only C will do."""
+    found = read_kernel(given, definitions=definitions, include_dirs=include_dirs)
+    if not isinstance(found, CSource):
+        raise UnknownFormatError(
+            "this is not C source", "Code that is already built goes to `patch`.", file=path_of(given)
+        )
+    return found
+
+
+def path_of(given: StrPath | Buffer) -> str | None:
+    return None if isinstance(given, bytes | bytearray | memoryview) else os.fspath(given)
+
+
+def with_preprocessor(source: CSource, definitions: Definitions, include_dirs: Sequence[StrPath]) -> CSource:
+    folders = tuple(Path(folder).absolute() for folder in include_dirs)
+    return replace(source, definitions=_as_definitions(definitions), include_dirs=folders)
+
+
+def _as_definitions(definitions: Definitions) -> tuple[str, ...]:
+    if isinstance(definitions, Mapping):
+        return tuple(f"{name}={value}" for name, value in definitions.items())
+    listed = (definitions,) if isinstance(definitions, str) else tuple(definitions)
+    if not all(isinstance(one, str) for one in listed):
+        raise InputError(f"cannot use {listed!r} as definitions", 'Give strings such as "SCALE=2".')
+    return listed

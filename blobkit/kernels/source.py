@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 from blobkit._base.clang import CSource
-from blobkit._base.errors import InputError, blaming, warn
+from blobkit._base.errors import InputError, blaming
+from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, read_bytes
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.kernels.kernel import Kernel
-from blobkit.kernels.reading import read_kernel
+from blobkit.kernels.building import build_for_shave
+from blobkit.kernels.reading import Definitions, read_kernel, with_preprocessor
 from blobkit.patches.splice import choose_group
-from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
-
-Definitions = Iterable[str] | Mapping[str, object]
+from blobkit.patches.toolchains import BuildOptions, Target
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,24 @@ class KernelSource:
     def build(self, target: Target, options: BuildOptions) -> Kernel:
         if isinstance(self.code, Kernel):
             return self.code
-        built = build_kernel(self.code, target, replace(options, linker_script=self.linker_script))
-        warn(built.warnings)
-        return built.kernel
+        options = replace(options, linker_script=self.linker_script)
+        return build_for_shave(self.code, target, options).kernel
+
+    def with_settings(
+        self, definitions: Definitions, linker_script: bytes | StrPath | None, include_dirs: Sequence[StrPath]
+    ) -> KernelSource:
+        """The kernel with a plan's settings, unless it has its own."""
+        if self.is_complete or not isinstance(self.code, CSource):
+            return self
+        script = None if linker_script is None else content_of(linker_script)
+        return KernelSource(with_preprocessor(self.code, definitions, include_dirs), script)
+
+
+def content_of(given: bytes | StrPath) -> bytes:
+    """The bytes themselves, or those of the file."""
+    if isinstance(given, bytes | bytearray | memoryview):
+        return bytes(given)
+    return read_bytes(given, MAX_SOURCE_BYTES)
 
 
 @runtime_checkable
@@ -52,12 +67,3 @@ def kernel_of(given: object) -> KernelSource:
         with blaming("the kernel's blob" if isinstance(given, bytes) else given):
             found = found.kernel(choose_group(found, None, "Blob.kernel_elf(group)").code)
     return KernelSource(found)
-
-
-def as_definitions(definitions: Definitions) -> tuple[str, ...]:
-    if isinstance(definitions, Mapping):
-        return tuple(f"{name}={value}" for name, value in definitions.items())
-    listed = (definitions,) if isinstance(definitions, str) else tuple(definitions)
-    if not all(isinstance(one, str) for one in listed):
-        raise InputError(f"cannot use {listed!r} as definitions", 'Give strings such as "SCALE=2".')
-    return listed

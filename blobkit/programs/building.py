@@ -11,9 +11,10 @@ from blobkit.compiling.requests import requests_of
 from blobkit.graph import Graph
 from blobkit.intel.flags import parse_build_flags
 from blobkit.kernels.objects import seconds
-from blobkit.kernels.source import Definitions
+from blobkit.kernels.reading import Definitions
 from blobkit.patches.toolchains import BuildOptions
-from blobkit.programs.prepared import Defaults, Kernels, PreparedGraph
+from blobkit.programs.carried import Defaults
+from blobkit.programs.prepared import Kernels, PreparedGraph
 from blobkit.programs.program import Program
 
 

@@ -11,14 +11,13 @@ from blobkit._base import VERSION
 from blobkit._base.cache import digest
 from blobkit._base.errors import BlobkitError
 from blobkit._base.files import StrPath
-from blobkit.compat.contracts import CarrierContract, ProgramContract
 from blobkit.compiling.compilers import CompilerOptions, compiler_identity
 from blobkit.compiling.requests import fingerprint, requests_of
 from blobkit.graph import Graph
 from blobkit.programs.building import prepare
-from blobkit.programs.prepared import PreparedGraph
-from blobkit.programs.prepared_files import load_prepared
-from blobkit.programs.program import Program
+from blobkit.programs.carried import CarriedGraph
+from blobkit.programs.prepared import PreparedGraph, load_prepared
+from blobkit.programs.program import Contract, Program
 
 _PREPARE_KEYWORDS = ("compiler", "chip", "openvino", "build_flags", "backend", "timeout_ms")
 _UNUSED_KEYWORDS = ("native_dir", "libraries", "ir_worker")
@@ -43,8 +42,8 @@ def compile_cached(
     graph: Graph,
     *,
     cache_dir: StrPath,
-    carrier_contract: CarrierContract | None = None,
-    program_contract: ProgramContract | None = None,
+    carrier_contract: Contract[CarriedGraph] | None = None,
+    program_contract: Contract[Program] | None = None,
     **options: Any,
 ) -> CachedCompileResult:
     """`compile`, which takes the other keywords, with the prepared graph kept in `cache_dir`.
@@ -79,7 +78,8 @@ def compile_cached(
             path.parent.mkdir(parents=True, exist_ok=True)
             prepared.export(path)
         except (BlobkitError, OSError) as error:
-            state, problem = "write-error", str(error)
+            state = "write-error"
+            problem = str(error)
     status = CacheStatus(state, problem, 1000 * (loaded - started))
     return CachedCompileResult(program, status, 1000 * (time.perf_counter() - loaded), prepared.explain())
 

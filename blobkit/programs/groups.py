@@ -12,8 +12,15 @@ from blobkit.formats.kernels.parameters import Operand
 from blobkit.formats.tasks.schedule import ActTask
 from blobkit.graph import Tensor
 
-_STATIC, _DENSE, _FP16, _IN_CMX, _DISJOINT, _FP32, _INPUT_1_SCALAR = (1 << bit for bit in range(7))
-_CONVERSION = 1
+# The bits of a contract's flags.
+_STATIC = 0x01
+_DENSE = 0x02
+_FP16 = 0x04
+_IN_CMX = 0x08
+_DISJOINT = 0x10
+_FP32 = 0x20
+_INPUT_1_SCALAR = 0x40
+_CONVERSION = 1  # in a target's flags
 _T = TypeVar("_T")
 
 
@@ -119,9 +126,8 @@ class CustomMapping:
     status: str  # "automatic", "explicit-required", "raw-explicit" or "saved"
 
 
-Chunk = tuple[
-    ActTask, Sequence[Operand], Sequence[Operand]
-]  # with the inputs and outputs that its kernel sees
+# An invocation, with the inputs and outputs that its kernel sees.
+Chunk = tuple[ActTask, Sequence[Operand], Sequence[Operand]]
 
 
 def describe_group(index: int, chunks: Sequence[Chunk]) -> ActGroup:
@@ -157,20 +163,29 @@ def _scalar_inputs(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> tup
 
 
 def _flags(operand: Operand) -> int:
-    precision = {"f16": _FP16, "f32": _FP32}.get(operand.dtype, 0)
-    in_cmx = operand.location == LOCATION_CMX
-    return _STATIC * operand.is_static | _DENSE * operand.is_dense | _IN_CMX * in_cmx | precision
+    flags = {"f16": _FP16, "f32": _FP32}.get(operand.dtype, 0)
+    if operand.is_static:
+        flags |= _STATIC
+    if operand.is_dense:
+        flags |= _DENSE
+    if operand.location == LOCATION_CMX:
+        flags |= _IN_CMX
+    return flags
 
 
 def _target(
     task: ActTask, inputs: Sequence[Operand], outputs: Sequence[Operand]
 ) -> PatchTarget | PatchTargetV2:
-    output, scalars = outputs[0], _scalar_inputs(inputs, outputs)
+    output = outputs[0]
+    scalars = _scalar_inputs(inputs, outputs)
     is_uniform = len(outputs) == 1 and {o.dtype for o in (*inputs, output)} in ({"f16"}, {"f32"})
     is_uniform &= all(o.count == output.count or (at == 1 and at in scalars) for at, o in enumerate(inputs))
     if is_uniform:
-        is_disjoint = all(o.span.stop <= output.address or output.span.stop <= o.address for o in inputs)
-        flags = _flags(output) | _DISJOINT * is_disjoint | _INPUT_1_SCALAR * (1 in scalars)
+        flags = _flags(output)
+        if all(o.span.stop <= output.address or output.span.stop <= o.address for o in inputs):
+            flags |= _DISJOINT
+        if 1 in scalars:
+            flags |= _INPUT_1_SCALAR
         return PatchTarget(task.index, task.range_index, len(inputs), output.count, len(output.span), flags)
     tensors = tuple(
         PatchTensorContract(role, at, operand.dtype, operand.count, len(operand.span), _flags(operand))
@@ -178,4 +193,4 @@ def _target(
         for at, operand in enumerate(side)
     )
     is_conversion = len(inputs) == 1 and inputs[0].dtype != output.dtype
-    return PatchTargetV2(task.index, task.range_index, tensors, _CONVERSION * is_conversion)
+    return PatchTargetV2(task.index, task.range_index, tensors, _CONVERSION if is_conversion else 0)

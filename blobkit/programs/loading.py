@@ -47,7 +47,7 @@ def load(
         file, part = split_part(path)
         raw = map_file(file)
         if part is not None or raw[: len(MAGIC)] != MAGIC:
-            return _wrap(open_blob(path), None, backend)
+            return program_of(open_blob(path), None, backend)
         bundle = read_bundle(raw)
         with reading_manifest():
             if bundle.schema == program_set.SCHEMA:
@@ -72,34 +72,8 @@ def _contract(port: Mapping[str, Any]) -> TensorContract:
     return TensorContract(str(port["name"]), spec.shape, spec.dtype)
 
 
-def _wrap(blob: Blob, graph: Graph | None, backend: str) -> Program:
+def program_of(blob: Blob, graph: Graph | None, backend: str) -> Program:
+    """Its ports take their names from `graph`, or else from the blob."""
     own = [[TensorContract(p.name, p.shape, p.dtype) for p in side] for side in (blob.inputs, blob.outputs)]
     inputs, outputs = contracts_of(graph) if graph else own
     return Program(blob, inputs, outputs, Origin(graph=graph), backend)
-
-
-def load_native(
-    blob: bytes,
-    *,
-    graph: Graph | None = None,
-    backend: str = "auto",
-    timeout_ms: float | None = None,
-    native_dir: object = None,
-    libraries: object = None,
-) -> Program:
-    """A Program from a blob's bytes. Its ports take their names from `graph`, or else from the blob."""
-    return _wrap(open_blob(bytes(blob)), graph, backend)
-
-
-def load_native_file(
-    path: StrPath,
-    *,
-    graph: Graph | None = None,
-    backend: str = "auto",
-    timeout_ms: float | None = None,
-    native_dir: object = None,
-    libraries: object = None,
-) -> Program:
-    """`load_native`, from a file."""
-    with blaming(path):
-        return _wrap(open_blob(path), graph, backend)

@@ -48,12 +48,8 @@ def replace_nodes(
         made = custom_node(*operands, name=match.name, _outputs=specs, **given, **options)  # type: ignore[arg-type]
         outputs = made if isinstance(made, tuple) else [made]
         signature = f"({', '.join(str(t.spec) for t in operands)}) -> {', '.join(map(str, specs))}"
-        log.info(
-            "Replacing %s%s: %s",
-            match.name,
-            f" ({len(match.nodes)} nodes)" * (len(match.nodes) > 1),
-            signature,
-        )
+        chain = f" ({len(match.nodes)} nodes)" if len(match.nodes) > 1 else ""
+        log.info("Replacing %s%s: %s", match.name, chain, signature)
         return [_converted(t, spec.dtype) for t, spec in zip(outputs, match.output_specs, strict=True)]
 
     return replace_with_custom(graph, select(graph, selector), make)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 from blobkit._base.clang import CSource
 from blobkit._base.errors import in_stage, warn
@@ -13,19 +13,19 @@ from blobkit.blob import Blob
 from blobkit.compiling.carrier import Placement, install
 from blobkit.compiling.requests import Request
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.kernel_elf import write_kernel_elf
+from blobkit.kernels.building import target_in
 from blobkit.kernels.objects import CompiledKernel, KernelSpec
 from blobkit.kernels.source import KernelSource
 from blobkit.patches.splice import check_fit
 from blobkit.patches.toolchains import Target
 from blobkit.programs.bindings import ReviewedBinding
+from blobkit.programs.carried import CarriedGraph
 from blobkit.programs.program import Origin, Program, contracts_of
 from blobkit.programs.records import write_patch_report
 
-if TYPE_CHECKING:
-    from blobkit.programs.prepared import PreparedGraph
+_Prepared = TypeVar("_Prepared", bound=CarriedGraph, covariant=True)
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ class Step:
 
 
 @dataclass(frozen=True)
-class BuildPlan:
+class BuildPlan(Generic[_Prepared]):
     """Each custom node's groups and kernel, in graph order."""
 
-    prepared: PreparedGraph
+    prepared: _Prepared
     _steps: tuple[Step, ...]
     reviewed_bindings: tuple[ReviewedBinding | None, ...]
 
@@ -69,20 +69,19 @@ class BuildPlan:
         movi_worker: object = None,
     ) -> Program:
         """Compile the kernels, equal ones once, and install them."""
-        prepared, blob = self.prepared, self.prepared._carrier.blob
+        prepared = self.prepared
+        blob = prepared._carrier.blob
         chosen: dict[str, Any] = {
             "toolchain": toolchain,
             "optimization": optimization,
             "fast_math": fast_math,
+            "movi_dll_dir": movi_dll_dir,
         }
-        chosen["movi_dll_dir"] = movi_dll_dir
         options = replace(prepared._defaults.build, **{k: v for k, v in chosen.items() if v is not None})
         built: dict[tuple[KernelSource, Target], Kernel] = {}
         work = []
         for step in self._steps:
-            target = Target(
-                blob.chip, blob.descriptor_size or DEFAULT_DESCRIPTOR_SIZE, step.request.extension
-            )
+            target = target_in(blob, step.request.extension)
             if (step.kernel, target) not in built:
                 with in_stage("shavecc"):
                     built[step.kernel, target] = step.kernel.build(target, options)

@@ -11,13 +11,13 @@ from blobkit._base.errors import InputError, UnsupportedError, blaming
 from blobkit._base.files import StrPath, map_file, write_atomic
 from blobkit.blob import Blob
 from blobkit.compiling.carrier import Carrier, Placement
-from blobkit.compiling.requests import Request, fingerprint, requests_of
+from blobkit.compiling.requests import Request, fingerprint
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.wrappers.bundle_zip import Bundle, member_entry, read_bundle, write_bundle
 from blobkit.graph import Graph
 from blobkit.programs.bindings import unfit
+from blobkit.programs.carried import CarriedGraph, Defaults
 from blobkit.programs.loading import reading_manifest
-from blobkit.programs.prepared import Defaults, PreparedGraph
 from blobkit.programs.program import Origin, Program, contracts_of
 from blobkit.programs.records import NpuProvenance
 
@@ -26,8 +26,8 @@ _NPUNLOCK_SCHEMA = "npunlock.prepared.v"
 _CARRIER = "carrier.blob"
 
 
-def export_prepared(
-    path: StrPath, graph: Graph, requests: Sequence[Request], carrier: Carrier, defaults: Defaults
+def write_prepared(
+    path: StrPath, graph: Graph, requests: Sequence[Request], carrier: Carrier, build_flags: str
 ) -> None:
     raw = bytes(carrier.blob.raw)
     manifest = {
@@ -36,34 +36,23 @@ def export_prepared(
         "compiler": carrier.compiler,
         "carrier": member_entry(_CARRIER, raw),
         "graph_sha256": fingerprint(graph, tuple(requests)),
-        "build_flags": defaults.build_flags,
+        "build_flags": build_flags,
         "provenance": NpuProvenance.from_json(carrier.provenance).to_json(),
         "placements": [placement.to_json() for placement in carrier.placements],
     }
     write_atomic(path, write_bundle(Bundle(manifest, {_CARRIER: raw})))
 
 
-def load_prepared(
-    path: StrPath,
-    *,
-    graph: Graph,
-    backend: str = "auto",
-    timeout_ms: float | None = None,
-    native_dir: object = None,
-    libraries: object = None,
-) -> PreparedGraph:
-    """What `PreparedGraph.export` wrote, for the same graph. Its kernels may differ.
-
-    The last three keywords are npunlock's, and have no effect.
-    """
-    requests = requests_of(graph)
+def read_prepared(path: StrPath, graph: Graph, requests: tuple[Request, ...]) -> tuple[Carrier, str]:
+    """The carrier, and the build flags that made it."""
     with blaming(path):
         bundle = read_bundle(map_file(path))
         if bundle.schema != SCHEMA and not bundle.schema.startswith(_NPUNLOCK_SCHEMA):
             advice = "Open it with `load`." if "program" in bundle.schema else "Upgrade blobkit."
             raise UnsupportedError(f"`load_prepared` does not know the schema {bundle.schema!r}", advice)
         with reading_manifest():
-            manifest, blob = bundle.manifest, BlobFile(bundle.members[_CARRIER])
+            manifest = bundle.manifest
+            blob = BlobFile(bundle.members[_CARRIER])
             Program(Blob([blob.raw]), *contracts_of(graph), Origin())  # it refuses other ports
             provenance = NpuProvenance.from_json(manifest["provenance"] or {}).to_json()
             carrier = Carrier(blob, str(manifest.get("compiler", "driver")), (), provenance)
@@ -73,16 +62,14 @@ def load_prepared(
                 placements = _npunlock_placements(manifest, graph, requests, carrier)
             carrier = replace(carrier, placements=placements)
             carrier.check()
-            defaults = Defaults(backend, build_flags=str(manifest["build_flags"]))
-    return PreparedGraph(graph, requests, carrier, None, defaults, "saved")
+            return carrier, str(manifest["build_flags"])
 
 
 def _own_placements(
     manifest: Mapping[str, Any], graph: Graph, requests: tuple[Request, ...]
 ) -> tuple[Placement, ...]:
-    if manifest["graph_sha256"] != fingerprint(graph, requests) or len(manifest["placements"]) != len(
-        requests
-    ):
+    is_same_graph = manifest["graph_sha256"] == fingerprint(graph, requests)
+    if not is_same_graph or len(manifest["placements"]) != len(requests):
         raise InputError(
             "it was prepared from another graph", "Only kernel source may differ. Prepare it again."
         )
@@ -93,7 +80,7 @@ def _npunlock_placements(
     manifest: Mapping[str, Any], graph: Graph, requests: Sequence[Request], carrier: Carrier
 ) -> tuple[Placement, ...]:
     """Its saved bindings, or the only group that fits. Its IR hashes are of another serialiser's text."""
-    groups = PreparedGraph(graph, (), carrier, None, Defaults()).groups
+    groups = CarriedGraph(graph, (), carrier, None, Defaults()).groups
     saved = manifest.get("bindings") or [None] * len(requests)
     placements = []
     for request, binding in zip(requests, saved, strict=True):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -19,13 +19,18 @@ from blobkit.formats.wrappers.bundle_zip import Bundle, member_entry, write_bund
 from blobkit.graph import Graph, SerializedIR, TensorSpec
 from blobkit.programs.records import IrCompileResult, NpuProvenance, PatchReport
 from blobkit.running.arrays import Array, in_port_order
-from blobkit.running.backends import RunResult, Session, open_session
-
-if TYPE_CHECKING:
-    from blobkit.compat.contracts import ProgramContract
+from blobkit.running.backends import open_session
+from blobkit.running.sessions import RunResult, Session
 
 SCHEMA = "blobkit.program.v1"
 _Self = TypeVar("_Self", bound="Program")
+_Subject = TypeVar("_Subject", contravariant=True)
+
+
+class Contract(Protocol[_Subject]):
+    """An assertion on a program or a prepared graph, such as a ProgramContract or a CarrierContract."""
+
+    def validate(self, subject: _Subject) -> None: ...
 
 
 class ClosedError(BlobkitError, RuntimeError):
@@ -72,16 +77,16 @@ class Program:
         origin: Origin,
         backend: str = "auto",
     ) -> None:
-        self.blob, self.graph, self.compiler, self.provenance = (
-            blob,
-            origin.graph,
-            origin.compiler,
-            origin.provenance,
-        )
-        self.input_contracts, self.output_contracts = tuple(inputs), tuple(outputs)
+        self.blob = blob
+        self.graph = origin.graph
+        self.compiler = origin.compiler
+        self.provenance = origin.provenance
+        self.input_contracts = tuple(inputs)
+        self.output_contracts = tuple(outputs)
         self.closed = False
         self.last_run: RunResult | None = None  # says what ran it, and for how many cycles
-        self._origin, self._wanted_backend = origin, backend
+        self._origin = origin
+        self._wanted_backend = backend
         self._input_ports = _named_ports(self.input_contracts, blob.inputs, "input")
         self._output_ports = _named_ports(self.output_contracts, blob.outputs, "output")
         self._expected_inputs, self._expected_outputs = (
@@ -175,7 +180,9 @@ class Program:
         return self.shared_array(contract.shape, contract.dtype)
 
     def close(self) -> None:
-        session, self._session, self.closed = self._session, None, True
+        self.closed = True
+        session = self._session
+        self._session = None
         if session is not None:
             session.close()
 
@@ -185,7 +192,7 @@ class Program:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def require(self: _Self, contract: ProgramContract) -> _Self:
+    def require(self: _Self, contract: Contract[Program]) -> _Self:
         contract.validate(self)
         return self
 

@@ -1,87 +1,20 @@
-"""Where a blob runs, and what a run gives back."""
+"""Choosing where a blob runs."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import closing
 from functools import cache
-from typing import TYPE_CHECKING, Protocol
-
-import numpy as np
 
 from blobkit._base.errors import InputError
 from blobkit._base.progress import log
 from blobkit.device.discovery import find_device, may_have_npu
 from blobkit.device.options import DeviceOptions, parse_index
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.dtypes import numpy_dtype
-from blobkit.formats.tasks.schedule import ActTask
-from blobkit.oracle.call import Outcome
-from blobkit.oracle.emulator import Settings, emulate
-from blobkit.running.arrays import Array
-
-if TYPE_CHECKING:
-    from blobkit.device.origin import DeviceRecord
+from blobkit.oracle.emulator import Settings
+from blobkit.running.arrays import Inputs, in_port_order
+from blobkit.running.sessions import EmulatorSession, RunResult, Session
 
 BACKENDS = ("auto", "emulator", "npu")
-
-
-@dataclass(frozen=True, eq=False)
-class RunResult(Mapping[str, Array]):
-    """The outputs by name, and what produced them."""
-
-    outputs: Mapping[str, Array]
-    backend: str
-    shave_cycles: int | None = None  # summed over invocations; only the emulator counts them
-    warnings: tuple[str, ...] = field(default=(), repr=False)
-    device: DeviceRecord | None = field(default=None, repr=False)  # the chip and the versions, from an NPU
-
-    def __getitem__(self, name: str) -> Array:
-        return self.outputs[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.outputs)
-
-    def __len__(self) -> int:
-        return len(self.outputs)
-
-
-class Session(Protocol):
-    """One blob, loaded on one backend."""
-
-    backend: str
-
-    def run(self, inputs: Sequence[Array], outputs: Sequence[Array] | None = None) -> RunResult:
-        """The arrays are in port order and already checked. Results go into `outputs` if it is given."""
-
-    def allocate(self, shape: tuple[int, ...], dtype: str) -> Array:
-        """A zeroed array that `run` needs no copy of. It stays readable after `close`."""
-
-    def close(self) -> None: ...
-
-
-class EmulatorSession:
-    backend = "emulator"
-
-    def __init__(self, blob: BlobFile, settings: Settings) -> None:
-        self.blob, self.settings = blob, settings
-        self.outcomes: Mapping[ActTask, Outcome] = {}  # of the last run, if it was profiled
-
-    def run(self, inputs: Sequence[Array], outputs: Sequence[Array] | None = None) -> RunResult:
-        emulation = emulate(self.blob, inputs, self.settings)
-        if self.settings.profile:
-            self.outcomes = emulation.outcomes
-        for target, array in zip(outputs or (), emulation.outputs, strict=False):
-            target[...] = array
-        names = (port.name for port in self.blob.metadata.outputs)
-        arrays = dict(zip(names, outputs or emulation.outputs, strict=True))
-        return RunResult(arrays, self.backend, emulation.shave_cycles, emulation.warnings)
-
-    def allocate(self, shape: tuple[int, ...], dtype: str) -> Array:
-        return np.zeros(shape, numpy_dtype(dtype))
-
-    def close(self) -> None:
-        """The emulator holds nothing that needs releasing."""
 
 
 def split_backend(backend: str) -> tuple[str, str, str]:
@@ -126,6 +59,12 @@ def open_session(
         _say_once(reason)
         return EmulatorSession(blob, settings)
     return NpuSession(blob, find_device(options.index), settings, options)
+
+
+def run_once(blob: BlobFile, inputs: Inputs, backend: str, settings: Settings) -> RunResult:
+    arrays = in_port_order(blob.metadata.inputs, inputs)
+    with closing(open_session(blob, backend, settings)) as session:
+        return session.run(arrays)
 
 
 @cache

@@ -16,8 +16,8 @@ from blobkit.kernels.reading import read_kernel
 from blobkit.oracle.compare import Comparison, Tolerance, compare
 from blobkit.oracle.emulator import Settings
 from blobkit.oracle.provenance import NO_INVOCATION, producers
-from blobkit.running.arrays import Array, in_port_order
-from blobkit.running.backends import RunResult, open_session
+from blobkit.running.arrays import Array
+from blobkit.running.backends import run_once
 from blobkit.running.references import (
     MODEL_SUFFIXES,
     as_outputs,
@@ -26,6 +26,7 @@ from blobkit.running.references import (
     run_host_build,
     run_on_cpu,
 )
+from blobkit.running.sessions import RunResult
 
 if TYPE_CHECKING:
     from blobkit.device.origin import DeviceRecord
@@ -76,7 +77,8 @@ class Reference:
     def evaluate(
         self, blob: BlobFile, inputs: Sequence[Array], backend: str, settings: Settings
     ) -> tuple[list[Array], str]:
-        against, ports = self.against, blob.metadata.outputs
+        against = self.against
+        ports = blob.metadata.outputs
         if isinstance(against, BlobFile):
             return _run_other(against, blob, inputs, backend, settings, "another blob")
         if callable(against):
@@ -101,11 +103,7 @@ class Reference:
 def _run_other(
     other: BlobFile, blob: BlobFile, inputs: Sequence[Array], backend: str, settings: Settings, name: str
 ) -> tuple[list[Array], str]:
-    session = open_session(other, backend, settings)
-    try:
-        result = session.run(in_port_order(other.metadata.inputs, inputs))
-    finally:
-        session.close()
+    result = run_once(other, inputs, backend, settings)
     return as_outputs(blob.metadata.outputs, tuple(result.values())), f"{name} on the {result.backend}"
 
 

@@ -21,9 +21,9 @@ from blobkit.device.origin import DeviceRecord
 from blobkit.formats.blob import BlobFile
 from blobkit.oracle.emulator import Settings
 from blobkit.running.arrays import Array
-from blobkit.running.backends import RunResult
 from blobkit.running.npu_loaded import LoadedBlob, SharedArrays, port_view
 from blobkit.running.preflight import preflight
+from blobkit.running.sessions import RunResult
 
 LOADING_SECONDS = 60.0  # what a child may take to start and load the blob, on top of the timeout
 

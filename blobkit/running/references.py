@@ -21,11 +21,10 @@ from blobkit._base.files import StrPath, open_input, read_source
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.container.metadata import Port
 from blobkit.formats.groups.group import Group, is_installed
-from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.tasks.schedule import ActTask
+from blobkit.kernels.building import build_for_host, target_in
 from blobkit.oracle.emulator import Settings, StandIn, emulate
 from blobkit.patches.splice import choose_group
-from blobkit.patches.toolchains import Target, source_for
 from blobkit.running.arrays import Array, find_port
 
 MODEL_SUFFIXES = (".xml", ".onnx")
@@ -116,13 +115,10 @@ def run_host_build(
     blob: BlobFile, source: CSource, group_index: int | None, inputs: Sequence[Array], settings: Settings
 ) -> list[Array]:
     """The blob's outputs with the host build of `source` in place of one group's SHAVE code."""
-    from blobkit.oracle.host import build_host_kernel
-
     stand_ins: dict[ActTask, StandIn] = {}
     for group in _groups_of(blob, source, group_index):
-        target = Target(extension=blob.kernel(group.code).notes.extension)
-        size = blob.descriptor_size or DEFAULT_DESCRIPTOR_SIZE
-        stand_ins |= dict.fromkeys(group.invocations, build_host_kernel(source_for(source, target), size))
+        target = target_in(blob, blob.kernel(group.code).notes.extension)
+        stand_ins |= dict.fromkeys(group.invocations, build_for_host(source, target))
     return list(emulate(blob, inputs, replace(settings, stand_ins=stand_ins)).outputs)
 
 

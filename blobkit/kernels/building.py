@@ -1,0 +1,33 @@
+"""Building a kernel for the place where it is to run: as SHAVE code, or for the host."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from blobkit._base.clang import CSource
+from blobkit._base.errors import warn
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
+from blobkit.formats.kernels.extension import Extension
+from blobkit.patches.cc import Compilation
+from blobkit.patches.toolchains import BuildOptions, Target, build_kernel, source_for
+
+if TYPE_CHECKING:
+    from blobkit.oracle.host import HostKernel
+
+
+def target_in(blob: BlobFile, extension: Extension | None = None) -> Target:
+    """For a kernel in this blob, whose parameter blocks carry `extension`."""
+    return Target(blob.chip, blob.descriptor_size or DEFAULT_DESCRIPTOR_SIZE, extension)
+
+
+def build_for_shave(source: CSource, target: Target, options: BuildOptions) -> Compilation:
+    built = build_kernel(source, target, options)
+    warn(built.warnings)
+    return built
+
+
+def build_for_host(source: CSource, target: Target) -> HostKernel:
+    from blobkit.oracle.host import build_host_kernel
+
+    return build_host_kernel(source_for(source, target), target.descriptor_size)
