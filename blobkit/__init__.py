@@ -21,6 +21,7 @@ TYPE_CHECKING = False  # `typing` would take most of the time of this import
 if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EXPORTS
     import typing as _typing
 
+    from blobkit._base.clang import CSource as CSource
     from blobkit._base.errors import BlobkitError as BlobkitError
     from blobkit._base.errors import BlobkitWarning as BlobkitWarning
     from blobkit._base.errors import CompileError as CompileError
@@ -40,6 +41,10 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.compat.native import load_native as load_native
     from blobkit.compat.native import load_native_file as load_native_file
     from blobkit.compat.settings import configure as configure
+    from blobkit.device.info import DeviceInfo as DeviceInfo
+    from blobkit.device.origin import DeviceRecord as DeviceRecord
+    from blobkit.formats.container.metadata import Port as Port
+    from blobkit.graph import CustomOp as CustomOp
     from blobkit.graph import DType as DType
     from blobkit.graph import Graph as Graph
     from blobkit.graph import Node as Node
@@ -53,10 +58,22 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.graph import op as op
     from blobkit.graph import serialize_ir as serialize_ir
     from blobkit.graph.models import read_model as read_model
+    from blobkit.graph.selection import NodeInfo as NodeInfo
     from blobkit.graph.selection import list_nodes as list_nodes
+    from blobkit.inspection.differences import Difference as Difference
+    from blobkit.intel.offline import compile_ir as compile_ir
     from blobkit.kernels.objects import CompiledKernel as CompiledKernel
     from blobkit.kernels.objects import KernelSpec as KernelSpec
     from blobkit.kernels.objects import compile_kernel as compile_kernel
+    from blobkit.oracle.call import Outcome as Outcome
+    from blobkit.oracle.call import PacketCount as PacketCount
+    from blobkit.oracle.compare import Comparison as Comparison
+    from blobkit.oracle.compare import Mismatch as Mismatch
+    from blobkit.oracle.host import HostKernel as HostKernel
+    from blobkit.oracle.host import build_host_kernel as build_host_kernel
+    from blobkit.patches.splice import Change as Change
+    from blobkit.patches.splice import KernelSummary as KernelSummary
+    from blobkit.patches.verify import Finding as Finding
     from blobkit.programs.bindings import ReviewedBinding as ReviewedBinding
     from blobkit.programs.building import compile as compile
     from blobkit.programs.building import prepare as prepare
@@ -82,34 +99,48 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.programs.records import NpuProvenance as NpuProvenance
     from blobkit.programs.records import PatchReport as PatchReport
     from blobkit.running.checking import CheckResult as CheckResult
+    from blobkit.running.profile import Profile as Profile
     from blobkit.running.sessions import RunResult as RunResult
 del TYPE_CHECKING
 
 # Each name is imported from its module at first use, since NumPy alone takes longer than all of this.
 _EXPORTS = {
+    "_base.clang": "CSource",
     "_base.errors": "BlobkitError BlobkitWarning CompileError DamagedError InputError KernelFault "
     "MissingToolError NativeError ToolError UnknownFormatError UnsupportedError",
-    "running.sessions": "RunResult",
     "blob": "Blob open",
-    "running.checking": "CheckResult",
+    "compat.contracts": "ActGroupContract CarrierContract ProgramContract",
+    "compat.native": "load_native load_native_file",
+    "compat.settings": "configure",
+    "device.info": "DeviceInfo",
+    "device.origin": "DeviceRecord",
+    "formats.container.metadata": "Port",
+    "graph": "CustomOp DType Graph Node SerializedIR Shape Tensor TensorSpec constant custom input "
+    "op serialize_ir",
+    "graph.models": "read_model",
+    "graph.selection": "NodeInfo list_nodes",
+    "inspection.differences": "Difference",
+    "intel.offline": "compile_ir",
+    "kernels.objects": "CompiledKernel KernelSpec compile_kernel",
+    "oracle.call": "Outcome PacketCount",
+    "oracle.compare": "Comparison Mismatch",
+    "oracle.host": "HostKernel build_host_kernel",
+    "patches.splice": "Change KernelSummary",
+    "patches.verify": "Finding",
     "programs.bindings": "ReviewedBinding",
     "programs.building": "compile prepare",
     "programs.cached": "CachedCompileResult CacheStatus compile_cached",
-    "compat.contracts": "ActGroupContract CarrierContract ProgramContract",
     "programs.groups": "ActGroup CustomMapping PatchTarget PatchTargetV2 PatchTensorContract",
-    "kernels.objects": "CompiledKernel KernelSpec compile_kernel",
-    "compat.settings": "configure",
-    "compat.native": "load_native load_native_file",
-    "programs.plans": "BuildPlan",
-    "programs.prepared": "PreparedGraph load_prepared",
-    "programs.records": "IrCompileResult NpuProvenance PatchReport",
-    "graph": "DType Graph Node SerializedIR Shape Tensor TensorSpec constant custom input op serialize_ir",
-    "graph.models": "read_model",
-    "graph.selection": "list_nodes",
     "programs.loading": "load",
     "programs.models": "compile_model replace_nodes",
+    "programs.plans": "BuildPlan",
+    "programs.prepared": "PreparedGraph load_prepared",
     "programs.program": "Program SharedArray TensorContract",
     "programs.program_set": "ProgramSet",
+    "programs.records": "IrCompileResult NpuProvenance PatchReport",
+    "running.checking": "CheckResult",
+    "running.profile": "Profile",
+    "running.sessions": "RunResult",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_HOMES)

@@ -10,6 +10,8 @@ from fnmatch import fnmatch
 import pytest
 
 import blobkit
+from blobkit import probes
+from blobkit.graph import OPERATIONS
 from tests.evidence import ROOT
 
 LAYERS = ("formats", "oracle", "patches", "probes")
@@ -54,3 +56,38 @@ def test_links_in_the_manual_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
+
+
+def _classes_by_name():
+    sources = (path for top in ("blobkit", *LAYERS) for path in (ROOT / top).rglob("*.py"))
+    return {name for path in sources for name in re.findall(r"^class (\w+)", path.read_text("utf-8"), re.M)}
+
+
+def _results_of(public):
+    """The annotations of what a function returns, or of a class's fields, properties and methods."""
+    if not inspect.isclass(public):
+        return {"": getattr(public, "__annotations__", {}).get("return")}
+    results = {}
+    for kind in public.__mro__:
+        results |= vars(kind).get("__annotations__", {})
+        for name, member in vars(kind).items():
+            function = getattr(member, "fget", None) or getattr(member, "func", member)
+            results.setdefault(name, getattr(function, "__annotations__", {}).get("return"))
+    return {name: result for name, result in results.items() if not name.startswith("_")}
+
+
+def test_the_types_that_public_functions_return_are_public():
+    private = _classes_by_name() - {*blobkit.__all__, *probes.__all__}
+    leaks = {
+        f"{name}.{member}"
+        for module in (blobkit, probes)
+        for name in module.__all__
+        for member, result in _results_of(getattr(module, name)).items()
+        if private.intersection(re.findall(r"\w+", str(result)))
+    }
+    # How a Subject hands its settings to a campaign, which the manual does not show.
+    assert leaks == {"Subject.code", "Subject.emulator_settings", "Subject.tolerance", "Subject.tools"}
+
+
+def test_no_public_name_hides_an_operation():
+    assert not set(blobkit.__all__) & set(OPERATIONS)

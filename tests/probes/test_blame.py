@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from blobkit import probes
-from blobkit.kernels import source as kernels
+from blobkit.kernels import building as kernels
 from tests.device.stand_in import CRASH, DEVICE_LOST
 from tests.probes.support import subject
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import blobkit as npu
 from blobkit import samples
 from blobkit.running.bench import Latency
 from tests.data import BLOBS
@@ -39,6 +40,8 @@ def test_a_profile_adds_up_and_finds_the_hot_line(cli, tmp_path):
     assert 0 < group["occupancy"]["LSU0"] + group["occupancy"]["LSU1"] <= 2
     assert "kernel.c:5" in cli(*arguments, "--profile")[1]
     assert cli(*arguments, "--profile", "--backend", "npu")[0] == 2
+    profile = npu.open(tmp_path / "double.blob").profile(inputs_for(doubling()))
+    assert (profile.groups, profile.result.shave_cycles) == (report["profile"], report["shave_cycles"])
 
 
 def test_intels_kernels_have_a_profile_without_lines(cli, tmp_path):
