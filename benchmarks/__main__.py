@@ -18,7 +18,8 @@ BENCHMARKS = {
     "probe_rate": ["--examples", "150"],
 }
 
-names, failed = sys.argv[1:] or BENCHMARKS, False
+names = sys.argv[1:] or BENCHMARKS
+failed = False
 if unknown := [name for name in names if name not in BENCHMARKS]:
     sys.exit(f"Unknown benchmark {unknown[0]}. Choose from {', '.join(BENCHMARKS)}.")
 for name in names:

@@ -22,7 +22,8 @@ from tests.device.fixtures import live_objects
 from tests.device.stand_in import StandIn
 
 TARGET_MICROSECONDS = 30
-RUNS, WARM_UP = 100_000, 2_000
+RUNS = 100_000
+WARM_UP = 2_000
 # Under three bytes a run: the smallest object that could leak has sixteen.
 GROWTH_ALLOWED = 256 << 10
 
@@ -49,7 +50,9 @@ def paths():
     source = blobkit.input("x", shape=plain.shape, dtype="f32")
     graph = blobkit.Graph([source], [blobkit.custom(source, source=samples.GELU)])
     program = blobkit.compile(graph, compiler="builtin", toolchain="open", backend="npu")
-    inputs, outputs, named = program.shared_inputs(), program.shared_outputs(), {"x": plain}
+    inputs = program.shared_inputs()
+    outputs = program.shared_outputs()
+    named = {"x": plain}
     yield "Program.run, shared arrays", lambda: program.run(inputs, outputs=outputs)
     yield "Program.run, ordinary arrays", lambda: program.run(named)
 
@@ -61,7 +64,8 @@ def measure(run, npu):
     for _ in range(WARM_UP):
         run()
     state()
-    before, start = state(), time.thread_time()
+    before = state()
+    start = time.thread_time()
     for _ in range(RUNS):
         run()
     return (time.thread_time() - start) / RUNS * 1e6, *(state() - before)

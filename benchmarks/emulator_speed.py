@@ -24,8 +24,10 @@ from tests.harness import stage
 from tests.oracle.shave.prototype import PROTOTYPES, run_prototype
 
 TARGET = 50e6  # cycles a second
-SMALL, LARGE = 512, 1 << 17  # elements in a call
-WARM_UP_SECONDS, SECONDS = 1.0, 0.5
+SMALL = 512
+LARGE = 1 << 17
+WARM_UP_SECONDS = 1.0
+SECONDS = 0.5
 
 LOOP = """#include <blobkit/kernel.h>
 #include <math.h>
@@ -59,7 +61,9 @@ def staged_for(dtype, count):
 
 
 def speed(kernel, staged, seconds):
-    core, cycles, start = ShaveCore(staged.memory), 0, time.process_time()
+    core = ShaveCore(staged.memory)
+    cycles = 0
+    start = time.process_time()
     while (elapsed := time.process_time() - start) < seconds:
         cycles += core.run(kernel, staged.call).cycles
     return cycles / elapsed
@@ -68,7 +72,8 @@ def speed(kernel, staged, seconds):
 def prototype_speed(kernel, dtype):
     if not PROTOTYPES.is_dir():
         return None
-    ours, theirs = staged_for(dtype, SMALL), staged_for(dtype, SMALL)
+    ours = staged_for(dtype, SMALL)
+    theirs = staged_for(dtype, SMALL)
     start = time.process_time()
     cycles = run_prototype(kernel, theirs)
     elapsed = time.process_time() - start
@@ -86,7 +91,8 @@ def microseconds(action, repeats=5000):
 
 
 def main():
-    staged, empty = staged_for("f4", 64), assemble("BRU.JMP i30\nNOP 6")
+    staged = staged_for("f4", 64)
+    empty = assemble("BRU.JMP i30\nNOP 6")
     start = time.process_time()
     core = ShaveCore(staged.memory)
     core.run(empty, staged.call)
@@ -100,7 +106,8 @@ def main():
     print("|---|--:|--:|--:|--:|")
     slowest = float("inf")
     for name, kernel, dtype in kernels():
-        small, large = staged_for(dtype, SMALL), staged_for(dtype, LARGE)
+        small = staged_for(dtype, SMALL)
+        large = staged_for(dtype, LARGE)
         start = time.process_time()
         ShaveCore(small.memory).run(kernel, small.call)
         first = time.process_time() - start

@@ -54,7 +54,8 @@ def processes():
         demo = command("-m", "blobkit", "demo", "--backend", "emulator", cache=cache)
         show("demo, empty cache", seconds(demo))
         show("demo, warm", seconds(demo, 5))
-        kernel, output = Path(cache, "k.c"), str(Path(cache, "k.elf"))
+        kernel = Path(cache, "k.c")
+        output = str(Path(cache, "k.elf"))
 
         def edited():
             kernel.write_text(samples.GELU.read_text().replace("0.5f", f"0.5{time.time_ns()}f"))

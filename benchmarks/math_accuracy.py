@@ -35,7 +35,9 @@ def with_libc(name, arguments):
 
 def worst_errors(name, dtype, count):
     """Ours, and the libc's."""
-    function, symbol, rng = FUNCTIONS[name], c_name(name, dtype), np.random.default_rng(0)
+    function = FUNCTIONS[name]
+    symbol = c_name(name, dtype)
+    rng = np.random.default_rng(0)
     worst = np.zeros(2)
     for done in range(0, count, BATCH):
         arguments = with_edges(samples(function, dtype, min(BATCH, count - done), rng))
@@ -56,10 +58,8 @@ def main():
     print("| Function | Bound | float | double | libc float | libc double |\n|---|---|---|---|---|---|")
     exceeded = False
     for name in options.functions or FUNCTIONS:
-        single, double = (
-            worst_errors(name, np.float32, options.floats),
-            worst_errors(name, np.float64, options.doubles),
-        )
+        single = worst_errors(name, np.float32, options.floats)
+        double = worst_errors(name, np.float64, options.doubles)
         cells = " | ".join(
             f"{error:.3g}" if error > 99 else f"{error:.2f}"
             for error in (single[0], double[0], single[1], double[1])

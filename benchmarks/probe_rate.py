@@ -26,11 +26,14 @@ def cpu_seconds():
 def measure(compiler, against, examples):
     subject = probes.Subject(samples.GELU, against, compiler=compiler, backend="emulator", max_elements=SMALL)
     probes.run_campaign(subject, examples=3, database=False, fresh=True)
-    wall, cpu = time.perf_counter(), cpu_seconds()
+    wall = time.perf_counter()
+    cpu = cpu_seconds()
     report = probes.run_campaign(subject, examples=examples, database=False, fresh=True)
-    wall, cpu = time.perf_counter() - wall, cpu_seconds() - cpu
+    wall = time.perf_counter() - wall
+    cpu = cpu_seconds() - cpu
     assert report.passed, report.to_markdown()
-    done, shapes = report.counts["passed"], len({case.shapes for case in report.cases})
+    done = report.counts["passed"]
+    shapes = len({case.shapes for case in report.cases})
     rates = f"{done / cpu:6.1f} a CPU second, {done / wall:6.1f} a second"
     print(f"{compiler:8} {subject.reference_name:15} {rates} ({done} examples, {shapes} shapes)", flush=True)
 

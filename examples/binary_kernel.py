@@ -17,7 +17,8 @@ BLOBKIT_KERNEL(args) {
 }
 """
 
-a, b = npu.input("a", shape=(32, 64), dtype="f16"), npu.input("b", shape=(1, 64), dtype="f16")
+a = npu.input("a", shape=(32, 64), dtype="f16")
+b = npu.input("b", shape=(1, 64), dtype="f16")
 program = npu.compile(npu.Graph([a, b], [npu.custom(a, b, source=GATE, name="y")]))
 
 generator = np.random.default_rng(0)

@@ -17,7 +17,8 @@ import openvino  # noqa: E402
 
 if len(sys.argv) != 2:
     raise SystemExit(__doc__)
-model, kernel = sys.argv[1], Path(__file__).parent / "kernels" / "gelu_erf.c"
+model = sys.argv[1]
+kernel = Path(__file__).parent / "kernels" / "gelu_erf.c"
 program = npu.compile_model(model, {"type:Gelu": kernel}, shapes={"*": (1, 128)})
 
 tokens = np.random.default_rng(0).integers(1000, 30000, (1, 128))

@@ -20,7 +20,8 @@ BLOBKIT_KERNEL(args) {
     }
 }
 """
-TOKENS, WIDTH = 50, 64
+TOKENS = 50
+WIDTH = 64
 
 x = npu.input("x", shape=(1, TOKENS, WIDTH), dtype="f16")
 program = npu.compile(npu.Graph([x], [npu.custom(x, source=ENCODE, scalars={"width": WIDTH})]))

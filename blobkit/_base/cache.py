@@ -68,7 +68,8 @@ def cached(kind: str, key: Iterable[bytes | str], make: Callable[[], bytes]) -> 
     with suppress(OSError):
         path = cache_root() / kind / name
         stored = path.read_bytes()
-        checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        checksum = stored[:_CHECKSUM_BYTES]
+        content = stored[_CHECKSUM_BYTES:]
         if _checksum(content) == checksum:
             with suppress(OSError):
                 os.utime(path)

@@ -109,7 +109,8 @@ def start_program(
 
     `stderr` must be a file: Wine's server inherits it and would keep a pipe open after the program's end.
     """
-    argv, env = [os.fspath(program), *arguments], dict(env or {})
+    argv = [os.fspath(program), *arguments]
+    env = dict(env or {})
     if not NATIVE:
         wine = require_wine()
         argv = [str(wine), windows_path(program), *arguments]

@@ -16,7 +16,8 @@ from blobkit._base import VERSION
 from blobkit._base.errors import BlobkitError
 from blobkit.cli.output import report_error, stderr_messages
 
-INTERRUPTED, BROKEN_PIPE = 130, 141
+INTERRUPTED = 130
+BROKEN_PIPE = 141
 _COMMANDS_OF_MODULE = {
     "building": "asm cc patch",
     "demo": "demo",

@@ -112,9 +112,10 @@ def patch(blob: str, kernel: str, output: str, as_json: bool, **choices: Any) ->
         print_json({"schema": "blobkit.patch.v1", "file": blob, "output": output, **asdict(change)})
         return
     tiles = ", ".join(map(str, change.tiles))
+    plural = "s" if len(change.tiles) > 1 else ""
     say(
         f"{output}: group {change.group} {change.signature}, "
-        f"{len(change.invocations)} invocations on tile{'s' * (len(change.tiles) > 1)} {tiles}"
+        f"{len(change.invocations)} invocations on tile{plural} {tiles}"
     )
     say(f"  kernel:   {_name(change.old_kernel)} -> {_name(change.new_kernel)}")
     say(f"  sections: {', '.join(change.sections) or 'none changed'}")

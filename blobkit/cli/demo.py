@@ -41,7 +41,8 @@ def demo(keep: str | None, backend: str, as_json: bool) -> int:
     result = replace(patched.check(reference.gelu, atol=TOLERANCE, backend=backend), reference="NumPy")
     if keep is not None:
         _keep(Path(keep), patched)
-    change, (found,) = patched.change, result.outputs.values()
+    change = patched.change
+    (found,) = result.outputs.values()
     assert change
     kernel = change.new_kernel
     if as_json:

@@ -126,7 +126,8 @@ def bench(
         with blaming(path):
             results.append(measure(blob, inputs, backend, runs, warmup))
         warn(results[-1].warnings)
-    notes = [CYCLES_NOTE] * any(result.shave_cycles is not None for result in results)
+    any_emulated = any(result.shave_cycles is not None for result in results)
+    notes = [CYCLES_NOTE] if any_emulated else []
     if as_json:
         listed = [
             {"file": path, **result.to_json(), "relative": _relative(result, results)}

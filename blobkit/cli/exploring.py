@@ -15,7 +15,8 @@ from blobkit.cli.output import print_json, say
 if TYPE_CHECKING:
     from blobkit.inspection.differences import Difference
 
-_LISTING_LINES, _VALUE_LENGTH = 60, 200
+_LISTING_LINES = 60
+_VALUE_LENGTH = 200
 _LINE_COLOURS = {"-": "red", "+": "green", "@": "cyan"}
 
 

@@ -76,7 +76,8 @@ class _Progress(logging.Handler):
 @contextmanager
 def stderr_messages() -> Iterator[None]:
     """Show the library's progress and warnings as plain lines."""
-    handler, level = _Progress(), log.level
+    handler = _Progress()
+    level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:

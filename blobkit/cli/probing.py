@@ -203,7 +203,9 @@ def _experiment_command(experiment: Experiment) -> click.Command:
         else:
             say(found.question)
             _print_tables(found.tables)
-            say(f"\n{found.answer}" + f"\nFound with: {'; '.join(found.tools)}" * bool(found.tools))
+            say(f"\n{found.answer}")
+            if found.tools:
+                say(f"Found with: {'; '.join(found.tools)}")
         return int(found.surprising)
 
     taken = {parameter.name for parameter in command.params}

@@ -92,7 +92,8 @@ def _print_costs(heading: str, costs: Sequence[tuple[str | None, int]], total: i
     """Prints nothing if no row has a name, as with the functions and lines of Intel's kernels."""
     if not any(name for name, _ in costs):
         return
-    rows, rest = list(costs[:_ROWS_SHOWN]), costs[_ROWS_SHOWN:]
+    rows = list(costs[:_ROWS_SHOWN])
+    rest = costs[_ROWS_SHOWN:]
     if rest:
         rows.append((f"{len(rest):,} more (see --json)", sum(cycles for _, cycles in rest)))
     say()

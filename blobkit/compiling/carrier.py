@@ -100,7 +100,8 @@ class Carrier:
 
 def install(blob: BlobFile, work: Sequence[tuple[Request, Placement, Kernel]]) -> bytes:
     """The blob with each node's kernel and parameter blocks in place."""
-    editor, invocations = Editor(blob), blob.schedule.invocations
+    editor = Editor(blob)
+    invocations = blob.schedule.invocations
     for request, placement, kernel in work:
         if kernel.notes.extension not in (None, request.extension):
             raise UnsupportedError(
@@ -111,7 +112,8 @@ def install(blob: BlobFile, work: Sequence[tuple[Request, Placement, Kernel]]) -
         notes = replace(kernel.notes, node=request.name, extension=request.extension)
         editor.install(tasks, replace(kernel, notes=notes))
         for task in (task for task in tasks if task.index in placement.blocks):
-            extension, index = request.extension, placement.blocks[task.index].index_map
+            extension = request.extension
+            index = placement.blocks[task.index].index_map
             attributes = extension.attributes(request.custom.scalars, index) if extension else b""
             editor.set_parameters(task, *placement.operands(task), attributes)
     return b"".join(editor.finish())

@@ -73,7 +73,8 @@ def compile_carrier(
 
 
 def _choose(options: CompilerOptions) -> tuple[str, str]:
-    name, chip = options.compiler, options.chip
+    name = options.compiler
+    chip = options.chip
     if name == "driver" or (name == "auto" and not options.openvino and driver.is_available()):
         if chip in (None, driver.chip()):
             return "driver", driver.chip()

@@ -27,7 +27,8 @@ class Latency:
 
     @classmethod
     def of(cls, nanoseconds: Sequence[int]) -> Latency:
-        ordered, count = sorted(nanoseconds), len(nanoseconds)
+        ordered = sorted(nanoseconds)
+        count = len(nanoseconds)
         median = (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
         return cls(ordered[0] / 1e3, median / 1e3, ordered[math.ceil(count * 0.99) - 1] / 1e3)
 

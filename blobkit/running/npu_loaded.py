@@ -41,7 +41,9 @@ class _Slot:
     """One port, with the buffer that stands in for arrays that the NPU cannot use in place."""
 
     def __init__(self, port: Port, shared: SharedArrays) -> None:
-        self.port, self._shared, self._dtype = port, shared, numpy_dtype(port.dtype)
+        self.port = port
+        self._shared = shared
+        self._dtype = numpy_dtype(port.dtype)
         self._staging: tuple[Memory, Array] | None = None
 
     def memory_of(self, array: Array) -> Memory | None:
@@ -78,7 +80,8 @@ class LoadedBlob:
         if known := self._in_place.get(key):
             runner.run(known[0])
             return outputs
-        buffers, copies = self._input_buffers(inputs), []
+        buffers = self._input_buffers(inputs)
+        copies = []
         for slot, array in zip(self._outputs, outputs, strict=True):
             memory = slot.memory_of(array)
             if memory is None or memory in buffers:  # a blob may write an output before it has read an input

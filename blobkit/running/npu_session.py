@@ -46,15 +46,21 @@ class NpuSession:
         self, blob: BlobFile, device: DeviceInfo, settings: Settings, options: DeviceOptions
     ) -> None:
         require_fit(blob, device)
-        self.blob, self.device, self.settings, self.options = blob, device, settings, options
+        self.blob = blob
+        self.device = device
+        self.settings = settings
+        self.options = options
         self.record = DeviceRecord.of(blob, device)
-        self._loader, self._content = loader_path(), bytes(blob.elf.raw)
+        self._loader = loader_path()
+        self._content = bytes(blob.elf.raw)
         self._names = [port.name for port in blob.metadata.outputs]
-        self._history, self._entry = history.History(device), history.blob_entry(self._content)
+        self._history = history.History(device)
+        self._entry = history.blob_entry(self._content)
         self._has_run = self._history.has(self._entry)
         self._shared: SharedArrays | None = None
         self._loaded: LoadedBlob | None = None
-        self._turn, self._forks = threading.Lock(), _forks
+        self._turn = threading.Lock()
+        self._forks = _forks
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array] | None = None) -> RunResult:
         if self._forks != _forks:
@@ -95,7 +101,9 @@ class NpuSession:
 
     def _unload(self) -> None:
         """The context itself lasts until its last shared array is gone."""
-        loaded, self._loaded, self._shared = self._loaded, None, None
+        loaded = self._loaded
+        self._loaded = None
+        self._shared = None
         if loaded:
             loaded.runner.close()
 

@@ -57,7 +57,8 @@ def load_function(against: StrPath) -> Callable[..., Any]:
     """The function that `FILE.py:NAME` names. Its folder is importable while the file loads."""
     match = _FUNCTION.fullmatch(os.fspath(against))
     assert match
-    path, name = match[1], match[2] or _DEFAULT_FUNCTION
+    path = match[1]
+    name = match[2] or _DEFAULT_FUNCTION
     text = read_source(path)
     module = ModuleType("blobkit_reference")
     module.__file__ = str(Path(path).absolute())
