@@ -64,42 +64,71 @@ class Comparison:
         return not self.mismatch_count
 
 
-def compare(got: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance | None = None) -> Comparison:
-    """`expected` has the same shape, and may be more precise than `got`."""
-    atol, rtol, ulp = (tolerance or Tolerance()).resolved(got.dtype)
-    shape, got, expected = got.shape, got.ravel(), expected.ravel()
+@dataclass(frozen=True)
+class Verdicts:
+    """An array of each, with an entry for every element."""
+
+    error: NDArray[np.float64]
+    unit: NDArray[np.float64]  # in the last place of the reference
+    special: NDArray[np.bool_]  # both are NaN, or the result is the infinity that the reference rounds to
+    underflowed: NDArray[np.bool_]  # a zero, for a reference below the normal range
+    flushed: NDArray[np.bool_]  # those of them whose reference does not round to zero
+    passed: NDArray[np.bool_]
+
+
+def judge_elements(got: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance) -> Verdicts:
+    """The rule for passing. Both arrays are flat."""
+    atol, rtol, ulp = tolerance.resolved(got.dtype)
+    unit = np.ones(len(got))
+    special = underflowed = flushed = np.zeros(len(got), bool)
     with np.errstate(all="ignore"):
         wanted = expected.astype(np.float64)
         error = _distance(got, expected)
-        measurable = np.isfinite(error)
-        unit, flushed, special = np.ones(len(got)), np.zeros(len(got), bool), np.zeros(len(got), bool)
         if got.dtype.kind == "f":
-            limits, rounded = np.finfo(got.dtype), expected.astype(got.dtype)
+            limits = np.finfo(got.dtype)
+            rounded = expected.astype(got.dtype)
             magnitude = np.clip(np.abs(wanted), limits.smallest_normal, limits.max)
             unit = np.ldexp(float(limits.eps), np.frexp(magnitude)[1] - 1)
-            # A reference past the type's range rightly rounds to infinity.
             special = (np.isnan(got) & np.isnan(wanted)) | (np.isinf(got) & (got == rounded))
-            flushed = (got == 0) & (rounded != 0) & (np.abs(wanted) < limits.smallest_normal)
-        measurable &= ~flushed
-        close = measurable & ((error <= atol + rtol * np.abs(wanted)) | (error <= ulp * unit))
-        relative = np.where(wanted != 0, error / np.abs(wanted), 0)
-        wrong = np.flatnonzero(~(close | special | flushed))
-        mismatches = tuple(
-            Mismatch(tuple(map(int, np.unravel_index(at, shape))), got[at].item(), expected[at].item())
-            for at in wrong[:MISMATCHES_KEPT]
-        )
-        largest = [float(values[measurable].max(initial=0)) for values in (error, relative, error / unit)]
+            underflowed = (got == 0) & (np.abs(wanted) < limits.smallest_normal)
+            flushed = underflowed & (rounded != 0)
+        close = np.isfinite(error) & ((error <= atol + rtol * np.abs(wanted)) | (error <= ulp * unit))
+    return Verdicts(error, unit, special, underflowed, flushed, passed=close | special | flushed)
+
+
+def compare(got: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance | None = None) -> Comparison:
+    """`expected` has the same shape, and may be more precise than `got`."""
+    tolerance = tolerance or Tolerance()
+    atol, rtol, ulp = tolerance.resolved(got.dtype)
+    shape = got.shape
+    got = got.ravel()
+    expected = expected.ravel()
+    verdicts = judge_elements(got, expected, tolerance)
+    wrong = np.flatnonzero(~verdicts.passed)
+    mismatches = tuple(
+        Mismatch(tuple(map(int, np.unravel_index(at, shape))), got[at].item(), expected[at].item())
+        for at in wrong[:MISMATCHES_KEPT]
+    )
+    measurable = np.isfinite(verdicts.error) & ~verdicts.flushed
+
+    def largest(errors: NDArray[np.float64]) -> float:
+        return float(errors[measurable].max(initial=0))
+
+    with np.errstate(all="ignore"):
+        wanted = expected.astype(np.float64)
+        relative = np.where(wanted != 0, verdicts.error / np.abs(wanted), 0)
+        in_ulps = verdicts.error / verdicts.unit
     return Comparison(
-        math.prod(shape),
-        len(wrong),
-        mismatches,
-        largest[0],
-        largest[1],
-        largest[2],
-        int(flushed.sum()),
-        atol,
-        rtol,
-        ulp,
+        count=math.prod(shape),
+        mismatch_count=len(wrong),
+        mismatches=mismatches,
+        max_abs_error=largest(verdicts.error),
+        max_rel_error=largest(relative),
+        max_ulp_error=largest(in_ulps),
+        flushed_subnormals=int(verdicts.flushed.sum()),
+        atol=atol,
+        rtol=rtol,
+        ulp=ulp,
     )
 
 

@@ -186,7 +186,7 @@ class Machine:
             elif isinstance(task, ActTask) and task.kind == _WARM_UP and task.preloads:
                 self._warm_up(task, task.preloads)
         except KernelFault as fault:
-            raise KernelFault(f"{self._name(task)}: {fault.cause}", fault.advice) from None
+            raise type(fault)(f"{self._name(task)}: {fault.cause}", fault.advice) from None
 
     def _name(self, task: Task) -> str:
         group = next((group for group in self.blob.groups if task in group.invocations), None)

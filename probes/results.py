@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blobkit.oracle.compare import Comparison
+from blobkit.oracle.compare import Comparison, Tolerance, judge_elements
 from blobkit.running.arrays import Array
 
 FAILURES = ("failed", "lost", "crashed")
@@ -71,26 +71,28 @@ def error_points(
         except ValueError:
             return ()
     wrong = [np.ravel_multi_index(mismatch.index, got.shape) for mismatch in comparison.mismatches]
-    picked = np.concatenate([np.array(wrong, int), np.arange(0, got.size, -(-got.size // _MOST_POINTS_READ))])
+    step = math.ceil(got.size / _MOST_POINTS_READ)
+    picked = np.concatenate([np.array(wrong, int), np.arange(0, got.size, step)])
+    tolerance = Tolerance(comparison.atol, comparison.rtol, comparison.ulp)
+    verdicts = judge_elements(got.ravel()[picked], expected.ravel()[picked], tolerance)
+    shown_as_exact = verdicts.passed & (verdicts.special | verdicts.underflowed)
     with np.errstate(all="ignore"):
-        x, y, wanted = (array.ravel()[picked].astype(np.float64) for array in (first_input, got, expected))
-        error, unit, excused = np.abs(y - wanted), np.ones(len(y)), np.zeros(len(y), bool)
-        if got.dtype.kind == "f":
-            limits = np.finfo(got.dtype)
-            unit = np.ldexp(
-                float(limits.eps), np.frexp(np.clip(np.abs(wanted), limits.tiny, limits.max))[1] - 1
-            )
-            excused = (y == wanted.astype(got.dtype)) & np.isinf(y) | np.isnan(y) & np.isnan(wanted)
-            excused |= (y == 0) & (np.abs(wanted) < limits.tiny)
-        error = np.where(excused, 0, np.where(np.isnan(error), np.inf, error))
-        ulps = error / unit
-        close = (error <= comparison.atol + comparison.rtol * np.abs(wanted)) | (ulps <= comparison.ulp)
-        failed = (np.isinf(error) | ~close) & ~excused & (not comparison.passed)
-    bins = bins_of(x)
-    order = np.lexsort((error, failed, bins))
+        inputs = first_input.ravel()[picked].astype(np.float64)
+        errors = np.where(np.isnan(verdicts.error), np.inf, verdicts.error)
+        errors[shown_as_exact] = 0
+        ulps = errors / verdicts.unit
+    return _worst_of_each_bin(inputs, errors, ulps, ~verdicts.passed)
+
+
+def _worst_of_each_bin(inputs: Array, errors: Array, ulps: Array, failed: Array) -> tuple[Point, ...]:
+    bins = bins_of(inputs)
+    order = np.lexsort((errors, failed, bins))
     ends = np.flatnonzero(np.append(np.diff(bins[order]) != 0, True))
-    last, most_ulps = order[ends], np.maximum.reduceat(ulps[order], np.append(0, ends[:-1] + 1))
-    rows = zip(*(column.tolist() for column in (x[last], error[last], most_ulps, failed[last])), strict=True)
+    starts = np.append(0, ends[:-1] + 1)
+    worst = order[ends]
+    most_ulps = np.maximum.reduceat(ulps[order], starts)
+    columns = (inputs[worst], errors[worst], most_ulps, failed[worst])
+    rows = zip(*(column.tolist() for column in columns), strict=True)
     return tuple(Point(value, float(f"{a:.3g}"), float(f"{u:.3g}"), bad) for value, a, u, bad in rows)
 
 

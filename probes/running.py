@@ -20,20 +20,19 @@ from blobkit.running.backends import open_session
 @dataclass(frozen=True)
 class Run:
     outputs: Sequence[Array] = ()
-    fault: str | None = None
+    fault: KernelFault | None = None
     warnings: Sequence[str] = ()
 
     def same_as(self, other: Run) -> bool:
-        return (self.fault is None) == (other.fault is None) and arrays_digest(self.outputs) == arrays_digest(
-            other.outputs
-        )
+        end_alike = (self.fault is None) == (other.fault is None)
+        return end_alike and arrays_digest(self.outputs) == arrays_digest(other.outputs)
 
 
 def on_emulator(blob: BlobFile, inputs: Sequence[Array], settings: Settings) -> Run:
     try:
         emulation = emulate(blob, inputs, settings)
     except KernelFault as fault:
-        return Run(fault=fault.cause)
+        return Run(fault=fault)
     return Run(emulation.outputs, warnings=emulation.warnings)
 
 

@@ -23,6 +23,7 @@ from blobkit.graph.tensor import Scope
 from blobkit.kernels.building import build_for_host, target_in
 from blobkit.kernels.source import KernelSource
 from blobkit.oracle.emulator import Settings, StandIn
+from blobkit.oracle.errors import NotModelled, ShaveLimitExceeded
 from blobkit.patches.toolchains import BuildOptions, Target
 from blobkit.probes.domains import Signature
 from blobkit.probes.example import Example
@@ -37,11 +38,6 @@ if TYPE_CHECKING:
 Shapes = tuple[tuple[int, ...], ...]
 
 _OTHER_JUNK = 0x44  # an ordinary number in every type, and not among those that are drawn
-_SHAVE_LIMITS = (
-    "stack overflow",
-    "within its budget",
-)  # faults of the kernel that its host build cannot share
-_NOT_MODELLED = "refused: "
 
 
 @dataclass(frozen=True)
@@ -185,11 +181,11 @@ class _Trial:
     def judge(self, result: Result) -> Result:
         emulated, inputs = self._run(self.settings), self.example.inputs
         result = replace(result, backend="emulator", warning=next(iter(emulated.warnings), None))
-        if emulated.fault and _NOT_MODELLED in emulated.fault:
-            return replace(result, detail=emulated.fault)
+        if isinstance(emulated.fault, NotModelled):
+            return replace(result, detail=emulated.fault.cause)
         if emulated.fault:
             return self._blame(
-                replace(result, status="failed", symptom="fault", detail=emulated.fault), emulated
+                replace(result, status="failed", symptom="fault", detail=emulated.fault.cause), emulated
             )
         expected = self.expected
         if expected is None:
@@ -197,7 +193,9 @@ class _Trial:
             host = self._run_host(replace(self.settings, junk=_OTHER_JUNK, order_seed=None))
             assert host
             if host.fault:
-                return replace(result, status="failed", blame="kernel", symptom="fault", detail=host.fault)
+                return replace(
+                    result, status="failed", blame="kernel", symptom="fault", detail=host.fault.cause
+                )
             expected = host.outputs
         result = judged(result, inputs, emulated.outputs, expected, self.tolerance)
         if result.is_failure:
@@ -228,13 +226,12 @@ class _Trial:
     def _blame(self, result: Result, emulated: Run) -> Result:
         if unstable := self._unstable(result, emulated):
             return unstable
-        host = (
-            None if any(limit in result.detail for limit in _SHAVE_LIMITS) else self._run_host(self.settings)
-        )
+        host = None if isinstance(emulated.fault, ShaveLimitExceeded) else self._run_host(self.settings)
         if host is None:
             return replace(result, blame="kernel")
         if host.fault:
-            return _blamed(result, "kernel", "its host build faults" + " too" * bool(emulated.fault))
+            reason = "its host build faults too" if emulated.fault else "its host build faults"
+            return _blamed(result, "kernel", reason)
         if self.expected and not agree(host.outputs, self.expected, self.tolerance):
             return _blamed(result, "kernel", "its host build is wrong too")
         if not emulated.fault and agree(emulated.outputs, host.outputs, self.tolerance):

@@ -14,7 +14,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from blobkit._base.errors import BlobkitError, CompileError, UnsupportedError, warn
+from blobkit._base.errors import BlobkitError, UnsupportedError, warn
 from blobkit._base.progress import log
 from blobkit.compiling.candidates import candidates, clamps_its_divisor
 from blobkit.compiling.carrier import Placement
@@ -26,6 +26,7 @@ from blobkit.formats.blob import BlobFile
 from blobkit.formats.tasks.schedule import ActTask
 from blobkit.graph import Graph, Node, SerializedIR, Tensor, serialize_ir
 from blobkit.graph.tensor import PARAMETER
+from blobkit.intel.diagnostics import GraphRefused
 from blobkit.intel.precision import keeping_f32
 
 CompileIR = Callable[[SerializedIR, Mapping[str, str]], bytes]
@@ -81,8 +82,8 @@ def compile_with_intel(
         ir, settings = serialize_ir(lowered), _keeping_precision(config, lowered, attempts)
         try:
             blob = BlobFile(compile_ir(ir, settings))
-        except CompileError as error:
-            blamed = [a for a in attempts if repr(a.name) in error.cause and not a.is_hopeless]
+        except GraphRefused as error:
+            blamed = [a for a in attempts if a.name in error.nodes and not a.is_hopeless]
             if not blamed:
                 raise
             for attempt in blamed:

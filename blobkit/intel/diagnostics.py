@@ -24,6 +24,12 @@ _OP_TYPE = re.compile(r"'(?:IE|VPU)\.(\w+)' op|node 'opset\d+::(\w+) |with type:
 _MLIR_TENSOR = re.compile(r"tensor<((?:\d+x)*)(\w+)")
 
 
+class GraphRefused(CompileError):
+    """Intel's compiler refused a graph."""
+
+    nodes: frozenset[str] = frozenset()  # the names of those that it is blamed on
+
+
 class _Layer(NamedTuple):
     name: str
     type: str
@@ -51,7 +57,7 @@ class Refusal(NamedTuple):
         ]
 
 
-def compile_error(refusal: Refusal, xml: bytes, search: Callable[[], str] = str) -> CompileError:
+def compile_error(refusal: Refusal, xml: bytes, search: Callable[[], str] = str) -> GraphRefused:
     """`search` finds the failing layer's name the slow way, or gives "", if the text does not settle it."""
     layers = _layers(xml)
     suspects = _suspects("\n".join(refusal.lines), layers)
@@ -61,12 +67,14 @@ def compile_error(refusal: Refusal, xml: bytes, search: Callable[[], str] = str)
     if len(suspects) > _MAX_NODES:
         named.append(f"{len(suspects) - _MAX_NODES} more")
     subject = "node " + " or ".join(named) if named else "the graph"
-    return CompileError(
-        "\n  ".join([f"Intel's compiler refused {subject}:", *refusal.reasons]),
-        "Check that operation's data types, shapes and attributes."
-        if named
-        else "Check the model and the compiler options.",
-    )
+    advice = "Check the model and the compiler options."
+    if named:
+        advice = "Check that operation's data types, shapes and attributes."
+    error = GraphRefused("\n  ".join([f"Intel's compiler refused {subject}:", *refusal.reasons]), advice)
+    intels_words = "\n".join(refusal.reasons)
+    quoted = [layer for layer in layers if f"'{layer.name}'" in intels_words]
+    error.nodes = frozenset(layer.name for layer in (*suspects[:_MAX_NODES], *quoted))
+    return error
 
 
 def _tidy(line: str) -> str:

@@ -11,6 +11,7 @@ from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.forms import Unit
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.oracle.call import Call
+from blobkit.oracle.errors import NotModelled, ShaveLimitExceeded
 from blobkit.oracle.memory import Memory
 from blobkit.oracle.shave.state import Stop
 from blobkit.oracle.shave.translate import REFUSAL_ADVICE, Exit
@@ -45,12 +46,16 @@ class Reporter:
         offset, unit = divmod(site, len(Unit))
         return self.instruction(offset, Unit(unit))
 
-    def fault(self, what: str, offset: int, advice: str) -> KernelFault:
-        return KernelFault(f"{what}, {self.instruction(offset)}", advice)
+    def fault(
+        self, what: str, offset: int, advice: str, kind: type[KernelFault] = KernelFault
+    ) -> KernelFault:
+        return kind(f"{what}, {self.instruction(offset)}", advice)
 
     def over_budget(self, offset: int, budget: int) -> KernelFault:
         what = f"the kernel did not return within its budget of {budget:,} cycles"
-        return self.fault(what, offset, "Look for a loop that never ends, or raise the budget.")
+        return self.fault(
+            what, offset, "Look for a loop that never ends, or raise the budget.", ShaveLimitExceeded
+        )
 
     def bad_exit(self, exit: Exit, target: int) -> KernelFault:
         if exit.origin is None and target == len(self.kernel.text) and not exit.computes:
@@ -58,7 +63,8 @@ class Reporter:
                 "the kernel runs off the end of its code", "End it with BRU.JMP i30 and NOP 6."
             )
         if exit.fault:
-            return self.fault(exit.fault, exit.context.offset, exit.advice)
+            kind = NotModelled if exit.is_refusal else KernelFault
+            return self.fault(exit.fault, exit.context.offset, exit.advice, kind)
         outside = f"{TEXT_BASE + target:#x}, outside the kernel's code"
         if exit.computes == "loop":
             what = f"a hardware loop ends at {outside}"
@@ -74,7 +80,7 @@ class Reporter:
                 "What the device gives for it is not known. Test the divisor first.",
             )
         if reason == Stop.CONFIGURATION:
-            return KernelFault(
+            return NotModelled(
                 f"refused: a control register that holds {value:#x} is not modelled, {self.site(site)}",
                 REFUSAL_ADVICE,
             )
@@ -84,7 +90,7 @@ class Reporter:
         access = f"{'write' if writes else 'read'} of {_count(size)} at {address:#x}"
         name, span = self._nearest(address, size)
         if span is self.call.stack and address < span.start:
-            return KernelFault(
+            return ShaveLimitExceeded(
                 f"stack overflow: {access}, {_count(span.start - address)} below the "
                 f"{len(span):,}-byte stack, {self.site(site)}",
                 "Use smaller local arrays and less recursion.",

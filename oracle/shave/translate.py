@@ -69,6 +69,7 @@ class Exit(NamedTuple):
     origin: int | None = None  # the offset of the branch that leads here
     fault: str = ""
     advice: str = ""
+    is_refusal: bool = False  # the fault is a limit of the emulator's
 
 
 class Issued(NamedTuple):
@@ -154,7 +155,7 @@ class Translator:
             while self._continues():
                 pass
         except Refusal as refusal:
-            self._fail(f"refused: {refusal}", REFUSAL_ADVICE)
+            self._fail(f"refused: {refusal}", REFUSAL_ADVICE, is_refusal=True)
         except Conflict as conflict:
             self._fail(f"hazard: {conflict}", "The device gives wrong data for this. Move the operation.")
         except DamagedError as error:
@@ -162,9 +163,11 @@ class Translator:
         self._words[control.CYCLES_WORD] = self._block.cycles
         return self._block
 
-    def _fail(self, fault: str, advice: str) -> None:
+    def _fail(self, fault: str, advice: str, is_refusal: bool = False) -> None:
         self._end(_GO, {})
-        self._block.exits[0] = self._block.exits[0]._replace(fault=fault, advice=advice)
+        self._block.exits[0] = self._block.exits[0]._replace(
+            fault=fault, advice=advice, is_refusal=is_refusal
+        )
 
     def _continues(self) -> bool:
         """Translate the next packet, or else end the block."""

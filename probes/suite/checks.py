@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from blobkit._base.errors import KernelFault
 from blobkit.formats.blob import BlobFile
 from blobkit.oracle.compare import Tolerance
 from blobkit.oracle.emulator import Settings
@@ -16,6 +17,10 @@ from blobkit.running.arrays import Array
 
 EXACT = Tolerance(0, 0, 0)
 _UNWRITTEN = "the output holds memory that nothing wrote"
+
+
+class _UnwrittenOutput(KernelFault):
+    """An output changes with the junk in memory."""
 
 
 class Check(NamedTuple):
@@ -41,11 +46,11 @@ class Trial:
             result = replace(result, shapes=tuple(array.shape for array in self.inputs))
         emulated = self._emulated()
         if emulated.fault:  # and so it is not sent to a device
-            if self.deviation and emulated.fault == _UNWRITTEN:
+            if self.deviation and isinstance(emulated.fault, _UnwrittenOutput):
                 return replace(
                     result, status="deviates", blame="kernel", detail=f"{_UNWRITTEN}; {self.deviation}"
                 )
-            return replace(result, status="failed", symptom="fault", detail=emulated.fault)
+            return replace(result, status="failed", symptom="fault", detail=emulated.fault.cause)
         modelled = self._seen(emulated)
         result = self._against_expected(replace(result, digest=arrays_digest(modelled)), modelled)
         ran = on_device(self.blob, self.inputs, backend, result)
@@ -63,7 +68,7 @@ class Trial:
             on_emulator(self.blob, self.inputs, Settings(junk=junk, allow_unwritten=True))
             for junk in (0xFF, 0x44)
         )
-        return first if first.fault or first.same_as(second) else Run(fault=_UNWRITTEN)
+        return first if first.fault or first.same_as(second) else Run(fault=_UnwrittenOutput(_UNWRITTEN))
 
     def _seen(self, run: Run) -> Sequence[Array]:
         return self.view(run.outputs) if self.view else run.outputs
