@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -18,7 +19,8 @@ from blobkit.formats.dtypes import dtype_bits, numpy_dtype
 from blobkit.formats.groups.group import is_installed
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.parameters import Operand
-from blobkit.formats.replay.shadow import Shadow, pattern_view
+from blobkit.formats.replay.shadow import Shadow, pattern_view, port_view
+from blobkit.formats.replay.walk import MemoryObserver, replay
 from blobkit.formats.tasks.accesses import segment_for
 from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Task
@@ -74,31 +76,34 @@ def emulate(blob: BlobFile, inputs: Sequence[NDArray[Any]], settings: Settings |
     """`inputs` must already have the shapes and types of the blob's ports."""
     machine = Machine(blob, settings or Settings())
     order = execution_order(blob.schedule, machine.settings.order_seed)
-    _refuse_unmodelled(order)
+    for task in order:  # before any time is spent
+        require_modelled(task)
     machine.bind(inputs)
-    for task in order:
-        machine.run(task)
+    replay(order, machine)
     return Emulation(machine.collect(), machine.outcomes, machine.warnings())
 
 
-def _refuse_unmodelled(tasks: Sequence[Task]) -> None:
-    for task in tasks:
-        feature = None
-        if isinstance(task, DmaTask) and task.conversion != _NARROWING:
-            feature = task.unsupported
-        elif isinstance(task, DpuTask):
-            feature = next(filter(None, (work.unsupported for work in task.workloads())), None)
-        elif isinstance(task, ActTask) and not task.code and not task.kind.startswith(_CODELESS_KINDS):
-            feature = f"a range of {task.kind}"
-        if feature:
-            raise UnsupportedError(
-                f"{task} uses {feature}, which the emulator does not model",
-                "Run this blob on a device, or compile the model in plain FP16.",
-            )
+def require_modelled(task: Task) -> None:
+    feature = None
+    if isinstance(task, DmaTask) and task.conversion != _NARROWING:
+        feature = task.unsupported
+    elif isinstance(task, DpuTask):
+        feature = next(filter(None, (work.unsupported for work in task.workloads())), None)
+    elif isinstance(task, ActTask) and not task.code and not task.kind.startswith(_CODELESS_KINDS):
+        feature = f"a range of {task.kind}"
+    if feature:
+        raise _unmodelled(task, feature)
 
 
-class Machine:
-    """The memory of one inference, and the engines that work on it."""
+def _unmodelled(task: Task, feature: str | None) -> UnsupportedError:
+    return UnsupportedError(
+        f"{task} uses {feature}, which the emulator does not model",
+        "Run this blob on a device, or compile the model in plain FP16.",
+    )
+
+
+class Machine(MemoryObserver):
+    """The observer of values: the memory of one inference, and the engines that work on it."""
 
     def __init__(self, blob: BlobFile, settings: Settings) -> None:
         self.blob, self.schedule, self.settings = blob, blob.schedule, settings
@@ -113,7 +118,8 @@ class Machine:
             # On later chips Intel's kernels read past arrays on the stack, into the CMX above it.
             is_wide = core_of(self.schedule.chip).is_wide
             in_gap = is_wide and not self.memory.find(stack.stop + _PREFETCH_BYTES, 1)
-            cells = np.full(len(stack) + _PREFETCH_BYTES * in_gap, settings.junk, np.uint8)
+            slack = _PREFETCH_BYTES if in_gap else 0
+            cells = np.full(len(stack) + slack, settings.junk, np.uint8)
             self.memory.map(f"stack {tile}", stack.start, cells)
         self.transfers = Shadow(self.schedule, self.cells.__getitem__)
         self.written = {segment: np.zeros(segment.size, np.bool_) for segment in self.schedule.outputs}
@@ -139,15 +145,14 @@ class Machine:
     def _allocate(self, segment: Segment, writable: bool) -> Bytes:
         if segment.data is not None and not writable:
             return np.frombuffer(memoryview(segment.data).toreadonly(), np.uint8)
-        cells = np.full(segment.size + _OVERREAD_BYTES * (segment.tile is None), self.settings.junk, np.uint8)
+        slack = _OVERREAD_BYTES if segment.tile is None else 0
+        cells = np.full(segment.size + slack, self.settings.junk, np.uint8)
         if segment.data is not None:
             cells[: segment.size] = np.frombuffer(segment.data, np.uint8)
         return cells
 
     def _port_view(self, port: Port, segment: Segment) -> NDArray[Any]:
-        order = port.order or tuple(range(len(port.shape)))
-        stored = self.cells[segment][: segment.size].view(numpy_dtype(port.dtype))
-        return stored.reshape([port.shape[axis] for axis in order]).transpose(np.argsort(order))
+        return port_view(port, self.cells[segment][: segment.size].view(numpy_dtype(port.dtype)))
 
     def bind(self, inputs: Sequence[NDArray[Any]]) -> None:
         for port, segment, array in zip(self.blob.metadata.inputs, self.schedule.inputs, inputs, strict=True):
@@ -173,18 +178,35 @@ class Machine:
                 first.setdefault(task.code, f"{self._name(task)}: {outcome.warnings[0]}")
         return tuple(first.values())
 
-    def run(self, task: Task) -> None:
-        if isinstance(task, DmaTask):
-            self._transfer(task)
-            return
+    def copy(self, task: DmaTask) -> None:
+        self._deliver(task, self.transfers.read(task))
+
+    def convert(self, task: DmaTask, read: str, written: str) -> None:
+        require_modelled(task)
+        elements = self.transfers.read(task).flatten().view(numpy_dtype(read))
+        with np.errstate(all="ignore"):
+            converted = elements.astype(numpy_dtype(written))
+        self._deliver(task, converted.view(np.uint8))
+
+    def transform(self, task: DmaTask) -> None:
+        raise _unmodelled(task, task.unsupported)
+
+    def compute(self, task: DpuTask) -> None:
+        with self._naming(task):
+            for work in task.workloads():
+                run_workload(self.memory, work)
+
+    def invoke(self, task: ActTask) -> None:
+        with self._naming(task):
+            if task.code:
+                self._run_kernel(task, task.code)
+            elif task.kind == _WARM_UP and task.preloads:
+                self._run_warm_up(task, task.preloads)
+
+    @contextmanager
+    def _naming(self, task: Task) -> Iterator[None]:
         try:
-            if isinstance(task, DpuTask):
-                for work in task.workloads():
-                    run_workload(self.memory, work)
-            elif isinstance(task, ActTask) and task.code:
-                self._invoke(task, task.code)
-            elif isinstance(task, ActTask) and task.kind == _WARM_UP and task.preloads:
-                self._warm_up(task, task.preloads)
+            yield
         except KernelFault as fault:
             raise type(fault)(f"{self._name(task)}: {fault.cause}", fault.advice) from None
 
@@ -195,13 +217,7 @@ class Machine:
         node = self.blob.kernel(group.code).notes.node
         return f"{task} (group {group.index}, {f'node {node}, ' if node else ''}tile {task.tile})"
 
-    def _transfer(self, task: DmaTask) -> None:
-        if not task.destinations:
-            return
-        data = self.transfers.read(task)
-        if task.conversion:
-            with np.errstate(all="ignore"):
-                data = data.flatten().view(np.float32).astype(np.float16).view(np.uint8)
+    def _deliver(self, task: DmaTask, data: Bytes) -> None:
         self.transfers.write(task, data)
         for pattern in task.destinations:
             target = self.schedule.segment_at(pattern.span)
@@ -216,11 +232,11 @@ class Machine:
             stack=self.schedule.stacks[task.tile],
         )
 
-    def _warm_up(self, task: ActTask, code: Code) -> None:
+    def _run_warm_up(self, task: ActTask, code: Code) -> None:
         """Nothing reads its result, but the kernel must survive it."""
         self.core.run(self.blob.kernel(code), self._call(task), self.settings.budget)
 
-    def _invoke(self, task: ActTask, code: Code) -> None:
+    def _run_kernel(self, task: ActTask, code: Code) -> None:
         if code not in self.kernels:
             self.kernels[code] = self.blob.kernel(code)
         for operand in task.inputs:

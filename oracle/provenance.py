@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import dtype_bits
 from blobkit.formats.groups.group import is_installed
-from blobkit.formats.replay.shadow import Shadow
+from blobkit.formats.replay.shadow import Shadow, port_view
+from blobkit.formats.replay.walk import MemoryObserver, replay
 from blobkit.formats.tasks.accesses import written_spans
 from blobkit.formats.tasks.ordering import execution_order
-from blobkit.formats.tasks.schedule import ActTask, DmaTask, Schedule
+from blobkit.formats.tasks.schedule import ActTask, DmaTask, DpuTask, Schedule, Task
 
 NO_INVOCATION = -1
 
@@ -19,37 +20,61 @@ NO_INVOCATION = -1
 def producers(blob: BlobFile) -> list[NDArray[np.int32]]:
     """For each output, the last invocation that each element went through, not counting Intel's conversions.
 
-    It is NO_INVOCATION where the DPU or a plain copy came last. The blob must be one that runs.
+    It is NO_INVOCATION where the DPU, a plain copy or a transfer that blobkit cannot follow came last.
     """
     schedule = blob.schedule
-    shadow = Shadow(schedule, lambda segment: np.full(segment.size, NO_INVOCATION, np.int32))
-    cells = shadow.cells
-    for task in execution_order(schedule):
-        if isinstance(task, DmaTask):
-            shadow.write(task, _carried(shadow, task))
-        elif isinstance(task, ActTask) and _is_conversion(schedule, task):
-            before, after = (cells(task, o.span).reshape(o.count, -1) for o in (*task.inputs, *task.outputs))
-            after[...] = np.where(before[:, :1] == NO_INVOCATION, task.index, before[:, :1])
-        else:
-            for span in written_spans(task):
-                cells(task, span)[...] = task.index if isinstance(task, ActTask) else NO_INVOCATION
-
+    provenance = _Provenance(schedule)
+    replay(execution_order(schedule), provenance)
     results = []
     for port, segment in zip(blob.metadata.outputs, schedule.outputs, strict=True):
-        order = port.order or tuple(range(len(port.shape)))
-        stored = shadow.of(segment)[:: dtype_bits(port.dtype) // 8]
-        results.append(stored.reshape([port.shape[axis] for axis in order]).transpose(np.argsort(order)))
+        element_bytes = dtype_bits(port.dtype) // 8
+        results.append(port_view(port, provenance.shadow.of(segment)[::element_bytes]))
     return results
 
 
-def _carried(shadow: Shadow, task: DmaTask) -> NDArray[np.int32] | int:
-    source = shadow.schedule.segment_at(task.source.span)
-    if not task.destinations or (source and source.data):
-        return NO_INVOCATION
-    if task.conversion:
-        read_bytes, written_bytes = (dtype_bits(dtype) // 8 for dtype in task.conversion)
-        return shadow.read(task).ravel()[::read_bytes].repeat(written_bytes)
-    return shadow.read(task)
+class _Provenance(MemoryObserver):
+    """Keeps, for each byte of memory, the invocation that computed it."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+        self.shadow = Shadow(schedule, lambda segment: np.full(segment.size, NO_INVOCATION, np.int32))
+
+    def copy(self, task: DmaTask) -> None:
+        self.shadow.write(task, NO_INVOCATION if self._reads_constants(task) else self.shadow.read(task))
+
+    def convert(self, task: DmaTask, read: str, written: str) -> None:
+        read_bytes = dtype_bits(read) // 8
+        written_bytes = dtype_bits(written) // 8
+        if self._reads_constants(task) or not written_bytes:
+            self.transform(task)
+        else:
+            self.shadow.write(task, self.shadow.read(task).ravel()[::read_bytes].repeat(written_bytes))
+
+    def transform(self, task: DmaTask) -> None:
+        self.shadow.write(task, NO_INVOCATION)
+
+    def compute(self, task: DpuTask) -> None:
+        self._credit(task, NO_INVOCATION)
+
+    def invoke(self, task: ActTask) -> None:
+        if not _is_conversion(self.schedule, task):
+            self._credit(task, task.index)
+            return
+        source, target = (
+            self.shadow.cells(task, operand.span).reshape(operand.count, -1)
+            for operand in (*task.inputs, *task.outputs)
+        )
+        earlier = source[:, :1]
+        target[...] = np.where(earlier == NO_INVOCATION, task.index, earlier)
+
+    def _credit(self, task: Task, invocation: int) -> None:
+        for span in written_spans(task):
+            self.shadow.cells(task, span)[...] = invocation
+
+    def _reads_constants(self, task: DmaTask) -> bool:
+        """They can be large, and no invocation computed them, so they get no array."""
+        source = self.schedule.segment_at(task.source.span)
+        return bool(source and source.data)
 
 
 def _is_conversion(schedule: Schedule, task: ActTask) -> bool:

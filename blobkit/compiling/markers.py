@@ -17,14 +17,21 @@ from blobkit.formats.container.segments import Segment
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.kernels.extension import MAX_INDEX_LEVELS, IndexLevel, IndexMap
 from blobkit.formats.replay.shadow import Shadow
+from blobkit.formats.replay.walk import MemoryObserver, replay
 from blobkit.formats.tasks.accesses import written_spans
 from blobkit.formats.tasks.ordering import execution_order
-from blobkit.formats.tasks.schedule import ActTask, DmaTask
+from blobkit.formats.tasks.schedule import ActTask, DmaTask, DpuTask, Schedule, Task
 
 UNKNOWN_BYTE = 0xFF
 # A digit is stored as these bits plus its value, so that it is an ordinary number that nothing rounds.
-_CODES = {"f16": (0x0400, 30_000), "f32": (0x20000000, 1 << 29), "i32": (1, 1 << 30), "u32": (1, 1 << 30)}
-_CODES |= {"i16": (1, 30_000), "u16": (1, 30_000)}
+_CODES = {
+    "f16": (0x0400, 30_000),
+    "f32": (0x20000000, 1 << 29),
+    "i32": (1, 1 << 30),
+    "u32": (1, 1 << 30),
+    "i16": (1, 30_000),
+    "u16": (1, 30_000),
+}
 MARKER_DTYPES = tuple(_CODES)
 
 Integers = NDArray[np.int64]
@@ -54,20 +61,44 @@ def decode(marker: NDArray[Any], dtype: str) -> Integers | None:
 
 def constant_inputs(blob: BlobFile, wanted: Collection[int]) -> dict[int, list[NDArray[Any]]]:
     """The inputs of these invocations, flat, as far as they are constants. Other bytes are UNKNOWN_BYTE."""
-    schedule, found = blob.schedule, {}
-    memory = Shadow(schedule, _known_bytes)
-    for task in execution_order(schedule):
-        if isinstance(task, DmaTask) and task.destinations:
-            memory.write(task, UNKNOWN_BYTE if task.unsupported else memory.read(task))
-            continue
-        if isinstance(task, ActTask) and task.code and task.index in wanted:
-            found[task.index] = [
-                memory.cells(task, operand.span).copy().view(numpy_dtype(operand.dtype))
+    tasks = {task for task in blob.schedule.invocations if task.code and task.index in wanted}
+    constants = _Constants(blob.schedule, tasks)
+    replay(execution_order(blob.schedule), constants, through=tasks)
+    return constants.inputs
+
+
+class _Constants(MemoryObserver):
+    """Keeps the bytes that are copies of constants, and notes the inputs of the `wanted` invocations."""
+
+    def __init__(self, schedule: Schedule, wanted: Collection[ActTask]) -> None:
+        self.schedule = schedule
+        self.wanted = wanted
+        self.memory = Shadow(schedule, _known_bytes)
+        self.inputs: dict[int, list[NDArray[Any]]] = {}
+
+    def copy(self, task: DmaTask) -> None:
+        self.memory.write(task, self.memory.read(task))
+
+    def convert(self, task: DmaTask, read: str, written: str) -> None:
+        self.transform(task)
+
+    def transform(self, task: DmaTask) -> None:
+        self.memory.write(task, UNKNOWN_BYTE)
+
+    def compute(self, task: DpuTask) -> None:
+        self._forget_outputs(task)
+
+    def invoke(self, task: ActTask) -> None:
+        if task in self.wanted:
+            self.inputs[task.index] = [
+                self.memory.cells(task, operand.span).copy().view(numpy_dtype(operand.dtype))
                 for operand in task.inputs
             ]
-        for span in filter(schedule.segment_at, written_spans(task)):
-            memory.cells(task, span)[...] = UNKNOWN_BYTE
-    return found
+        self._forget_outputs(task)
+
+    def _forget_outputs(self, task: Task) -> None:
+        for span in filter(self.schedule.segment_at, written_spans(task)):
+            self.memory.cells(task, span)[...] = UNKNOWN_BYTE
 
 
 def _known_bytes(segment: Segment) -> NDArray[np.uint8]:

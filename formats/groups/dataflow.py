@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from blobkit._base.errors import KernelFault
 from blobkit.formats.groups.label_runs import NO_LABEL, LabelRuns, TooFineError
+from blobkit.formats.replay.walk import MemoryObserver, replay
 from blobkit.formats.tasks.accesses import read_spans, written_spans
 from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import ActTask, DmaTask, DpuTask, Schedule, Task
@@ -23,18 +24,25 @@ def operations_of(schedule: Schedule, kinds: Mapping[ActTask, Hashable]) -> dict
     """A label for each invocation in `kinds`, equal for those of one operation."""
     order = execution_order(schedule)
     try:
-        return _Tracer(schedule, LabelRuns(schedule)).trace(order, kinds)
+        tracer = _Tracer(schedule, kinds, LabelRuns(schedule))
+        replay(order, tracer, through=kinds)
     except TooFineError:
         from blobkit.formats.groups.label_arrays import LabelArrays
 
-        return _Tracer(schedule, LabelArrays(schedule)).trace(order, kinds)
+        tracer = _Tracer(schedule, kinds, LabelArrays(schedule))
+        replay(order, tracer, through=kinds)
+    return tracer.labels
 
 
-class _Tracer:
+class _Tracer(MemoryObserver):
     """Keeps, for each byte of memory, the label of the input or operation that its data came from."""
 
-    def __init__(self, schedule: Schedule, memory: LabelRuns | LabelArrays) -> None:
+    def __init__(
+        self, schedule: Schedule, kinds: Mapping[ActTask, Hashable], memory: LabelRuns | LabelArrays
+    ) -> None:
+        self.kinds = kinds
         self.memory = memory
+        self.labels: dict[ActTask, int] = {}
         self.ancestors = [0] * (len(schedule.inputs) + 1)  # by label, as a bit set of labels
         self.origins: dict[int, Origins] = {}  # by label
         self.operations: dict[Hashable, set[int]] = {}  # the labels of each kind and first origin
@@ -42,23 +50,26 @@ class _Tracer:
         self.readers: dict[range, tuple[set[int], int]] = {}
         self.writes: list[range] = []
 
-    def trace(self, order: Sequence[Task], kinds: Mapping[ActTask, Hashable]) -> dict[ActTask, int]:
-        labels: dict[ActTask, int] = {}
-        for task in order:
-            if isinstance(task, DmaTask):
-                if task.destinations:
-                    self.memory.move(task)
-                    self.writes += written_spans(task)
-            elif isinstance(task, DpuTask):
-                work = task.workloads()[0]
-                self._compute(task, (work.operation, work.kernel, work.stride, work.negative_slope))
-            elif isinstance(task, ActTask) and task in kinds:
-                labels[task] = self._compute(task, kinds[task], _own_chunks(task))
-                if len(labels) == len(kinds):
-                    break
-        return labels
+    def copy(self, task: DmaTask) -> None:
+        self.memory.copy(task)
+        self.writes += written_spans(task)
 
-    def _compute(self, task: Task, kind: Hashable, chunks: Sequence[range] = ()) -> int:
+    def convert(self, task: DmaTask, read: str, written: str) -> None:
+        self.transform(task)
+
+    def transform(self, task: DmaTask) -> None:
+        self.memory.blend(task)
+        self.writes += written_spans(task)
+
+    def compute(self, task: DpuTask) -> None:
+        work = task.workloads()[0]
+        self._record(task, (work.operation, work.kernel, work.stride, work.negative_slope))
+
+    def invoke(self, task: ActTask) -> None:
+        if task in self.kinds:
+            self.labels[task] = self._record(task, self.kinds[task], _own_chunks(task))
+
+    def _record(self, task: Task, kind: Hashable, chunks: Sequence[range] = ()) -> int:
         """Record a task's work, and give its operation's label. `chunks` are inputs that are its own."""
         readers = [self._readers_of(span) for span in chunks]
         origins = tuple([self._labels_in(task, spans) for spans in read_spans(task)])
@@ -95,7 +106,8 @@ class _Tracer:
         candidates = [self.operations.setdefault((kind, first), set()) for first in firsts]
         for label in sorted(set().union(*candidates) - others, reverse=True):
             pairs = list(zip(origins, self.origins[label], strict=True))
-            if not ancestors >> label & 1 and all(a == b or a & b for a, b in pairs):
+            feeds_this_task = ancestors >> label & 1
+            if not feeds_this_task and all(a == b or a & b for a, b in pairs):
                 origins = tuple([a | b for a, b in pairs])
                 break
         else:

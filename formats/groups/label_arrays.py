@@ -47,9 +47,12 @@ class LabelArrays:
         if self._fixed_label(span) is None:
             self._shadow.cells(task, span)[...] = label
 
-    def move(self, task: DmaTask) -> None:
-        span = task.source.span
-        if task.unsupported or self._fixed_label(span) is not None:
-            self._shadow.write(task, max(self.labels_in(task, span), default=NO_LABEL))
-        else:
+    def copy(self, task: DmaTask) -> None:
+        if self._fixed_label(task.source.span) is None:
             self._shadow.write(task, self._shadow.read(task))
+        else:
+            self.blend(task)
+
+    def blend(self, task: DmaTask) -> None:
+        """Give all that a transfer writes the newest label among what it reads."""
+        self._shadow.write(task, max(self.labels_in(task, task.source.span), default=NO_LABEL))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import compress, repeat
 from operator import ne
 
@@ -33,14 +33,13 @@ class LabelRuns:
     def fill(self, task: Task, span: range, label: int) -> None:
         self._replace(span.start, span.stop, [span.start], [label])
 
-    def move(self, task: DmaTask) -> None:
+    def copy(self, task: DmaTask) -> None:
         source = task.source
         span = source.span
         runs = self._runs_in(span.start, span.stop)
         labels = self._labels[runs]
-        if task.unsupported or len(set(labels)) < 2:  # a conversion, for one, does not move byte for byte
-            for pattern in task.destinations:
-                self._spread(pattern, max(labels, default=NO_LABEL))
+        if len(set(labels)) < 2:
+            self._cover(task, labels)
             return
         offsets = [0, *(start - span.start for start in self._starts[runs][1:])]
         for pattern in task.destinations:
@@ -48,6 +47,15 @@ class LabelRuns:
                 raise TooFineError
             starts = [pattern.address + offset for offset in offsets]
             self._replace(pattern.address, pattern.address + pattern.width, starts, labels)
+
+    def blend(self, task: DmaTask) -> None:
+        """Give all that a transfer writes the newest label among what it reads."""
+        self._cover(task, self.labels_in(task, task.source.span))
+
+    def _cover(self, task: DmaTask, labels: Collection[int]) -> None:
+        newest = max(labels, default=NO_LABEL)
+        for pattern in task.destinations:
+            self._spread(pattern, newest)
 
     def _spend(self, steps: int) -> None:
         self._steps_left -= steps

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blobkit._base.errors import KernelFault
+from blobkit.formats.container.metadata import Port
 from blobkit.formats.container.segments import Segment
 from blobkit.formats.tasks.accesses import segment_for
 from blobkit.formats.tasks.schedule import DmaTask, Pattern, Schedule, Task
@@ -23,11 +24,18 @@ def pattern_view(cells: NDArray[Any], segment: Segment, pattern: Pattern) -> NDA
     return np.ndarray(shape, cells.dtype, cells, (pattern.address - segment.address) * size, strides)
 
 
+def port_view(port: Port, elements: NDArray[Any]) -> NDArray[Any]:
+    """A port's elements, given in the order of memory, in the port's shape."""
+    order = port.order or tuple(range(len(port.shape)))
+    return elements.reshape([port.shape[axis] for axis in order]).transpose(np.argsort(order))
+
+
 class Shadow:
     """A value for each byte of memory. `initial` makes a segment's array, when a task first touches it."""
 
     def __init__(self, schedule: Schedule, initial: Callable[[Segment], NDArray[Any]]) -> None:
-        self.schedule, self.of = schedule, cache(initial)
+        self.schedule = schedule
+        self.of = cache(initial)
 
     def cells(self, task: Task, span: range) -> NDArray[Any]:
         segment = segment_for(self.schedule, task, span, "uses")

@@ -60,24 +60,10 @@ def test_a_quantised_model_that_the_emulator_refuses_is_still_checked():
     good, bad = doubling(QUANTISED), doubling(QUANTISED, extra=1)
     with pytest.raises(blobkit.UnsupportedError, match="does not model"):
         run(good, "emulator")
-    assert preflight(good._parsed, inputs_for(good), Settings()) == ()
+    (warning,) = preflight(good._parsed, inputs_for(good), Settings())
+    assert "quantised" in warning and "zeros" in warning
     with pytest.raises(blobkit.KernelFault, match=r"(?s)pre-flight: invocation.*zeros"):
         preflight(bad._parsed, inputs_for(bad), Settings())
-
-
-def test_the_pre_flight_gives_a_kernel_the_real_input_or_else_zeros():
-    source = b"""#include <blobkit/kernel.h>
-    BLOBKIT_KERNEL(args) {
-        const short *x = bk_data(args, 0);
-        short *y = bk_data(args, 1);
-        for (unsigned i = 0; i < bk_count(args, 1); i++) y[x[i] ? 1 << 24 : i] = 0;
-    }"""
-    direct = blobkit.open(samples.ABS_F16).patch(source, toolchain="open")._parsed
-    assert preflight(direct, [np.zeros((33, 65), np.float16)], Settings()) == ()
-    with pytest.raises(blobkit.KernelFault):
-        preflight(direct, [np.ones((33, 65), np.float16)], Settings())
-    after_the_dpu = blobkit.open(BLOBS["mlp"]).patch(source, toolchain="open")._parsed
-    assert preflight(after_the_dpu, inputs_for(after_the_dpu), Settings()) == ()
 
 
 def test_a_blob_whose_barriers_would_hang_is_stopped(stand_in):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blobkit._base.errors import KernelFault
+from blobkit.formats.replay.walk import replay
 from blobkit.formats.tasks.accesses import accesses
 from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import DpuTask, Schedule, Task
@@ -59,20 +60,32 @@ def _weight_reads(task: Task) -> list[tuple[str, range]]:
 
 
 def occupations(schedule: Schedule, timeline: Timeline) -> list[Occupation]:
-    tiles = (segment for segment in schedule.segments if segment.tile is not None)
-    holders = {segment: np.full(segment.size // _CELL_BYTES + 1, -1) for segment in tiles}
-    found: list[Occupation] = []
-    for task, step in timeline.steps.items():
+    occupancy = _Occupancy(schedule, timeline)
+    replay(timeline.steps, occupancy)
+    return occupancy.found
+
+
+class _Occupancy:
+    """Keeps, for each cell of CMX, the index of the occupation that holds it."""
+
+    def __init__(self, schedule: Schedule, timeline: Timeline) -> None:
+        self.schedule = schedule
+        self.steps = timeline.steps
+        tiles = (segment for segment in schedule.segments if segment.tile is not None)
+        self.holders = {segment: np.full(segment.size // _CELL_BYTES + 1, -1) for segment in tiles}
+        self.found: list[Occupation] = []
+
+    def observe(self, task: Task) -> None:
+        step = self.steps[task]
         for verb, span in dict.fromkeys([*_weight_reads(task), *accesses(task)]):
-            segment = schedule.segment_at(span)
+            segment = self.schedule.segment_at(span)
             if segment is None or segment.tile is None or not span:
                 continue
             offset = span.start - segment.address
-            cells = holders[segment][offset // _CELL_BYTES : (offset + len(span) - 1) // _CELL_BYTES + 1]
+            cells = self.holders[segment][offset // _CELL_BYTES : (offset + len(span) - 1) // _CELL_BYTES + 1]
             if verb == "writes":
-                cells[:] = len(found)
-                found.append(Occupation(segment.tile, offset, len(span), step, step, task))
+                cells[:] = len(self.found)
+                self.found.append(Occupation(segment.tile, offset, len(span), step, step, task))
                 continue
             for index in {int(cells[0]), *cells[1:][cells[1:] != cells[:-1]].tolist()} - {-1}:
-                found[index].last = max(found[index].last, step)
-    return found
+                self.found[index].last = max(self.found[index].last, step)

@@ -7,7 +7,7 @@ import numpy as np
 
 from blobkit.graph import Graph, constant, input, op, serialize_ir
 from blobkit.intel.offline import compile_ir
-from tests.data.later_chips import BLOBS
+from tests.data.later_chips import BLOBS, FP32_BLOBS
 
 SIDES = {"4000": 128, "5010": 256}  # large enough for a warm-up call on one, and a prefetch on the other
 
@@ -22,6 +22,12 @@ def after_convolutions(operation, side, count=10, channels=16):
     return Graph([x], [op(operation, y)], "deep", output_names=["y"])
 
 
+def converted_abs():
+    """The compiler computes it in FP16, and has a DMA task narrow the input."""
+    x = input("x", shape=(1, 2048), dtype="f32")
+    return Graph([x], [op("Abs", x)], "converted", output_names=["y"])
+
+
 def compile_graph(graph, chip, **options):
     ir = serialize_ir(graph)
     return compile_ir(ir.xml, ir.weights, chip=chip, **options)
@@ -30,3 +36,4 @@ def compile_graph(graph, chip, **options):
 if __name__ == "__main__":
     for chip, side in SIDES.items():
         BLOBS[chip].write_bytes(compile_graph(after_convolutions("Abs", side), chip))
+        FP32_BLOBS[chip].write_bytes(compile_graph(converted_abs(), chip))

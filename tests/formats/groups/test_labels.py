@@ -47,7 +47,7 @@ def transfers(draw):
         return Pattern(address, width, tuple(zip((planes, rows), signed, strict=True)))
 
     source = side(draw(st.sampled_from([SCRATCH, INPUT])))
-    return SimpleNamespace(source=source, destinations=(side(SCRATCH),), unsupported=None)
+    return SimpleNamespace(source=source, destinations=(side(SCRATCH),))
 
 
 fills = st.tuples(st.integers(1120, 1220), st.integers(0, 150), st.integers(2, 5))
@@ -68,7 +68,7 @@ def test_each_byte_has_the_label_that_its_data_came_with(kind, steps):
             continue
         moved = [expected[address] for address in addresses(step.source)]
         try:
-            memory.move(step)
+            memory.copy(step)
         except TooFineError:
             assert len({expected[address] for address in step.source.span}) > 1
             continue
@@ -82,9 +82,7 @@ def test_each_byte_has_the_label_that_its_data_came_with(kind, steps):
 def test_runs_give_up_on_millions_of_rows():
     rows = Pattern(0, 1, ((1 << 16, 1 << 20), (1 << 16, 4)))
     with pytest.raises(TooFineError):
-        LabelRuns(SCHEDULE).move(
-            SimpleNamespace(source=Pattern(0, 1), destinations=(rows,), unsupported=None)
-        )
+        LabelRuns(SCHEDULE).copy(SimpleNamespace(source=Pattern(0, 1), destinations=(rows,)))
 
 
 def test_arrays_find_the_same_groups_as_runs(corpus, monkeypatch):
