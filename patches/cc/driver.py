@@ -1,58 +1,80 @@
-"""The back end's passes in order, from clang's output to a linked kernel."""
+"""The back end's stages in order, from clang's output to a linked kernel."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Concatenate, ParamSpec, TypeVar
 
 from blobkit._base.clang import ENTRY_POINT
-from blobkit._base.errors import CompileError
+from blobkit._base.errors import BlobkitError, CompileError
+from blobkit._base.text import printable
 from blobkit.formats.kernels.kernel import Kernel, KernelNotes
-from blobkit.patches.cc.allocation import allocate, check_frame
-from blobkit.patches.cc.emission import emit
-from blobkit.patches.cc.expansion import expand
-from blobkit.patches.cc.fast_math import as_min_max, use_approximations
-from blobkit.patches.cc.flow import postorder
-from blobkit.patches.cc.inlining import Templates
-from blobkit.patches.cc.ir import Aggregate, Data, Function, Location, Symbol, Value
-from blobkit.patches.cc.lanes import join_lanes
-from blobkit.patches.cc.linking import link, stack_bound
-from blobkit.patches.cc.liveness import coalesce, remove_dead_code
-from blobkit.patches.cc.machine import CALLER_SAVED, MachineFunction, Register
-from blobkit.patches.cc.pipelining import pipeline_loops
-from blobkit.patches.cc.polling import add_polls
-from blobkit.patches.cc.program import Program, in_runtime
-from blobkit.patches.cc.selection import select_instructions
-from blobkit.patches.cc.simplification import SHORT_BRANCH, convert_branches, remove_unused
-from blobkit.patches.cc.target import VECTOR_BYTES
-from blobkit.patches.cc.vectorization import vectorize
+from blobkit.patches.cc.back.allocation import allocate, check_frame
+from blobkit.patches.cc.back.emission import emit
+from blobkit.patches.cc.back.linking import link, stack_bound
+from blobkit.patches.cc.back.liveness import coalesce, remove_dead_code
+from blobkit.patches.cc.back.pipelining import pipeline_loops
+from blobkit.patches.cc.back.polling import add_polls
+from blobkit.patches.cc.front.program import Program, in_runtime
+from blobkit.patches.cc.ir.flow import postorder
+from blobkit.patches.cc.ir.printer import format_function
+from blobkit.patches.cc.ir.ssa import Aggregate, Data, Function, Location, Symbol, Value
+from blobkit.patches.cc.ir.verifier import verify
+from blobkit.patches.cc.options import Options
+from blobkit.patches.cc.passes.expansion import expand
+from blobkit.patches.cc.passes.fast_math import use_approximations, use_min_max
+from blobkit.patches.cc.passes.inlining import Templates
+from blobkit.patches.cc.passes.simplification import SHORT_BRANCH, convert_branches, remove_unused
+from blobkit.patches.cc.select.selection import select_instructions
+from blobkit.patches.cc.target.description import Target
+from blobkit.patches.cc.target.machine import CALLER_SAVED, MachineFunction, Register
+from blobkit.patches.cc.target.printer import format_machine_function
+from blobkit.patches.cc.vectorize.lanes import join_lanes
+from blobkit.patches.cc.vectorize.twins import vectorize
 
 _VECTOR_BRANCH = 300  # instructions that a loop may run needlessly in order to become branch-free
 
 
-@dataclass(frozen=True)
-class Options:
-    level: str
-    fast_math: bool
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 def build_kernel(
-    llvm_text: str, options: Options, notes: KernelNotes
+    llvm_text: str, target: Target, options: Options, notes: KernelNotes
 ) -> tuple[Kernel, tuple[str, ...], tuple[str, ...]]:
     """The kernel, the back end's warnings and its remarks."""
-    build = _Build(Program(llvm_text), options)
+    build = _Build(Program(llvm_text), target, options)
     build.select_reachable()
     build.allocate_registers()
     stack_bytes, warnings = stack_bound(
         build.functions, ENTRY_POINT, build.address_taken & set(build.functions)
     )
     remarks = tuple(f"{where}: loop not vectorised: {reason}" for where, reason in sorted(set(build.remarks)))
-    codes = {name: emit(function, serial=options.level == "0") for name, function in build.functions.items()}
-    return (
-        link(codes, build.constants, replace(notes, stack_bytes=stack_bytes)),
-        warnings,
-        remarks,
-    )
+    codes = {
+        name: emit(function, target, serial=not options.optimizes)
+        for name, function in build.functions.items()
+    }
+    kernel = link(codes, build.constants, replace(notes, stack_bytes=stack_bytes))
+    return kernel, warnings, remarks
+
+
+def functions_after(stage: str, llvm_text: str, target: Target, options: Options) -> list[str]:
+    """The text of each function that the kernel reaches, as `stage` leaves it.
+
+    If a later stage refuses the kernel, these are the functions that got as far as `stage`.
+    """
+    build = _Build(Program(llvm_text), target, options, shown_stage=stage)
+    try:
+        build.select_reachable()
+        if stage == "allocate":
+            build.allocate_registers()
+    except BlobkitError as error:
+        if not build.shown:
+            raise
+        reason = printable(str(error).splitlines()[0])
+        return [*build.shown, f"; the compiler stopped here: {reason}\n"]
+    return build.shown
 
 
 def _symbols(values: Iterable[Value]) -> Iterator[Symbol]:
@@ -64,13 +86,16 @@ def _symbols(values: Iterable[Value]) -> Iterator[Symbol]:
 
 
 class _Build:
-    def __init__(self, program: Program, options: Options) -> None:
+    def __init__(self, program: Program, target: Target, options: Options, shown_stage: str = "") -> None:
         self.program = program
+        self.target = target
+        self.shown_stage = shown_stage
+        self.shown: list[str] = []
         self.options = options
         self.functions: dict[str, MachineFunction] = {}
         self.constants: dict[str, Data] = {}
         self.address_taken: set[str] = set()
-        self.templates = Templates(program, options.fast_math)
+        self.templates = Templates(program, target, options.fast_math)
         self.remarks: list[tuple[Location, str]] = []
 
     def select_reachable(self) -> None:
@@ -85,6 +110,7 @@ class _Build:
                 continue
             definition = self.program.read(name, used_at)
             if isinstance(definition, Function):
+                self._transform(definition)
                 self.functions[name] = self._select(definition)
                 pending += self._references(definition, used_at)
             elif name == ENTRY_POINT:
@@ -98,42 +124,84 @@ class _Build:
         self, function: Function, used_at: Location | None
     ) -> Iterator[tuple[str, Location | None]]:
         for inst in function.instructions():
-            self.address_taken.update(symbol.name for symbol in _symbols(inst.args[inst.op == "call" :]))
+            as_data = inst.args[1:] if inst.op == "call" else inst.args
+            self.address_taken.update(symbol.name for symbol in _symbols(as_data))
             yield from ((symbol.name, inst.where or used_at) for symbol in _symbols(inst.args))
 
     def _pool(self, content: bytes) -> Symbol:
         name = f"vector/{content.hex()}"
-        self.constants[name] = Data(name, bytearray(content), VECTOR_BYTES)
+        self.constants[name] = Data(name, bytearray(content), self.target.vector_bytes)
         return Symbol(name)
 
-    def _optimize(self, function: Function) -> None:
-        if self.options.fast_math and not in_runtime(function.name):
-            use_approximations(function)
-            for inst in function.instructions():
-                as_min_max(inst)
-            remove_unused(function)
-        expand(function, self.program, keep=("minnum", "maxnum"))  # those may be reductions
-        join_lanes(function, self.templates)
-        remove_unused(function)
-        for_speed = self.options.level in ("2", "3")
-        convert_branches(function, self.templates.cost, _VECTOR_BRANCH if for_speed else SHORT_BRANCH)
-        remarks = vectorize(function, self.templates, for_speed)
-        if not in_runtime(function.name):
-            self.remarks += [(where or Location(function.name, 0), reason) for where, reason in remarks]
+    def _run(
+        self,
+        step: Callable[Concatenate[Function, _Arguments], _Result],
+        function: Function,
+        *args: _Arguments.args,
+        **kwargs: _Arguments.kwargs,
+    ) -> _Result:
+        """One pass on the SSA form."""
+        result = step(function, *args, **kwargs)
+        if self.options.verify:
+            verify(function, after=step.__name__)
+        return result
+
+    def _finished(self, stage: str, function: Function | MachineFunction) -> None:
+        if stage != self.shown_stage:
+            return
+        if isinstance(function, Function):
+            self.shown.append(format_function(function))
+        else:
+            self.shown.append(format_machine_function(function))
+
+    def _transform(self, function: Function) -> None:
+        """The stages on the SSA form."""
+        options = self.options
+        is_users = not in_runtime(function.name)
+        if options.verify:
+            verify(function, after="reading")
+        self._finished("read", function)
+
+        if options.optimizes and options.fast_math and is_users:
+            self._run(use_approximations, function)
+            self._run(use_min_max, function)
+            self._run(remove_unused, function)
+        self._finished("approximate", function)
+
+        if options.optimizes:
+            may_be_reductions = ("minnum", "maxnum")
+            self._run(expand, function, self.target, self.program, keep=may_be_reductions)
+            self._run(join_lanes, function, self.templates)
+            self._run(remove_unused, function)
+        self._finished("expand", function)
+
+        if options.optimizes:
+            loop_budget = _VECTOR_BRANCH if options.favours_speed else SHORT_BRANCH
+            self._run(convert_branches, function, self.templates.cost, loop_budget)
+        self._finished("simplify", function)
+
+        if options.optimizes:
+            remarks = self._run(vectorize, function, self.target, self.templates, options.favours_speed)
+            if is_users:
+                self.remarks += [(where or Location(function.name, 0), reason) for where, reason in remarks]
+        self._finished("vectorize", function)
+
+        self._run(expand, function, self.target, self.program)
+        self._run(remove_unused, function)
+        self._finished("legalize", function)
 
     def _select(self, function: Function) -> MachineFunction:
-        optimize = self.options.level != "0"
-        if optimize:
-            self._optimize(function)
-        expand(function, self.program)
-        remove_unused(function)
-        selected = select_instructions(function, self._pool, hoist=optimize)
+        """The stages on virtual registers."""
+        selected = select_instructions(function, self.target, self._pool, hoist=self.options.optimizes)
         check_frame(selected)
         remove_dead_code(selected)
         coalesce(selected)
-        if optimize:
-            pipeline_loops(selected)
-            add_polls(selected)
+        self._finished("select", selected)
+
+        if self.options.optimizes:
+            pipeline_loops(selected, self.target)
+            add_polls(selected, self.target)
+        self._finished("pipeline", selected)
         return selected
 
     def allocate_registers(self) -> None:
@@ -143,14 +211,14 @@ class _Build:
             return self.functions[name].clobbers if name else (*CALLER_SAVED["i"], *CALLER_SAVED["v"])
 
         def callees(name: str) -> list[str]:
-            return (
-                [callee for callee in self.functions[name].callees() if callee]
-                if name
-                else list(self.functions)
-            )
+            if not name:
+                return list(self.functions)
+            return [callee for callee in self.functions[name].callees() if callee]
 
         for name, function in self.functions.items():
             if data := next((callee for callee in callees(name) if callee in self.constants), None):
                 raise CompileError(f"'{data}' is called, but it is not a function", file=function.where)
         for name in postorder("", callees)[:-1]:
-            allocate(self.functions[name], clobbers)
+            allocate(self.functions[name], self.target, clobbers)
+        for function in self.functions.values():
+            self._finished("allocate", function)

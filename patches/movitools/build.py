@@ -16,7 +16,7 @@ from blobkit.formats.kernels.descriptor import DESCRIPTORS, c_definitions
 from blobkit.formats.kernels.kernel import DATA_BASE, TEXT_BASE, Kernel
 from blobkit.formats.kernels.kernel_elf import read_kernel_elf
 from blobkit.patches.cc import Compilation
-from blobkit.patches.cc.frontend import RUNTIME_DIR
+from blobkit.patches.cc.front.frontend import RUNTIME_DIR
 from blobkit.patches.movitools.dlls import DllStages
 from blobkit.patches.movitools.executables import ExecutableStages
 from blobkit.patches.movitools.location import MATH_LIBRARY, MoviTools

@@ -1,4 +1,6 @@
-"""Compile C text, and run it in the emulator or as the host build."""
+"""Compile C text and run it in the emulator or as the host build, or give one pass a few lines of IR."""
+
+from textwrap import dedent
 
 import numpy as np
 
@@ -7,6 +9,9 @@ from blobkit.formats.shave.hazards import check_hazards
 from blobkit.oracle.host import build_host_kernel
 from blobkit.oracle.shave.core import ShaveCore
 from blobkit.patches.cc import compile_c
+from blobkit.patches.cc.front.program import Program
+from blobkit.patches.cc.ir.printer import format_function
+from blobkit.patches.cc.ir.verifier import verify
 from tests.harness import stage
 
 PRELUDE = "#include <blobkit/kernel.h>\n#include <stdint.h>\n"
@@ -15,7 +20,7 @@ PRELUDE = "#include <blobkit/kernel.h>\n#include <stdint.h>\n"
 def compiled(text, optimization="2", **options):
     """The compilation, once it has passed the static hazard check with each compare next to its branch."""
     source = CSource(PRELUDE + '#line 1 "kernel.c"\n' + text)
-    compilation = compile_c(source, optimization=optimization, **options)
+    compilation = compile_c(source, optimization=optimization, verify=True, **options)
     assert check_hazards(compilation.kernel, flag_reach=1) == []
     return compilation
 
@@ -49,3 +54,17 @@ def random_words(count, seed=0):
     edges = np.array([0, 1, 2, 31, 32, 0x7F, 0x80, 0xFFFF, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF], np.uint32)
     words = rng.integers(0, 1 << 32, count, dtype=np.uint32)
     return np.where(rng.random(count) < 1 / 3, rng.choice(edges, count), words)
+
+
+def read_ir(llvm_text):
+    """The function @f of some LLVM text, and its program."""
+    program = Program(dedent(llvm_text).lstrip() + "\n")
+    function = program.read("f", None)
+    verify(function, after="reading")
+    return function, program
+
+
+def lines_of(function):
+    """The function's body as text, once it has passed the verifier."""
+    verify(function, after="the pass under test")
+    return [line.strip() for line in format_function(function).splitlines()[1:]]

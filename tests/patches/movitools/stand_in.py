@@ -14,7 +14,7 @@ from blobkit._base.errors import CompileError
 from blobkit.formats.kernels.kernel import KernelNotes
 from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.patches.cc import compile_c
-from blobkit.patches.cc.frontend import RUNTIME_DIR
+from blobkit.patches.cc.front.frontend import RUNTIME_DIR
 from tests.windows import spool
 
 SOURCE = Path(__file__).with_suffix(".c")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from blobkit._base.clang import CSource
+from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.oracle.host import build_host_kernel
 from blobkit.oracle.shave.core import ShaveCore
@@ -73,16 +74,20 @@ def differences(actual, expected, tolerance=0):
     return np.flatnonzero(~same)
 
 
-def assert_matches_host(source: CSource, trials, level, tolerance=0, descriptor_size=DEFAULT_DESCRIPTOR_SIZE):
+def assert_matches_host(
+    source: CSource, trials, level, tolerance=0, descriptor_size=DEFAULT_DESCRIPTOR_SIZE, chip=DEFAULT_CHIP
+):
     host = build_host_kernel(source, descriptor_size)
-    kernel = compile_c(source, descriptor_size=descriptor_size, optimization=level).kernel
+    kernel = compile_c(
+        source, descriptor_size=descriptor_size, optimization=level, chip=chip, verify=True
+    ).kernel
     for trial in trials:
         ours, theirs = trial.staged(descriptor_size), trial.staged(descriptor_size)
         reference = host.run(theirs.memory, theirs.call)
         assert not reference.warnings and any(flags.any() for flags in reference.written), (
             "a poor test kernel"
         )
-        ShaveCore(ours.memory).run(kernel, ours.call, BUDGET)
+        ShaveCore(ours.memory, chip).run(kernel, ours.call, BUDGET)
         for index, (actual, expected) in enumerate(zip(ours.outputs, theirs.outputs, strict=True)):
             wrong = differences(actual, expected, tolerance)
             assert not len(wrong), (

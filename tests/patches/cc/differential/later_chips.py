@@ -5,8 +5,6 @@ python -m tests.patches.cc.differential.later_chips 4000 --seeds 100    the kern
 
 import argparse
 import sys
-from functools import partial
-from unittest.mock import patch
 
 from tests.formats.shave.survey import LATER_CHIPS
 from tests.patches.cc.differential import compare
@@ -19,9 +17,7 @@ def assert_matches_host(chip, name, level):
     source, trials, tolerance = (
         load(name) if name in KERNELS else (random_program(name), random_trials(name), 0)
     )
-    for_chip = {tool: partial(getattr(compare, tool), chip=chip) for tool in ("compile_c", "ShaveCore")}
-    with patch.multiple(compare, **for_chip):
-        compare.assert_matches_host(source, trials, level, tolerance)
+    compare.assert_matches_host(source, trials, level, tolerance, chip=chip)
 
 
 def main():

@@ -37,7 +37,9 @@ def run_on_shave(expressions, kind, inputs):
             {" ".join(loops)}
         }}"""
     staged = stage(inputs, inputs[:1])
-    ShaveCore(staged.memory).run(compile_c(CSource(source), descriptor_size=0x28).kernel, staged.call)
+    ShaveCore(staged.memory).run(
+        compile_c(CSource(source), descriptor_size=0x28, verify=True).kernel, staged.call
+    )
     return staged.outputs[0]
 
 

@@ -1,0 +1,1 @@
+"""From operations on virtual registers to a linked kernel."""

@@ -1,0 +1,1 @@
+"""From C to the SSA form, by way of clang's LLVM text."""

@@ -1,0 +1,1 @@
+"""Rewrites of the SSA form that keep its loops as they are."""

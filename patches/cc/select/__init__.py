@@ -1,0 +1,1 @@
+"""From the SSA form to the target's operations on virtual registers."""

@@ -1,0 +1,1 @@
+"""The core that code is made for: its forms, its resources and its machine code."""

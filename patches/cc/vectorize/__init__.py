@@ -1,0 +1,1 @@
+"""Turning scalar loops and formulas into vector ones, in the SSA form."""

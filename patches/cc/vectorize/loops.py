@@ -1,0 +1,231 @@
+"""What a one-block loop computes: a copy of its body with math inlined, its strides and its trip count."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from blobkit.patches.cc.front.program import plain_name
+from blobkit.patches.cc.ir import ssa
+from blobkit.patches.cc.ir.flow import postorder
+from blobkit.patches.cc.ir.ssa import I32, Block, Const, Inst, Symbol, Value, Writer, made_by
+from blobkit.patches.cc.passes.inlining import Templates
+from blobkit.patches.cc.passes.simplification import is_speculable
+
+# A sum of multiples of values, modulo 2**32. The key None holds the constant.
+Linear = dict[Value | None, int]
+
+_INVERSE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+_LINEAR_DEPTH = 12
+_UNCOUNTED = "its number of iterations is not known when it starts"
+
+
+class Unsuitable(Exception):
+    """Why a loop stays as it is."""
+
+
+def linear(value: Value, depth: int = _LINEAR_DEPTH) -> Linear:
+    if isinstance(value, Const):
+        return {None: ssa.signed(value.bits)}
+    if isinstance(value, Symbol):
+        return {replace(value, offset=0): 1, None: value.offset}
+    if depth and (inverse := made_by(value, "xor")) and ssa.number_of(inverse.args[1]) == -1:
+        return combined({None: -1}, linear(inverse.args[0], depth - 1), -1)
+    inst = made_by(value, "add", "sub", "mul", "shl", "or") if depth else None
+    if inst and (inst.op in ("add", "sub") or (inst.op == "or" and "disjoint" in inst.flags)):
+        first, second = (linear(arg, depth - 1) for arg in inst.args)
+        return combined(first, second, -1 if inst.op == "sub" else 1)
+    if inst and inst.op != "or" and isinstance(factor := inst.args[1], Const):
+        scale = factor.bits if inst.op == "mul" else 1 << (factor.bits % 32)
+        return combined({}, linear(inst.args[0], depth - 1), scale)
+    return {value: 1}
+
+
+def combined(first: Linear, second: Linear, factor: int) -> Linear:
+    terms = (
+        (key, ssa.signed(first.get(key, 0) + factor * second.get(key, 0))) for key in {**first, **second}
+    )
+    return {key: coefficient for key, coefficient in terms if coefficient}
+
+
+def evaluate(w: Writer, form: Linear) -> Value:
+    total: Value | None = None
+    for term, factor in sorted(form.items(), key=lambda item: item[1] < 0):
+        if term is not None and total is None:
+            total = term if factor == 1 else w.op("mul", term, factor)
+        elif term is not None and total is not None:
+            total = w.op("add" if factor > 0 else "sub", total, w.op("mul", term, abs(factor)))
+    offset = ssa.constant(I32, form.get(None, 0))
+    if total is None:
+        return offset
+    return w.op("add", total, offset) if offset.bits else total
+
+
+def divide(w: Writer, value: Value, by: int) -> Value:
+    if isinstance(value, Const):
+        return Const(I32, value.bits // by)
+    if by == 1:
+        return value
+    return w.op("lshr", value, by.bit_length() - 1) if by.bit_count() == 1 else w.op("udiv", value, by)
+
+
+class LoopBody:
+    """Each phi has its first value and its next one as arguments. `setup` computes what does not change."""
+
+    def __init__(self, block: Block, entrance: Block, templates: Templates) -> None:
+        self.setup = Writer([], block.loop_start)
+        self.insts: list[Inst] = []
+        self.rare: list[Value] = []
+        self.phis = [
+            Inst("phi", phi.type, [ssa.incoming(phi, entrance)], where=phi.where) for phi in block.phis
+        ]
+        self.copy_of: dict[Value, Value] = dict(zip(block.phis, self.phis, strict=True))
+        self.varying: set[Value] = set(self.phis)
+        self._shared: dict[Hashable, Value] = {}
+        *insts, branch = block.insts[len(self.phis) :]
+        for inst in insts:
+            args = [self.copy_of.get(arg, arg) for arg in inst.args]
+            self.copy_of[inst] = (
+                self._inline(inst, args, templates) if inst.op == "call" else self._add(inst, args, inst)
+            )
+        for original, phi in zip(block.phis, self.phis, strict=True):
+            following = ssa.incoming(original, block)
+            phi.args.append(self.copy_of.get(following, following))
+        self.steps: dict[Value, Linear] = {}  # of the induction variables
+        self.affine: set[Value] = set()
+        self._find_affine_values()
+        test = made_by(self.copy_of.get(branch.args[0], branch.args[0]), "icmp") if branch.args else None
+        self._counter, self._predicate, self._bound = self._exit_test(test, branch.blocks[0] is block)
+
+    def _add(self, model: Inst, args: list[Value], origin: Inst) -> Value:
+        if "volatile" in model.flags:
+            raise Unsuitable("it uses a volatile object")
+        if ssa.has_effect(model) and model.op != "store":
+            raise Unsuitable("it changes the stack")
+        inst = replace(model, args=args, where=origin.where)
+        key = (inst.op, inst.type, inst.detail, *args)
+        if is_speculable(inst):
+            if key in self._shared:
+                return self._shared[key]
+            self._shared[key] = inst
+            if self.varying.isdisjoint(args):
+                self.setup.insts.append(inst)
+                return inst
+        self.insts.append(inst)
+        self.varying.add(inst)
+        return inst
+
+    def _inline(self, call: Inst, args: list[Value], templates: Templates) -> Value:
+        template = templates.of(call)
+        if not template:
+            raise Unsuitable(why_not_inlined(call))
+        copies: dict[Value, Value] = dict(zip(template.parameters, args[1:], strict=True))
+        for inst in template.insts:
+            copies[inst] = self._add(inst, [copies.get(arg, arg) for arg in inst.args], call)
+        if template.rare:
+            self.rare.append(copies[template.rare])
+        return copies.get(template.result, template.result)
+
+    def _find_affine_values(self) -> None:
+        for phi in self.phis:
+            if phi.type != I32:
+                continue
+            step = combined(linear(phi.args[1]), {phi: 1}, -1)
+            if self.varying.isdisjoint(step):
+                self.steps[phi] = step
+        self.affine.update(self.steps)
+        for inst in self.insts:
+            moving = [arg for arg in inst.args if arg in self.varying]
+            adds = inst.op in ("add", "sub") or (inst.op == "or" and "disjoint" in inst.flags)
+            scales = len(moving) == 1 and (
+                inst.op == "mul" or (inst.op == "shl" and isinstance(inst.args[1], Const))
+            )
+            inverts = inst.op == "xor" and ssa.number_of(inst.args[1]) == -1
+            chooses = inst.op == "select" and inst.type == I32 and inst.args[0] not in self.varying
+            if (adds or scales or inverts or chooses) and self.affine.issuperset(moving):
+                self.affine.add(inst)
+
+    def is_affine(self, value: Value) -> bool:
+        """Whether it changes by the same amount in every iteration."""
+        return value in self.affine or value not in self.varying
+
+    def at(self, w: Writer, value: Value, iteration: Value | int) -> Value:
+        """An affine value in some iteration, counted from 0."""
+        count = ssa.constant(I32, iteration) if isinstance(iteration, int) else iteration
+        known: dict[Value, Value] = {}
+        for node in postorder(value, self._moving_operands):
+            if isinstance(node, Inst) and node in self.steps:
+                moved = Const(I32, 0) if iteration == 0 else w.op("mul", count, evaluate(w, self.steps[node]))
+                known[node] = w.op("add", node.args[0], moved)
+            elif isinstance(node, Inst) and node in self.varying:
+                args = (known.get(arg, arg) for arg in node.args)
+                known[node] = w.emit("add" if node.op == "or" else node.op, I32, *args)
+        return known.get(value, value)
+
+    def _moving_operands(self, value: Value) -> list[Value]:
+        return (
+            value.args
+            if isinstance(value, Inst) and value in self.varying and value not in self.steps
+            else []
+        )
+
+    def stride(self, value: Value) -> Value:
+        """A constant where possible, and else a value from `setup`."""
+        total: Linear = {}
+        for term, factor in linear(value).items():
+            if term in self.steps:
+                total = combined(total, self.steps[term], factor)
+            elif term in self.varying:
+                return self.setup.op("sub", self.at(self.setup, value, 1), self.at(self.setup, value, 0))
+        return evaluate(self.setup, total)
+
+    def _exit_test(self, test: Inst | None, continues_if: bool) -> tuple[Value, str, Value]:
+        if not test or test.args[0].type != I32:
+            raise Unsuitable(_UNCOUNTED)
+        counter, bound = test.args
+        sign = test.detail[:-2]
+        relation = test.detail[-2:]
+        if bound in self.varying:
+            counter, bound = bound, counter
+            relation = _MIRRORED[relation]
+        if counter not in self.affine or bound in self.varying:
+            raise Unsuitable(_UNCOUNTED)
+        return counter, sign + (relation if continues_if else _INVERSE[relation]), bound
+
+    def continues_after(self, w: Writer, iteration: Value) -> Value:
+        return w.compare(
+            self._predicate, evaluate(w, linear(self.at(w, self._counter, iteration))), self._bound
+        )
+
+    def trip_count(self) -> Value:
+        """Iterations that are certain to run: all of them, unless the counter wraps round."""
+        w = self.setup
+        relation = self._predicate[-2:]
+        step = int(ssa.number_of(self.stride(self._counter)) or 0)
+        if not step or relation not in (("ne", "lt", "le") if step > 0 else ("ne", "gt", "ge")):
+            raise Unsuitable(_UNCOUNTED)
+        first = linear(self.at(w, self._counter, 0))
+        excludes_bound = relation in ("lt", "gt")
+        distance = combined(
+            {None: -1 if excludes_bound else 0},
+            combined(linear(self._bound), first, -1),
+            1 if step > 0 else -1,
+        )
+        whole = linear(divide(w, evaluate(w, distance), abs(step)))
+        count = evaluate(w, combined(whole, {None: 1 if relation == "ne" else 2}, 1))
+        return (
+            count
+            if relation == "ne"
+            else w.select(w.compare(self._predicate, evaluate(w, first), self._bound), count, 1)
+        )
+
+
+def why_not_inlined(call: Inst) -> str:
+    callee = call.args[0]
+    if ssa.F64 in (value.type for value in (call, *call.args)):
+        return "it computes in double (write 0.5f for 0.5, and expf for exp)"
+    if not isinstance(callee, Symbol):
+        return "it calls a function through a pointer"
+    name = plain_name(callee.name)
+    return "it divides or converts 64-bit integers" if name.startswith("__") else f"it calls {name}"

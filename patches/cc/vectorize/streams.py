@@ -1,0 +1,168 @@
+"""A loop's memory accesses, and the test at run time that its iterations do not touch each other's bytes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import combinations
+
+from blobkit.patches.cc.ir import ssa
+from blobkit.patches.cc.ir.ssa import I32, Const, Inst, Symbol, Value, Writer, made_by, root_of
+from blobkit.patches.cc.vectorize.loops import LoopBody, Unsuitable, combined, evaluate, linear
+
+_MOST_TESTS = 12
+_LARGEST_ENTRY = 1 << 12
+_DEPENDENT = "an iteration may use memory that another one writes"
+
+
+def address_of(access: Inst) -> Value:
+    return access.args[-1]
+
+
+def bytes_of(access: Inst) -> int:
+    return ssa.size_of(access.args[0].type if access.op == "store" else access.type)
+
+
+@dataclass(eq=False)
+class Stream:
+    """Accesses at fixed distances from one address, which moves by `stride` in each iteration."""
+
+    first: Value
+    stride: Value
+    root: Value
+    offsets: dict[Inst, int] = field(default_factory=dict)
+
+    @property
+    def step(self) -> int | None:
+        return ssa.signed(self.stride.bits) if isinstance(self.stride, Const) else None
+
+    @property
+    def kinds(self) -> set[str]:
+        return {access.op for access in self.offsets}
+
+    @property
+    def window(self) -> range:
+        """The bytes that one iteration spans."""
+        return range(min(self.offsets.values()), max(at + bytes_of(x) for x, at in self.offsets.items()))
+
+    def extent(self, w: Writer, count: Value) -> tuple[Value, Value]:
+        """The lowest address and the length of all that `count` iterations touch."""
+        start = w.offset(self.first, self.window.start)
+        last = w.op("sub", count, 1)
+        if self.step is not None:
+            span = combined({}, linear(last), abs(self.step))
+            low = w.op("sub", start, evaluate(w, span)) if self.step < 0 else start
+            return low, evaluate(w, combined(span, {None: len(self.window)}, 1))
+        travel = w.op("mul", last, self.stride)
+        return w.op("add", start, w.op("smin", travel, 0)), w.op("add", w.op("abs", travel), len(self.window))
+
+
+class Table(Stream):
+    """A load from anywhere between `first` and `first` + `stride`."""
+
+    @property
+    def step(self) -> None:
+        return None
+
+    def extent(self, w: Writer, count: Value) -> tuple[Value, Value]:
+        return self.first, w.op("add", self.stride, len(self.window))
+
+
+def _bounds(body: LoopBody, index: Value) -> tuple[Value, Value] | None:
+    """The lowest value of an index and how far above that it may go, if its last operation limits it."""
+    inst = made_by(index, "zext", "sext", "and", "umin", "urem", "srem")
+    w = body.setup
+    if inst and inst.op in ("zext", "sext") and (bits := inst.args[0].type.bits) <= 16:
+        lowest = -ssa.sign_bit(bits) if inst.op == "sext" else 0
+        return ssa.constant(I32, lowest), Const(I32, ssa.low_bits(bits))
+    if not inst or len(inst.args) != 2 or inst.args[1] in body.varying:
+        return None
+    if inst.op != "srem":
+        return Const(I32, 0), inst.args[1]
+    size = w.op("abs", inst.args[1])
+    return w.op("sub", Const(I32, 0), size), w.op("add", size, size)
+
+
+def _table(body: LoopBody, load: Inst) -> Table:
+    form = linear(address_of(load))
+    moving = [term for term in form if term is not None and term in body.varying]
+    bounds = _bounds(body, moving[0]) if len(moving) == 1 else None
+    if not bounds or not 0 < (scale := form.pop(moving[0])) <= _LARGEST_ENTRY:
+        raise Unsuitable(
+            "it loads from an index without known bounds, and its stores may change what is there"
+        )
+    first = evaluate(body.setup, combined(form, linear(bounds[0]), scale))
+    # The cap keeps the length from wrapping round, and still covers more than all of a tile's memory.
+    reach = body.setup.op("mul", body.setup.op("umin", bounds[1], (1 << 31) // scale), scale)
+    return Table(first, reach, root_of(address_of(load)), {load: 0})
+
+
+def find_streams(body: LoopBody) -> list[Stream]:
+    """Also the tables that a store might overlap."""
+    tables: list[Stream] = []
+    streams: dict[object, tuple[Stream, int]] = {}
+    accesses = [inst for inst in body.insts if inst.op in ("load", "store")]
+    for access in accesses:
+        address = address_of(access)
+        if not body.is_affine(address):
+            if access.op == "store":
+                raise Unsuitable("it stores to an address that does not move in even steps")
+            if not isinstance(root_of(address), Symbol) and any(other.op == "store" for other in accesses):
+                tables.append(_table(body, access))
+            continue
+        form = linear(address)
+        offset = form.pop(None, 0)
+        key = frozenset(form.items())
+        if key not in streams:
+            streams[key] = (
+                Stream(body.at(body.setup, address, 0), body.stride(address), root_of(address)),
+                offset,
+            )
+        stream, origin = streams[key]
+        stream.offsets[access] = offset - origin
+    return [stream for stream, _ in streams.values()] + tables
+
+
+def _are_distinct(a: Value, b: Value) -> bool:
+    def is_own_object(root: Value) -> bool:
+        return isinstance(root, Inst) and (
+            root.op == "alloca" or (root.op == "argument" and "noalias" in root.flags)
+        )
+
+    return (
+        isinstance(a, Symbol)
+        or isinstance(b, Symbol)
+        or (a is not b and is_own_object(a) and is_own_object(b))
+    )
+
+
+def independence_tests(w: Writer, streams: list[Stream], count: Value, repeatable: bool) -> list[Value]:
+    """What must hold for iterations to overlap. If `repeatable`, running them twice must be harmless too."""
+    tests = []
+    for stream in (stream for stream in streams if "store" in stream.kinds):
+        if stream.step is None:
+            tests.append(w.compare("uge", w.op("abs", stream.stride), len(stream.window)))
+        elif len(stream.window) > abs(stream.step):
+            raise Unsuitable(_DEPENDENT)
+        if repeatable and "load" in stream.kinds:
+            raise Unsuitable("it updates memory in place with sinf, cosf or tanf")
+    pairs = [
+        (a, b)
+        for a, b in combinations(streams, 2)
+        if "store" in a.kinds | b.kinds and not _are_distinct(a.root, b.root)
+    ]
+    if len(pairs) > _MOST_TESTS:
+        raise Unsuitable("it uses too many arrays that may overlap")
+    for a, b in pairs:
+        a_low, a_length = a.extent(w, count)
+        b_low, b_length = b.extent(w, count)
+        gap = evaluate(w, combined(linear(b_low), linear(a_low), -1))
+        back = w.op("sub", Const(I32, 0), gap)
+        apart = w.op("and", w.compare("uge", gap, a_length), w.compare("uge", back, b_length))
+        in_step = a.step and a.step == b.step and len(a.window) == len(b.window) and not repeatable
+        tests.append(w.op("or", apart, w.compare("eq", gap, 0)) if in_step else apart)
+    return tests
+
+
+def all_of(w: Writer, tests: list[Value]) -> Value:
+    return reduce(lambda a, b: w.op("and", a, b), tests)
