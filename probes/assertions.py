@@ -18,6 +18,7 @@ from blobkit.probes.reports.report import Report
 from blobkit.probes.reproducers import write_reproducer
 from blobkit.probes.results import Result
 from blobkit.probes.subject import Subject
+from blobkit.probes.trial import bench_of
 
 
 def assert_kernel(
@@ -66,7 +67,7 @@ def assert_example(subject: Subject, example: Example) -> Result:
         raise InputError(
             f"the example has {len(example.inputs)} inputs, and the kernel {len(subject.domains)}", advice
         )
-    result = subject._bench.run(example.digest[:8], example)
+    result = bench_of(subject).run(example.digest[:8], example)
     if result.status == "skipped":
         import hypothesis
 

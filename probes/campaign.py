@@ -21,11 +21,13 @@ from blobkit._base.files import StrPath
 from blobkit.probes import drawing
 from blobkit.probes.example import Example, arrays_digest
 from blobkit.probes.journal import Journal, open_journal
-from blobkit.probes.reports.report import Counterexample, Report
+from blobkit.probes.reports.record import Counterexample
+from blobkit.probes.reports.report import Report
 from blobkit.probes.results import Result
 from blobkit.probes.shrinking import shrink
 from blobkit.probes.strategies import fill
 from blobkit.probes.subject import Subject
+from blobkit.probes.trial import bench_of
 
 if TYPE_CHECKING:
     from blobkit.probes.discovery import Progress
@@ -115,7 +117,7 @@ def _behaviour(subject: Subject) -> str:
         for dtype, domain in zip(signature.inputs, subject.domains, strict=True)
     )
     example = Example(inputs, signature.outputs)
-    return subject._bench.code_digest(example) + arrays_digest(subject._bench.expected(example) or ())
+    return bench_of(subject).code_digest(example) + arrays_digest(bench_of(subject).expected(example) or ())
 
 
 def _while_allowed(named: Iterable[Named], journal: Journal, deadline: float) -> Iterator[Named]:
@@ -135,7 +137,7 @@ def _outcomes(
     )
     if jobs == 1:
         for blank, example in blanks:
-            yield example, journal.run(blank, partial(subject._bench.run, blank.id, example))
+            yield example, journal.run(blank, partial(bench_of(subject).run, blank.id, example))
         return
     from blobkit.probes.workers import Workers
 
@@ -181,7 +183,7 @@ def _shrunk(
     def run(candidate: Example) -> Result:
         if progress:
             progress("Shrinking", next(runs), 0)
-        return subject._bench.run(result.id, candidate)
+        return bench_of(subject).run(result.id, candidate)
 
     if result.status == "failed":
         deadline = max(deadline, time.monotonic() + _LEAST_SHRINKING_SECONDS)

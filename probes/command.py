@@ -20,7 +20,8 @@ from blobkit.probes import reproducers
 from blobkit.probes.campaign import run_campaign
 from blobkit.probes.reports import summary
 from blobkit.probes.reports.comparison import ReportComparison, compare_reports
-from blobkit.probes.reports.report import Report, load_report, merge_reports, read_stored
+from blobkit.probes.reports.files import read_stored
+from blobkit.probes.reports.report import Report, load_report, merge_reports
 from blobkit.probes.subject import Subject
 from blobkit.probes.suite.runner import run_suite
 from blobkit.probes.tables import Table

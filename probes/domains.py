@@ -71,7 +71,7 @@ class Domain:
             )
 
     @classmethod
-    def of(cls, given: Domain | str | tuple[float, float] | None) -> Domain:
+    def of(cls, given: DomainLike) -> Domain:
         if isinstance(given, Domain):
             return given
         if not isinstance(given, str):
@@ -139,6 +139,9 @@ class Domain:
         words += ["finite"] * (not self.infinities) + ["normal"] * (not self.subnormals)
         implied = replace(self, nan=None).nan
         return ",".join(words + ["nan" if self.nan else "no-nan"] * (self.nan != implied)) or "all"
+
+
+DomainLike = Domain | str | tuple[float, float] | None
 
 
 def _fields_of(word: str) -> dict[str, Any]:

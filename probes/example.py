@@ -18,6 +18,7 @@ from blobkit.probes.domains import Signature
 from blobkit.running.arrays import Array
 
 DEFAULT_JUNK = 0xFF
+DEFAULT_MAX_ELEMENTS = 1 << 20
 MAX_ELEMENTS = 1 << 24
 _VALUES_SHOWN = 8
 

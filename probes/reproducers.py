@@ -15,12 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from blobkit._base.clang import CSource
-from blobkit._base.errors import BlobkitError, DamagedError, InputError, UnsupportedError
+from blobkit._base.errors import InputError, UnsupportedError
 from blobkit._base.files import StrPath, refuse_overwriting, write_atomic
 from blobkit._base.progress import log
-from blobkit.probes.example import JSON_ERRORS, Example, array_from_json, array_to_json
-from blobkit.probes.reports.report import Counterexample, Report, read_stored
+from blobkit.probes.example import Example, array_from_json, array_to_json
+from blobkit.probes.reports.files import read_stored, refusing_damage
+from blobkit.probes.reports.record import Counterexample
+from blobkit.probes.reports.report import Report
 from blobkit.probes.subject import Subject
+from blobkit.probes.trial import bench_of
 
 SCHEMA = "blobkit.reproducer.v1"
 _TOOLS = ("chip", "compiler", "openvino", "toolchain", "backend")
@@ -34,7 +37,7 @@ def write_reproducer(path: StrPath, subject: Subject, example: Example) -> None:
     """Paths in it are relative to its own folder."""
     kernel = None if isinstance(subject.kernel, bytes) else subject.kernel
     refuse_overwriting(path, [kernel])
-    folder, expected = Path(path).absolute().parent, subject._bench.expected(example)
+    folder, expected = Path(path).absolute().parent, bench_of(subject).expected(example)
     tools = asdict(subject.tools) | {"compiler": subject.tools.compiler_options().compiler}
     fields: dict[str, Any] = {
         "schema": SCHEMA,
@@ -68,7 +71,7 @@ def replay(
     is gone. A stored backend of "npu" becomes "auto", so that any machine can run it.
     """
     fields, folder, started = read_stored(path, SCHEMA, "reproducer"), Path(path).parent, time.monotonic()
-    try:
+    with refusing_damage(path, "reproducer"):
         example = Example.from_json(fields["example"])
         expected = None if against else [array_from_json(one) for one in fields["expected"] or ()]
         stored = {key: fields["settings"][key] for key in _SETTINGS}
@@ -81,14 +84,7 @@ def replay(
         reference = _stored_reference(expected, str(fields["against"])) if expected else against
         subject = Subject(kernel or _kernel(fields, folder), reference, **stored | settings)
         subject.describe()
-    except BlobkitError:
-        raise
-    except JSON_ERRORS as error:
-        advice = "Get the file again, as `blobkit probe` wrote it."
-        raise DamagedError(
-            f"the reproducer is damaged ({type(error).__name__}: {error})", advice, file=path
-        ) from None
-    result = subject._bench.run(f"replay/{example.digest[:8]}", example)
+    result = bench_of(subject).run(f"replay/{example.digest[:8]}", example)
     if result.status == "skipped":
         raise UnsupportedError(
             f"the example cannot be run: {result.detail}", "Try another compiler.", file=path

@@ -6,7 +6,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from hypothesis import strategies as st
@@ -14,19 +14,16 @@ from hypothesis import strategies as st
 from blobkit._base.errors import InputError
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.readers.npu3720.memory_map import TILES, USABLE_WORKSPACE_BYTES
-from blobkit.probes.domains import DTYPES, Domain
-from blobkit.probes.example import DEFAULT_JUNK, Example
+from blobkit.probes.domains import DTYPES, Domain, DomainLike
+from blobkit.probes.example import DEFAULT_JUNK, DEFAULT_MAX_ELEMENTS, Example
+from blobkit.probes.subject import Subject
 from blobkit.running.arrays import Array
-
-if TYPE_CHECKING:
-    from blobkit.probes.subject import Subject
 
 Shape = tuple[int, ...]
 _Choice = TypeVar("_Choice")
-DomainLike = Domain | str | tuple[float, float] | None
+
 
 MAX_RANK = 5
-DEFAULT_MAX_ELEMENTS = 1 << 20
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 29, 31, 37, 61, 67, 97, 127, 251, 257, 509, 1021, 2053, 4093, 8191, 65537)
 # Vectors hold 4 to 32 elements, and a tensor is cut into 2 to 12 chunks.
 _ROUND = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 2048, 4096, 16384, 32768, 65536)

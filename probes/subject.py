@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import Any, cast, get_args
 
 from blobkit._base.cache import digest
 from blobkit._base.clang import CSource
@@ -22,15 +22,11 @@ from blobkit.kernels.reading import with_preprocessor
 from blobkit.kernels.source import kernel_of
 from blobkit.oracle.compare import Tolerance
 from blobkit.oracle.emulator import Settings
-from blobkit.probes.domains import MAX_INPUTS, Domain, Signature
-from blobkit.probes.example import MAX_ELEMENTS
+from blobkit.probes.domains import MAX_INPUTS, Domain, DomainLike, Signature
+from blobkit.probes.example import DEFAULT_MAX_ELEMENTS, MAX_ELEMENTS
 from blobkit.probes.guessing import Hints
-from blobkit.probes.strategies import DEFAULT_MAX_ELEMENTS, DomainLike
 from blobkit.probes.tools import Tools
 from blobkit.running.references import load_function, names_function
-
-if TYPE_CHECKING:
-    from blobkit.probes.trial import Bench
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,12 +152,6 @@ class Subject:
     @cached_property
     def tools(self) -> Tools:
         return Tools(self.chip, self.compiler, self.openvino, self.toolchain, self.backend)
-
-    @cached_property
-    def _bench(self) -> Bench:
-        from blobkit.probes.trial import Bench
-
-        return Bench(self)
 
     def promises(self) -> dict[str, Any]:
         """The keywords that make an equal subject of the same files, but for those that name tools."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -29,11 +28,9 @@ from blobkit.probes.domains import Signature
 from blobkit.probes.example import Example
 from blobkit.probes.results import Result
 from blobkit.probes.running import Run, agree, judged, on_device, on_emulator
+from blobkit.probes.subject import Subject
 from blobkit.running.arrays import Array
 from blobkit.running.references import as_outputs
-
-if TYPE_CHECKING:
-    from blobkit.probes.subject import Subject
 
 Shapes = tuple[tuple[int, ...], ...]
 
@@ -157,6 +154,12 @@ class Bench:
             return _Trial(self, site, blob, example, expected).judge(result)
         except UnsupportedError as error:
             return replace(result, detail=error.cause)
+
+
+@lru_cache(maxsize=16)
+def bench_of(subject: Subject) -> Bench:
+    """Kept from call to call, since a test under Hypothesis brings one example at a time."""
+    return Bench(subject)
 
 
 class _Trial:

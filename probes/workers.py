@@ -20,6 +20,7 @@ from blobkit.patches import movitools
 from blobkit.probes.example import Example
 from blobkit.probes.results import Result
 from blobkit.probes.subject import Subject
+from blobkit.probes.trial import bench_of
 
 # The first entry of the path would be the working folder, where a user's json.py may lie.
 _START = "import sys; sys.path[0] = sys.argv[1]; from blobkit.probes.workers import serve; serve()"
@@ -99,7 +100,7 @@ def serve() -> None:
         request = json.loads(line)
         try:
             subject = subject or Subject(**opening["subject"])
-            reply = subject._bench.run(request["id"], Example.from_json(request["example"])).to_json()
+            reply = bench_of(subject).run(request["id"], Example.from_json(request["example"])).to_json()
         except errors.BlobkitError as error:
             kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
             reply = {"error": kind.__name__, "cause": error.cause, "advice": error.advice, "file": error.file}

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from blobkit._base.errors import InputError
-from blobkit.graph.tensor import PARAMETER, Node, Tensor, to_text
+from blobkit.graph.specs import to_text
+from blobkit.graph.tensor import PARAMETER, Node, Tensor
 
 Replace = Callable[[Node, tuple[Tensor, ...]], Sequence[Tensor] | None]
 

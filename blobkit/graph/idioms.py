@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from blobkit.graph.tensor import CONSTANT, NUMPY_TYPES, Node, Tensor
+from blobkit.graph.specs import NUMPY_TYPES
+from blobkit.graph.tensor import CONSTANT, Node, Tensor
 
 Values = NDArray[np.float64]
 Consumers = Mapping[Tensor, Sequence[Node]]

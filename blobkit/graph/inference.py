@@ -10,9 +10,11 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
-from blobkit.graph.tensor import DType, Shape, Tensor, TensorSpec, to_dtype
+from numpy.typing import NDArray
+
+from blobkit.graph.specs import DType, Shape, TensorSpec, to_dtype
 
 Specs = Sequence[TensorSpec]
 
@@ -21,9 +23,24 @@ class NotInferable(ValueError):
     pass
 
 
+class Operand(NamedTuple):
+    """What a rule may know of an input."""
+
+    spec: TensorSpec
+    value: NDArray[Any] | None  # if it is a constant
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.spec.dtype
+
+
 @dataclass
 class Call:
-    inputs: Sequence[Tensor]
+    inputs: Sequence[Operand]
     attrs: dict[str, Any]  # a rule fills in those whose default depends on the operands
 
     @property
@@ -37,11 +54,11 @@ class Call:
 
     def ints(self, position: int) -> list[int]:
         """The values of an operand that must be a constant."""
-        node = self.inputs[position].producer
-        if node.value is None or node.inputs:
+        values = self.inputs[position].value
+        if values is None:
             raise NotInferable(f"input {position} is not a constant")
-        require(node.value.dtype.kind in "iu", f"input {position} must hold integers")
-        return [int(value) for value in node.value.flat]
+        require(values.dtype.kind in "iu", f"input {position} must hold integers")
+        return [int(value) for value in values.flat]
 
     def one_int(self, position: int) -> int:
         values = self.ints(position)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from blobkit.graph.inference import Call, NotInferable, Specs, broadcast, require
-from blobkit.graph.tensor import to_dtype
+from blobkit.graph.specs import to_dtype
 
 
 def _with_dim(call: Call, axis: int, size: int) -> Specs:

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from blobkit._base.errors import BlobkitError, DamagedError, UnknownFormatError, UnsupportedError
 from blobkit.graph.graph import Graph, UniqueNames
 from blobkit.graph.serialize import PRECISIONS
-from blobkit.graph.tensor import CONSTANT, NUMPY_TYPES, PARAMETER, Node, Tensor, TensorSpec
+from blobkit.graph.specs import NUMPY_TYPES, TensorSpec
+from blobkit.graph.tensor import CONSTANT, PARAMETER, Node, Tensor
 
 Weights = bytes | memoryview
 

@@ -17,7 +17,8 @@ from blobkit._base.files import StrPath, map_file, open_input, read_bytes
 from blobkit._base.text import printable
 from blobkit.graph.graph import Graph
 from blobkit.graph.ir_reader import Weights, dynamic_layer, parse_net, read_net
-from blobkit.graph.tensor import CONSTANT, Shape, suggestion, to_shape
+from blobkit.graph.specs import Shape, suggestion, to_shape
+from blobkit.graph.tensor import CONSTANT
 
 MAX_XML_BYTES = 256 << 20
 EVERY_INPUT = "*"  # in `shapes`: each input that is not named

@@ -1,4 +1,4 @@
-"""Making nodes: inputs, constants, OpenVINO's operations and custom kernels."""
+"""Making nodes from what users write: inputs, OpenVINO's operations and custom kernels."""
 
 from __future__ import annotations
 
@@ -12,47 +12,33 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, get_args
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from blobkit._base.errors import InputError
 from blobkit._base.files import StrPath
-from blobkit.graph.inference import Call, NotInferable, broadcast
-from blobkit.graph.opset import ATTRIBUTE_ALIASES, OPERATIONS, REQUIRED, Operation
+from blobkit.graph.calls import check_arity, complete_attributes
+from blobkit.graph.inference import Call, broadcast
+from blobkit.graph.opset import OPERATIONS, Operation
+from blobkit.graph.specs import TensorSpec, suggestion, to_dtype, to_text
 from blobkit.graph.tensor import (
     CONSTANT,
     NO_CARRIER,
-    NUMPY_TYPES,
     PARAMETER,
     CustomOp,
     Node,
     Scope,
     Tensor,
-    TensorSpec,
-    suggestion,
-    to_dtype,
-    to_text,
+    apply_operation,
+    call_on,
+    make_node,
 )
 
 _METADATA = ("_name", "_shape", "_dtype", "_outputs", "_opset")
 _C_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_ATTRIBUTE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]*")
 
 
 def input(name: str, *, shape: Iterable[int], dtype: object) -> Tensor:
     """An input of the graph."""
     spec = TensorSpec(shape, dtype)  # type: ignore[arg-type]
     return Node(PARAMETER, (), {}, (spec,), to_text(name, "an input's name")).outputs[0]
-
-
-def constant(value: ArrayLike, *, name: str | None = None) -> Tensor:
-    """A constant with a copy of an array's data, and its shape and type."""
-    given = np.asarray(value)
-    dtype = to_dtype(given.dtype)
-    data = np.array(given, NUMPY_TYPES[dtype], order="C")
-    data.flags.writeable = False
-    spec = TensorSpec.unchecked(data.shape, dtype)
-    return Node(CONSTANT, (), {}, (spec,), _optional_name(name), value=data).outputs[0]
 
 
 def op(name: str, /, *inputs: object, **keywords: Any) -> Any:
@@ -69,9 +55,7 @@ def op(name: str, /, *inputs: object, **keywords: Any) -> Any:
     if declared is None and "_shape" in metadata:
         declared = (TensorSpec(metadata["_shape"], metadata["_dtype"]),)
     operation = _look_up(name, metadata.get("_opset"), must_exist=declared is None)
-    call = Call(_operands(name, operation, inputs), _attributes(name, operation, attrs))
-    specs = _output_specs(name, operation, call, declared)
-    return _result(_make_node(name, operation, call, specs, metadata))
+    return _result(apply_operation(name, operation, inputs, attrs, declared, metadata))
 
 
 @cache
@@ -123,13 +107,13 @@ def custom(
         )
     opset = metadata.get("_opset")
     operation = Operation("opset1") if carrier is None else _look_up(carrier, opset, must_exist=not opset)
-    call = Call(inputs, _attributes(carrier or NO_CARRIER, operation, attrs))
-    _check_arity(carrier or NO_CARRIER, operation, len(inputs))
+    call = call_on(inputs, complete_attributes(carrier or NO_CARRIER, operation, attrs))
+    check_arity(carrier or NO_CARRIER, operation, len(inputs))
     carried = _try_rule(operation, call)  # it also completes the attributes
     specs = _declared_outputs(metadata) or (_custom_output(call, carrier, carried, metadata),)
     targets = None if _patch_targets is None else tuple(_patch_targets)
     request = CustomOp(_source(source), kernel, carrier, scope, _scalars(scalars or {}), targets, index)
-    node = _make_node(carrier or NO_CARRIER, operation, call, specs, metadata)
+    node = make_node(carrier or NO_CARRIER, operation, inputs, call.attrs, specs, metadata)
     return _result(dataclasses.replace(node, custom=request))
 
 
@@ -138,7 +122,7 @@ def inferred_outputs(node: Node) -> tuple[TensorSpec, ...] | None:
     operation = OPERATIONS.get(node.op)
     if operation is None or operation.opset != node.opset:
         return None
-    return _try_rule(operation, Call(node.inputs, {**operation.attributes, **node.attrs}))
+    return _try_rule(operation, call_on(node.inputs, {**operation.attributes, **node.attrs}))
 
 
 def _try_rule(operation: Operation, call: Call) -> tuple[TensorSpec, ...] | None:
@@ -185,10 +169,6 @@ def _scalars(scalars: Mapping[str, object]) -> Mapping[str, int | float]:
     return MappingProxyType(checked)
 
 
-def _optional_name(name: object) -> str | None:
-    return None if name is None else to_text(name, "a node's name")
-
-
 def _split_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     attrs = {key: value for key, value in keywords.items() if not key.startswith("_")}
     for key in keywords.keys() - attrs.keys() - set(_METADATA):
@@ -231,105 +211,6 @@ def _look_up(name: str, opset: int | str | None, *, must_exist: bool) -> Operati
         return known or Operation("opset1")
     opset = f"opset{opset}" if isinstance(opset, int) else to_text(opset, "an opset")
     return known if known and known.opset == opset else Operation(opset)
-
-
-def _check_arity(name: str, operation: Operation, count: int) -> None:
-    if count not in (arity := operation.arity):
-        wanted = str(arity.start) if len(arity) == 1 else f"{arity.start} to {arity[-1]}"
-        raise InputError(f"{name} takes {wanted} inputs, not {count}", "Attributes go in keywords.")
-
-
-def _operands(name: str, operation: Operation, inputs: Sequence[object]) -> tuple[Tensor, ...]:
-    """Numbers and lists take the type of the data beside them, or i64 where they are axes or sizes."""
-    _check_arity(name, operation, len(inputs))
-    data = [one for at, one in enumerate(inputs) if isinstance(one, Tensor) and at not in operation.indices]
-    if name in ("Select", "OneHot") and isinstance(inputs[0], Tensor):  # their first input is not data
-        data = data[1:]
-    like = NUMPY_TYPES.get(data[0].dtype) if data and operation.rule else None
-    return tuple(
-        one if isinstance(one, Tensor) else _wrap(name, one, None if at in operation.indices else like)
-        for at, one in enumerate(inputs)
-    )
-
-
-def _wrap(name: str, value: Any, like: np.dtype[Any] | None) -> Tensor:
-    array = np.asarray(value)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} takes Tensors, arrays and numbers as inputs, not {type(value).__name__}")
-    if isinstance(value, np.ndarray | np.generic) or array.dtype.kind == "b":
-        return constant(array)
-    if like is None:
-        return constant(array.astype(np.float32 if array.dtype.kind == "f" and array.size else np.int64))
-    with np.errstate(all="ignore"):
-        cast = array.astype(like)
-    if not np.array_equal(*((np.isfinite(cast), np.isfinite(array)) if like.kind == "f" else (cast, array))):
-        raise InputError(f"{name}: {value!r} does not fit {to_dtype(like)}", "Convert the other input first.")
-    return constant(cast)
-
-
-def _attributes(name: str, operation: Operation, given: Mapping[str, Any]) -> dict[str, Any]:
-    attrs = dict(operation.attributes)
-    for keyword, value in given.items():
-        key = ATTRIBUTE_ALIASES.get((name, keyword), keyword)
-        # OpenVINO ignores attributes that it does not know, so a typing mistake would go unseen.
-        if (operation.rule and key not in attrs) or not _ATTRIBUTE_NAME.fullmatch(key):
-            known = f"It has: {', '.join(operation.attributes) or 'none'}. A node is named with _name."
-            raise InputError(
-                f"{name} has no attribute {key!r}", suggestion(key, operation.attributes) + known
-            )
-        attrs[key] = _attribute_value(name, key, value)
-    for key, value in attrs.items():
-        if value is REQUIRED:
-            raise InputError(f"{name} needs the attribute {key}", f"Pass {key}=...")
-    return attrs
-
-
-def _attribute_value(name: str, key: str, value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, list | tuple | range):
-        return tuple(_attribute_value(name, key, item) for item in value)
-    if isinstance(value, np.dtype | type):
-        return to_dtype(value)
-    if isinstance(value, str):
-        return value and to_text(value, f"{name}'s {key}")
-    if not isinstance(value, Real):
-        raise InputError(f"{name}'s {key} cannot be {value!r}", "Give a number, text, or a list of them.")
-    return value
-
-
-def _output_specs(
-    name: str, operation: Operation, call: Call, declared: tuple[TensorSpec, ...] | None
-) -> tuple[TensorSpec, ...]:
-    applied = f"{name}({', '.join(str(tensor.spec) for tensor in call.inputs)})"
-    try:
-        if operation.rule is None:
-            raise NotInferable("blobkit has no shape rule for it")
-        specs = tuple(operation.rule(call))
-    except NotInferable as reason:
-        if declared:
-            return declared
-        raise InputError(
-            f"cannot infer the output of {applied}: {reason}", "Give _shape and _dtype, or _outputs."
-        ) from None
-    except (ValueError, TypeError) as problem:
-        raise InputError(f"{applied}: {problem}", "Check its inputs and attributes.") from None
-    if declared and declared != specs:
-        raise InputError(
-            f"{applied} gives {', '.join(map(str, specs))}, not {', '.join(map(str, declared))}",
-            "Correct the declared output, or leave it out.",
-        )
-    return specs
-
-
-def _make_node(
-    name: str, operation: Operation, call: Call, specs: tuple[TensorSpec, ...], metadata: dict[str, Any]
-) -> Node:
-    attrs = MappingProxyType({key: value for key, value in call.attrs.items() if value is not None})
-    node_name = _optional_name(metadata.get("_name"))
-    return Node(
-        name, tuple(call.inputs), attrs, specs, node_name, MappingProxyType(metadata), operation.opset
-    )
 
 
 def _result(node: Node) -> Tensor | tuple[Tensor, ...]:

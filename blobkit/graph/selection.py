@@ -17,7 +17,8 @@ from fnmatch import fnmatchcase
 from blobkit._base.errors import InputError
 from blobkit.graph.graph import Graph
 from blobkit.graph.idioms import IDIOMS, find_idiom
-from blobkit.graph.tensor import PARAMETER, Node, Tensor, TensorSpec, suggestion
+from blobkit.graph.specs import TensorSpec, suggestion
+from blobkit.graph.tensor import PARAMETER, Node, Tensor
 
 _TYPE, _CHAIN = "type:", ".."
 _NEVER_CONSTANT = (PARAMETER, "RandomUniform", "Multinomial")

@@ -15,7 +15,8 @@ from blobkit._base.errors import InputError
 from blobkit.graph.graph import Graph, UniqueNames
 from blobkit.graph.ops import inferred_outputs
 from blobkit.graph.opset import OPERATIONS
-from blobkit.graph.tensor import CONSTANT, PARAMETER, Node, Tensor, TensorSpec
+from blobkit.graph.specs import TensorSpec
+from blobkit.graph.tensor import CONSTANT, PARAMETER, Node, Tensor
 
 # Port precisions that are not the type's name in capitals.
 PRECISIONS = {"boolean": "BOOL", "f16": "FP16", "f32": "FP32", "f64": "FP64", "u1": "BIN"}

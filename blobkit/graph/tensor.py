@@ -1,91 +1,28 @@
-"""Symbolic tensors and the nodes that produce them."""
+"""Symbolic tensors, the nodes that produce them, and applying an operation to them."""
 
 from __future__ import annotations
 
 import dataclasses
-import difflib
-import math
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from numbers import Integral
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from blobkit._base.errors import InputError
-from blobkit.formats.dtypes import NUMPY_CODES
+from blobkit.graph.calls import check_arity, complete_attributes, output_specs
+from blobkit.graph.inference import Call, Operand
+from blobkit.graph.opset import OPERATIONS, Operation
+from blobkit.graph.specs import NUMPY_TYPES, DType, Shape, TensorSpec, to_dtype, to_text
 
-Shape = tuple[int, ...]
-DType = str
 Scope = Literal["element", "row", "tensor"]
 
 PARAMETER, CONSTANT = "Parameter", "Const"
 NO_CARRIER = "Custom"  # the `op` of a custom node whose carrier is left to the compiler
-
-NUMPY_TYPES: Mapping[DType, np.dtype[Any]] = {name: np.dtype(code) for name, code in NUMPY_CODES.items()}
-_DTYPE_NAMES = {alias: name for name, dtype in NUMPY_TYPES.items() for alias in (name, dtype.name)}
-_NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
-
-
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    """`Did you mean ...? ` if some of `choices` are close to `word`, else nothing."""
-    by_lower = {choice.lower(): choice for choice in choices}
-    close = [word.lower()] if word.lower() in by_lower else difflib.get_close_matches(word.lower(), by_lower)
-    return f"Did you mean {' or '.join(repr(by_lower[name]) for name in close)}? " if close else ""
-
-
-def to_dtype(dtype: object) -> DType:
-    """The canonical name of a type given by name ("F16", "float16") or as a NumPy type."""
-    given = dtype
-    if isinstance(dtype, np.dtype) or (isinstance(dtype, type) and issubclass(dtype, np.generic)):
-        given = np.dtype(dtype).name
-    if isinstance(given, str) and given.lower() in _DTYPE_NAMES:
-        return _DTYPE_NAMES[given.lower()]
-    raise InputError(f"{dtype!r} is not a supported data type", f"Use one of: {' '.join(NUMPY_TYPES)}.")
-
-
-def to_shape(shape: object) -> Shape:
-    if isinstance(shape, Iterable) and not isinstance(shape, str | bytes):
-        dims = tuple(shape)
-        if all(isinstance(dim, Integral) and not isinstance(dim, bool) and int(dim) > 0 for dim in dims):
-            return tuple(map(int, dims))
-    raise InputError(
-        f"{shape!r} is not a static shape", "Give a tuple of positive integers, such as (1, 32)."
-    )
-
-
-def to_text(text: object, what: str) -> str:
-    if not isinstance(text, str) or not text or _NOT_IN_XML.search(text):
-        raise InputError(f"{what} cannot be {text!r}", "Give non-empty text with no control characters.")
-    return text
-
-
-@dataclass(frozen=True)
-class TensorSpec:
-    shape: Shape
-    dtype: DType
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "shape", to_shape(self.shape))
-        object.__setattr__(self, "dtype", to_dtype(self.dtype))
-
-    @classmethod
-    def unchecked(cls, shape: Shape, dtype: str) -> TensorSpec:
-        """For what model files hold but users cannot declare: empty tensors, and types such as u4."""
-        spec = object.__new__(cls)
-        spec.__dict__.update(shape=shape, dtype=dtype)
-        return spec
-
-    @property
-    def element_count(self) -> int:
-        return math.prod(self.shape)
-
-    def __str__(self) -> str:
-        return f"{self.dtype}[{','.join(map(str, self.shape))}]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,7 +141,85 @@ class Tensor:
 
 
 def _apply(name: str, *operands: object) -> Tensor:
-    from blobkit.graph.ops import op  # it is built on this module
+    return apply_operation(name, OPERATIONS[name], operands, attrs={}, declared=None, metadata={}).outputs[0]
 
-    result: Tensor = op(name, *operands)
-    return result
+
+def apply_operation(
+    name: str,
+    operation: Operation,
+    inputs: Sequence[object],
+    attrs: Mapping[str, Any],
+    declared: tuple[TensorSpec, ...] | None,
+    metadata: Mapping[str, Any],
+) -> Node:
+    """`declared` gives the outputs where they cannot be inferred."""
+    tensors = _operands(name, operation, inputs)
+    call = call_on(tensors, complete_attributes(name, operation, attrs))
+    specs = output_specs(name, operation, call, declared)
+    return make_node(name, operation, tensors, call.attrs, specs, metadata)
+
+
+def call_on(tensors: Sequence[Tensor], attrs: dict[str, Any]) -> Call:
+    # A node with inputs has a value only for the constants of its loop body.
+    return Call(
+        [Operand(one.spec, None if one.producer.inputs else one.producer.value) for one in tensors], attrs
+    )
+
+
+def make_node(
+    name: str,
+    operation: Operation,
+    inputs: Sequence[Tensor],
+    attrs: Mapping[str, Any],
+    specs: tuple[TensorSpec, ...],
+    metadata: Mapping[str, Any],
+) -> Node:
+    stated = MappingProxyType({key: value for key, value in attrs.items() if value is not None})
+    node_name = _optional_name(metadata.get("_name"))
+    return Node(name, tuple(inputs), stated, specs, node_name, MappingProxyType(metadata), operation.opset)
+
+
+def constant(value: ArrayLike, *, name: str | None = None) -> Tensor:
+    """A constant with a copy of an array's data, and its shape and type."""
+    given = np.asarray(value)
+    dtype = to_dtype(given.dtype)
+    data = np.array(given, NUMPY_TYPES[dtype], order="C")
+    data.flags.writeable = False
+    spec = TensorSpec.unchecked(data.shape, dtype)
+    return Node(CONSTANT, (), {}, (spec,), _optional_name(name), value=data).outputs[0]
+
+
+def _optional_name(name: object) -> str | None:
+    return None if name is None else to_text(name, "a node's name")
+
+
+def _operands(name: str, operation: Operation, inputs: Sequence[object]) -> tuple[Tensor, ...]:
+    """Numbers and lists take the type of the data beside them, or i64 where they are axes or sizes."""
+    check_arity(name, operation, len(inputs))
+    data = [one for at, one in enumerate(inputs) if isinstance(one, Tensor) and at not in operation.indices]
+    if name in ("Select", "OneHot") and isinstance(inputs[0], Tensor):  # their first input is not data
+        data = data[1:]
+    like = NUMPY_TYPES.get(data[0].dtype) if data and operation.rule else None
+    return tuple(
+        one if isinstance(one, Tensor) else _wrap(name, one, None if at in operation.indices else like)
+        for at, one in enumerate(inputs)
+    )
+
+
+def _wrap(name: str, value: Any, like: np.dtype[Any] | None) -> Tensor:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} takes Tensors, arrays and numbers as inputs, not {type(value).__name__}")
+    if isinstance(value, np.ndarray | np.generic) or array.dtype.kind == "b":
+        return constant(array)
+    if like is None:
+        return constant(array.astype(np.float32 if array.dtype.kind == "f" and array.size else np.int64))
+    with np.errstate(all="ignore"):
+        cast = array.astype(like)
+    if like.kind == "f":
+        fits = np.array_equal(np.isfinite(cast), np.isfinite(array))
+    else:
+        fits = np.array_equal(cast, array)
+    if not fits:
+        raise InputError(f"{name}: {value!r} does not fit {to_dtype(like)}", "Convert the other input first.")
+    return constant(cast)

@@ -13,7 +13,7 @@ from blobkit.graph import Graph, Shape, Tensor, TensorSpec, op
 from blobkit.graph import custom as custom_node
 from blobkit.graph.models import read_model
 from blobkit.graph.selection import Selection, replace_with_custom, select
-from blobkit.graph.tensor import to_dtype
+from blobkit.graph.specs import to_dtype
 from blobkit.kernels.objects import CompiledKernel, KernelSpec
 from blobkit.programs.building import compile
 from blobkit.programs.program import Program

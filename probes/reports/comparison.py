@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from blobkit._base.errors import InputError
 from blobkit._base.files import StrPath
-from blobkit.probes.reports import summary
-from blobkit.probes.reports.report import Report, save_as
+from blobkit.probes.reports import page, summary
+from blobkit.probes.reports.files import save_as
+from blobkit.probes.reports.report import Report
 from blobkit.probes.results import Result
 from blobkit.probes.tables import Table, plain
 
@@ -87,9 +88,9 @@ class ReportComparison:
         return "\n\n".join(["# Two reports compared", plain(self.tally), *tables]) + "\n"
 
     def to_html(self) -> str:
-        from blobkit.probes.reports.page import render_comparison
-
-        return render_comparison(self)
+        return page.render_tables(
+            self.passed, "Two reports compared", self.tally, self.tables(page.MOST_ROWS)
+        )
 
     def save(self, path: StrPath) -> None:
         """In the format that the name's ending says, as for a report."""

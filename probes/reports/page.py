@@ -6,19 +6,15 @@ import html
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from blobkit._base.text import printable
 from blobkit.probes.reports import summary
 from blobkit.probes.reports.plots import error_plot
+from blobkit.probes.reports.record import RunRecord
 from blobkit.probes.results import Result
 from blobkit.probes.tables import Table
 
-if TYPE_CHECKING:
-    from blobkit.probes.reports.comparison import ReportComparison
-    from blobkit.probes.reports.report import Report
-
-_MOST_ROWS, _SHAPES_IN_A_TIP, _LANES = 200, 6, 8
+MOST_ROWS, _SHAPES_IN_A_TIP, _LANES = 200, 6, 8
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _MARKS = {"failing": "\N{MULTIPLICATION SIGN}", "deviates": "~", "skipped": "-"}
 
@@ -53,7 +49,7 @@ def _table(table: Table) -> str:
     return f'<h2>{_text(table.title)}</h2><div class="wide"><table><tr>{head}</tr>{body}</table></div>{note}'
 
 
-def render(report: Report) -> str:
+def render(report: RunRecord) -> str:
     parts = [f"<p>{_text(line)}</p>" for line in summary.overview(report)]
     for one in report.counterexamples:
         lines = _text("\n".join([*one.inputs, one.result.detail]))
@@ -61,16 +57,15 @@ def render(report: Report) -> str:
             f"<h2>Counterexample, blamed on {_text(summary.blame(one.result))}</h2><pre>{lines}</pre>"
         )
     parts += [*_check_map(report), *_plots(report), *_shape_maps(report)]
-    parts += map(_table, (*summary.findings(report, _MOST_ROWS), *summary.settings(report)))
+    parts += map(_table, (*summary.findings(report, MOST_ROWS), *summary.settings(report)))
     return _page(report.passed, summary.title(report), parts)
 
 
-def render_comparison(comparison: ReportComparison) -> str:
-    parts = [f"<p>{_text(comparison.tally)}</p>", *map(_table, comparison.tables(_MOST_ROWS))]
-    return _page(comparison.passed, "Two reports compared", parts)
+def render_tables(passed: bool, title: str, tally: str, tables: Iterable[Table]) -> str:
+    return _page(passed, title, [f"<p>{_text(tally)}</p>", *map(_table, tables)])
 
 
-def _plots(report: Report) -> Iterator[str]:
+def _plots(report: RunRecord) -> Iterator[str]:
     series = {name: points for name, points in report.errors.items() if points}
     if not series:
         return
@@ -102,7 +97,7 @@ def _class_of(results: Sequence[Result]) -> str:
     return next(kind for kind in ("failing", "deviates", "passed", "recorded", "skipped") if kind in statuses)
 
 
-def _check_map(report: Report) -> Iterator[str]:
+def _check_map(report: RunRecord) -> Iterator[str]:
     if report.kind != "suite":
         return
     kinds = dict.fromkeys(_class_of([case]) for case in report.cases)
@@ -125,7 +120,7 @@ def _shape_of(result: Result) -> tuple[int, ...]:
     return tuple(map(max, zip(*padded, strict=True))) or (1,)
 
 
-def _shape_maps(report: Report) -> Iterator[str]:
+def _shape_maps(report: RunRecord) -> Iterator[str]:
     cases = [(case, _shape_of(case)) for case in report.cases if case.shapes]
     if not cases:
         return

@@ -5,13 +5,11 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from blobkit.probes.reports.record import RunRecord
 from blobkit.probes.results import STATUSES, Result
 from blobkit.probes.tables import Table, plain
-
-if TYPE_CHECKING:
-    from blobkit.probes.reports.report import Report
 
 MOST_ROWS = 40
 _PARTIES = {
@@ -22,17 +20,17 @@ _PARTIES = {
 }
 
 
-def title(report: Report) -> str:
+def title(report: RunRecord) -> str:
     if report.kind == "suite":
         return "blobkit's hardware suite"
     return f"{report.subject.get('kernel')} against {report.subject.get('against')}"
 
 
-def verdict(report: Report) -> str:
+def verdict(report: RunRecord) -> str:
     return "PASS" if report.passed else "FAIL"
 
 
-def tally(report: Report) -> str:
+def tally(report: RunRecord) -> str:
     noun = "check" if report.kind == "suite" else "example"
     done, counts = len(report.cases), ", ".join(f"{n:,} {status}" for status, n in report.counts.items())
     share = f"{done:,}" if done == report.planned else f"{done:,} of {report.planned:,}"
@@ -44,7 +42,7 @@ def tally(report: Report) -> str:
     return f"{done_in}{seeds}: {counts or 'none ran'}"
 
 
-def what_ran(report: Report) -> str:
+def what_ran(report: RunRecord) -> str:
     backends = Counter(case.backend for case in report.cases if case.backend)
     ran = (
         ", ".join(f"{name} ({n:,})" for name, n in backends.items()) if len(backends) > 1 else report.backend
@@ -55,7 +53,7 @@ def what_ran(report: Report) -> str:
     return f"Ran on: {ran} ({'; '.join(tools)})"
 
 
-def largest_error(report: Report) -> str | None:
+def largest_error(report: RunRecord) -> str | None:
     measured = [case for case in report.cases if case.status == "passed" and case.max_abs_error is not None]
     if report.kind == "suite" or not measured:
         return None
@@ -63,7 +61,7 @@ def largest_error(report: Report) -> str | None:
     return f"Largest error among those that passed: {absolute:.3g} absolute, {ulps:.3g} ULP"
 
 
-def overview(report: Report) -> list[str]:
+def overview(report: RunRecord) -> list[str]:
     return [line for line in (tally(report), largest_error(report), what_ran(report)) if line]
 
 
@@ -83,7 +81,7 @@ def capped(
     return [Table(title, headings, rows[:most], f"{left:,} more are in the JSON." * bool(left))] * bool(rows)
 
 
-def findings(report: Report, most: int | None = MOST_ROWS) -> list[Table]:
+def findings(report: RunRecord, most: int | None = MOST_ROWS) -> list[Table]:
     def rows(results: Iterable[Result]) -> list[list[object]]:
         return [[r.id, r.status, r.blame or "", f"{r.signature} {shapes(r)}", r.detail] for r in results]
 
@@ -110,7 +108,7 @@ def findings(report: Report, most: int | None = MOST_ROWS) -> list[Table]:
     ]
 
 
-def _groups(report: Report) -> Table:
+def _groups(report: RunRecord) -> Table:
     counts = Counter((case.id.partition("/")[0], case.status) for case in report.cases)
     statuses = [status for status in STATUSES if status in report.counts]
     groups = dict.fromkeys(group for group, _ in counts)
@@ -119,7 +117,7 @@ def _groups(report: Report) -> Table:
     return Table("Checks", ("Group", *(status.capitalize() for status in statuses)), rows, note)
 
 
-def settings(report: Report) -> list[Table]:
+def settings(report: RunRecord) -> list[Table]:
     keys = dict.fromkeys(key for environment in report.environments for key in environment)
     versions = [
         [key, ", ".join(dict.fromkeys(str(one.get(key)) for one in report.environments))] for key in keys
@@ -134,7 +132,7 @@ def spelled(value: Any) -> str:
     return " ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def markdown(report: Report) -> str:
+def markdown(report: RunRecord) -> str:
     parts = [
         f"# {verdict(report)}: {plain(title(report))}",
         "\n".join(f"- {plain(line)}" for line in overview(report)),

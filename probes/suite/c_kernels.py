@@ -17,6 +17,7 @@ from blobkit.probes.strategies import fill
 from blobkit.probes.subject import Subject
 from blobkit.probes.suite.checks import Check
 from blobkit.probes.tools import Tools
+from blobkit.probes.trial import Bench
 from blobkit.running.arrays import Array
 from blobkit.samples.reference import gelu
 
@@ -119,4 +120,4 @@ def _run(
         fill("ordinary", dtype, int(np.prod(shape)), Domain.of(domain), seed=4 + 5 * at).reshape(shape)
         for at, shape in enumerate(shapes)
     )
-    return subject._bench.run(name, Example(inputs, (dtype,)))
+    return Bench(subject).run(name, Example(inputs, (dtype,)))
