@@ -19,9 +19,15 @@ from blobkit.formats.tasks.schedule import ActTask, Code, Site
 Place = tuple[int, int]  # a section, and an offset in it
 
 
+def _wrapped_to_i64(number: int) -> int:
+    half_range = 1 << 63
+    return (number + half_range) % (2 * half_range) - half_range
+
+
 class Editor:
     def __init__(self, blob: BlobFile) -> None:
-        self.blob, self.schedule = blob, blob.schedule
+        self.blob = blob
+        self.schedule = blob.schedule
         self.contents: dict[int, bytearray] = {}
         self._relocations: dict[int, dict[int, Place]] = {}
         self._installs: list[tuple[Kernel, Sequence[ActTask]]] = []
@@ -29,7 +35,8 @@ class Editor:
 
     def install(self, tasks: Sequence[ActTask], kernel: Kernel) -> None:
         """Give these invocations a copy of `kernel` that no other shares."""
-        chosen, ranges = set(tasks), {task.range_site for task in tasks}
+        chosen = set(tasks)
+        ranges = {task.range_site for task in tasks}
         for other in self.schedule.invocations:
             if other not in chosen and other.range_site in ranges:
                 raise UnsupportedError(
@@ -50,7 +57,8 @@ class Editor:
         unplaced = [[replace(operand, address=0) for operand in side] for side in (inputs, outputs)]
         block = build_parameter_block(unplaced[0], unplaced[1], attributes, layout.size)
         content = self._content(section)
-        start, old_start = align(len(content), BLOCK_ALIGNMENT), old.span.start - segment.address
+        start = align(len(content), BLOCK_ALIGNMENT)
+        old_start = old.span.start - segment.address
         content += bytes(start - len(content)) + block.data
 
         present = (*old.inputs, *old.outputs)
@@ -154,7 +162,7 @@ class Editor:
     def _move_pointer(self, site: Site, field: str, distance: int) -> None:
         place = (site.section, site.offset + site.layout.offset(field))
         table, offset = self._find_relocation(place)
-        addend = (self._relocation(place).r_addend + distance + (1 << 63)) % (1 << 64) - (1 << 63)
+        addend = _wrapped_to_i64(self._relocation(place).r_addend + distance)
         elf.RELOCATION.update(self._content(table), offset, r_addend=addend)
 
     def _relocate_like(self, model: Place, offset: int, distance: int) -> None:

@@ -21,9 +21,8 @@ def element_shapes(inputs: Sequence[Shape], outputs: Sequence[Shape]) -> list[Sh
             f"its inputs {[list(shape) for shape in inputs]} do not broadcast to its output {list(full)}",
             'A kernel that is not element-wise needs scope="row" or scope="tensor".',
         )
-    padded = [(1,) * (len(full) - len(shape)) + shape[-len(full) :] for shape in inputs] + [full] * len(
-        outputs
-    )
+    padded = [(1,) * (len(full) - len(shape)) + shape[-len(full) :] for shape in inputs]
+    padded += [full] * len(outputs)
     merged: list[list[int]] = []
     for axis in (list(axis) for axis in zip(*padded, strict=True) if axis[-1] > 1):
         if merged and [length > 1 for length in merged[-1]] == [length > 1 for length in axis]:

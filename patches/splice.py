@@ -53,7 +53,9 @@ class Change:
 
 def list_groups(groups: Sequence[Group]) -> str:
     lines = [f"  {g.index}: {g.signature}, {len(g.invocations)} invocations" for g in groups[:_GROUPS_LISTED]]
-    return "\n".join(lines + ["  and more: see `blobkit inspect`"] * (len(groups) > _GROUPS_LISTED))
+    if len(groups) > _GROUPS_LISTED:
+        lines.append("  and more: see `blobkit inspect`")
+    return "\n".join(lines)
 
 
 def choose_group(blob: BlobFile, index: int | None, option: str = "--group") -> Group:
@@ -108,7 +110,8 @@ def _detect_chip(kernel: Kernel) -> str | None:
 
 def check_fit(blob: BlobFile, kernel: Kernel) -> list[str]:
     """Refuse a kernel that is known not to fit the blob. The result lists what could not be established."""
-    notes, layout = kernel.notes, blob.descriptor_size
+    notes = kernel.notes
+    layout = blob.descriptor_size
     known = known_kernel(kernel.text)  # Intel's own are for their chip, whatever the user says
     known_misfit = known and not any(run_the_same_code(chip, blob.chip) for chip in known.chips)
     built_for = known.chips[0] if known and known_misfit else notes.chip or blob.chip
@@ -143,7 +146,8 @@ def check_fit(blob: BlobFile, kernel: Kernel) -> list[str]:
 
 def splice(blob: BlobFile, group: Group, kernel: Kernel) -> tuple[list[Buffer], Change]:
     """The patched file in pieces, and what changed."""
-    warnings, old = check_fit(blob, kernel), blob.kernel(group.code)
+    warnings = check_fit(blob, kernel)
+    old = blob.kernel(group.code)
     if kernel.notes.extension and kernel.notes.extension != old.notes.extension:
         raise UnsupportedError(
             f"the kernel expects scalars, an index or a scope that group {group.index} does not supply",

@@ -62,7 +62,8 @@ def run_campaign(
     """
     check_limits(seconds, shard)
     is_open_ended = examples is None and seconds is not None and not exhaustive
-    examples = (_MOST_EXAMPLES if is_open_ended else DEFAULT_EXAMPLES) if examples is None else examples
+    if examples is None:
+        examples = _MOST_EXAMPLES if is_open_ended else DEFAULT_EXAMPLES
     if not 1 <= examples <= _MOST_EXAMPLES or not 1 <= jobs <= MAX_JOBS:
         raise InputError(
             f"cannot run {examples} examples on {jobs} processes",
@@ -71,11 +72,13 @@ def run_campaign(
     if seed is None and shard[1] > 1 and not exhaustive:
         raise InputError("shards need a seed in common", "Give each the same --seed.")
     whole = drawing.every_input(subject)[shard[0] - 1 :: shard[1]] if exhaustive else None
-    environment, started = subject.tools.environment(), time.monotonic()
+    environment = subject.tools.environment()
+    started = time.monotonic()
     key = digest(
         [json.dumps([subject.describe(), environment, seed, exhaustive, shard]), _behaviour(subject)]
     )
-    uses_device, deadline = subject.tools.device() is not None, started + (seconds or math.inf)
+    uses_device = subject.tools.device() is not None
+    deadline = started + (seconds or math.inf)
     store = drawing.Database(subject) if database and shard[0] == 1 and not exhaustive else None
     new_seed = random.SystemRandom().getrandbits(32) if seed is None else seed
     with open_journal(key, new_seed, uses_device, journal, fresh) as kept:
@@ -97,7 +100,8 @@ def run_campaign(
             f"no example could be run: {results[0].detail}", "Try another dtype, scope or compiler."
         )
     total = len(results) if is_open_ended else total
-    kind, seeds = ("exhaustive", ()) if exhaustive else ("campaign", (kept.seed,))
+    kind = "exhaustive" if exhaustive else "campaign"
+    seeds = () if exhaustive else (kept.seed,)
     elapsed = time.monotonic() - started
     return Report.of(kind, subject.describe(), environment, results, total, elapsed, seeds, shrunk)
 

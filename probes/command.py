@@ -59,9 +59,10 @@ class Outcome:
             return "Two reports compared"
         keys = ("dtype", "scope", "domain")
         told = (f"{key} {summary.spelled(found.subject[key])}" for key in keys if key in found.subject)
-        return ", ".join(
-            [summary.title(found), *told, *["broadcasting"] * bool(found.subject.get("broadcast"))]
-        )
+        parts = [summary.title(found), *told]
+        if found.subject.get("broadcast"):
+            parts.append("broadcasting")
+        return ", ".join(parts)
 
     @property
     def tables(self) -> list[Table]:
@@ -81,7 +82,9 @@ class Outcome:
                 self.reproducer if re.fullmatch(r"[\w./\\:-]+", self.reproducer) else f'"{self.reproducer}"'
             )
             lines.append(f"Run it again: blobkit probe --replay {path}")
-        return [*lines, *[""] * bool(lines or self.tables), *summary.overview(self.found)]
+        if lines or self.tables:
+            lines.append("")
+        return [*lines, *summary.overview(self.found)]
 
 
 def run(
@@ -176,7 +179,8 @@ def _keep(subject: Subject, example: Example, wanted: str | None) -> str | None:
     except InputError as error:
         log.warning("The reproducer cannot go to %s: %s.", wanted or name, error.cause)
         with suppress(InputError):
-            reproducers.write_reproducer(spare := cache_folder("reproducers") / name, subject, example)
+            spare = cache_folder("reproducers") / name
+            reproducers.write_reproducer(spare, subject, example)
             return str(spare)
         return None
     return wanted or name

@@ -61,7 +61,7 @@ class Findings:
         }
 
     def to_markdown(self) -> str:
-        tools = [f"Found with: {plain('; '.join(self.tools))}."] * bool(self.tools)
+        tools = [f"Found with: {plain('; '.join(self.tools))}."] if self.tools else []
         tables = [table.to_markdown() for table in self.tables]
         return "\n\n".join([f"# {plain(self.question)}", plain(self.answer), *tools, *tables]) + "\n"
 
@@ -155,10 +155,12 @@ def load_experiment(name: StrPath) -> Experiment:
 
 
 def _load_file(path: str) -> Experiment:
-    text, name = read_source(path), Path(path).stem
+    text = read_source(path)
+    name = Path(path).stem
     module = sys.modules["blobkit_experiment"] = ModuleType("blobkit_experiment")
     module.__file__ = str(Path(path).absolute())
-    sys.path.insert(0, folder := str(Path(path).absolute().parent))
+    folder = str(Path(path).absolute().parent)
+    sys.path.insert(0, folder)
     try:
         exec(compile(text, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:  # noqa: BLE001 (the user's code may raise anything)

@@ -93,8 +93,10 @@ class Domain:
                 low = float(low if float(low) >= self.low else np.nextafter(low, kind.type(math.inf)))
                 high = float(high if float(high) <= self.high else np.nextafter(high, kind.type(-math.inf)))
             normal = float(np.finfo(kind).smallest_normal)
-            low = normal if not self.subnormals and 0 < low < normal else low
-            high = -normal if not self.subnormals and -normal < high < 0 else high
+            if not self.subnormals and 0 < low < normal:
+                low = normal
+            if not self.subnormals and -normal < high < 0:
+                high = -normal
         else:
             limits = np.iinfo(kind)
             low = math.ceil(min(max(self.low, limits.min), limits.max + 1))
@@ -108,12 +110,14 @@ class Domain:
         inside: Array = (self.low <= exact) & (exact <= self.high) & (self.infinities | np.isfinite(exact))
         if values.dtype.kind == "f" and not self.subnormals:
             inside &= (exact == 0) | (np.abs(exact) >= float(np.finfo(values.dtype).smallest_normal))
-        inside |= np.isnan(exact) & bool(self.nan)
+        if self.nan:
+            inside |= np.isnan(exact)
         return inside
 
     def edges(self, dtype: str) -> Array:
         """Its values at which code tends to break, the plainest first."""
-        kind, (low, high) = numpy_dtype(dtype), self.bounds(dtype)
+        kind = numpy_dtype(dtype)
+        low, high = self.bounds(dtype)
         if kind.kind == "f":
             limits = np.finfo(kind)
             tiny, normal, largest = map(
@@ -135,10 +139,17 @@ class Domain:
         return inside
 
     def __str__(self) -> str:
-        words = [f"{self.low!r}:{self.high!r}"] * ((self.low, self.high) != (-math.inf, math.inf))
-        words += ["finite"] * (not self.infinities) + ["normal"] * (not self.subnormals)
+        words = []
+        if (self.low, self.high) != (-math.inf, math.inf):
+            words.append(f"{self.low!r}:{self.high!r}")
+        if not self.infinities:
+            words.append("finite")
+        if not self.subnormals:
+            words.append("normal")
         implied = replace(self, nan=None).nan
-        return ",".join(words + ["nan" if self.nan else "no-nan"] * (self.nan != implied)) or "all"
+        if self.nan != implied:
+            words.append("nan" if self.nan else "no-nan")
+        return ",".join(words) or "all"
 
 
 DomainLike = Domain | str | tuple[float, float] | None

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import hypothesis
@@ -18,6 +19,7 @@ from blobkit.formats.dtypes import numpy_dtype
 from blobkit.probes.example import JSON_ERRORS, Example
 from blobkit.probes.strategies import examples
 from blobkit.probes.subject import Subject
+from blobkit.running.arrays import Array
 
 BATCH = 25  # examples for each derived seed; a shard takes whole batches
 _WARM_UP = 3  # Hypothesis starts every batch with its simplest examples
@@ -70,12 +72,16 @@ def every_input(subject: Subject) -> list[tuple[str, Example]]:
                 f"cannot try every input of a {signature} kernel with the scope {subject.kernel_scope}",
                 f"That needs an element-wise kernel with {_EXHAUSTIVE_BITS} bits of input, such as one f16.",
             )
-        values = [np.arange(1 << 8 * kind.itemsize).astype(f"u{kind.itemsize}").view(kind) for kind in kinds]
+        values = list(map(_every_bit_pattern, kinds))
         with np.errstate(invalid="ignore"):
             values = [one[domain.holds(one)] for one, domain in zip(values, subject.domains, strict=True)]
         inputs = tuple(grid.ravel() for grid in np.meshgrid(*values, indexing="ij"))
         found.append((f"exhaustive/{number}", Example(inputs, signature.outputs)))
     return found
+
+
+def _every_bit_pattern(kind: np.dtype[Any]) -> Array:
+    return np.arange(256**kind.itemsize).astype(f"u{kind.itemsize}").view(kind)
 
 
 class Database:
@@ -96,7 +102,8 @@ class Database:
                 with suppress(*JSON_ERRORS):
                     example = Example.from_json(json.loads(raw))
                     name = f"database/{example.digest[:8]}"
-                    found[name], self._stored[name] = example, raw
+                    found[name] = example
+                    self._stored[name] = raw
         return list(found.items())
 
     def remember(self, examples: Iterable[Example]) -> None:

@@ -45,8 +45,11 @@ class Example:
 
     def describe(self) -> list[str]:
         lines = [f"input {at}: {describe_array(array)}" for at, array in enumerate(self.inputs)]
-        lines += [f"unwritten memory holds {self.junk:#04x}"] * (self.junk != DEFAULT_JUNK)
-        return lines + [f"task order {self.order_seed}"] * (self.order_seed is not None)
+        if self.junk != DEFAULT_JUNK:
+            lines.append(f"unwritten memory holds {self.junk:#04x}")
+        if self.order_seed is not None:
+            lines.append(f"task order {self.order_seed}")
+        return lines
 
     def __repr__(self) -> str:
         return f"<Example {'; '.join(self.describe())}>"
@@ -62,7 +65,8 @@ class Example:
     @classmethod
     def from_json(cls, fields: Any) -> Example:
         """Raises one of JSON_ERRORS if the fields are wrong."""
-        order, junk = fields["order_seed"], int(fields["junk"])
+        order = fields["order_seed"]
+        junk = int(fields["junk"])
         (signature,) = Signature.parse("f16:" + ",".join(fields["output_dtypes"]), 1)
         inputs = tuple(map(array_from_json, fields["inputs"]))
         if not inputs or not 0 <= junk <= 0xFF:
@@ -92,7 +96,9 @@ def describe_array(array: Array) -> str:
     if flat.size > 1 and flat.tobytes() == flat[:1].tobytes() * flat.size:
         values = f"all {spell(flat[0])}"
     else:
-        values = ", ".join(map(spell, flat[:_VALUES_SHOWN])) + ", ..." * (flat.size > _VALUES_SHOWN)
+        values = ", ".join(map(spell, flat[:_VALUES_SHOWN]))
+        if flat.size > _VALUES_SHOWN:
+            values += ", ..."
     return f"{dtype_name(array.dtype)}{list(array.shape)} = {values}"
 
 
@@ -102,7 +108,8 @@ def array_to_json(array: Array) -> dict[str, Any]:
 
 
 def array_from_json(fields: Any) -> Array:
-    dtype, shape = numpy_dtype(fields["dtype"]), tuple(map(int, fields["shape"]))
+    dtype = numpy_dtype(fields["dtype"])
+    shape = tuple(map(int, fields["shape"]))
     if min(shape) < 1 or math.prod(shape) > MAX_ELEMENTS:
         raise ValueError(f"an array has the shape {shape}")
     raw = zlib.decompressobj().decompress(

@@ -59,7 +59,9 @@ def infer_fields(family: Sequence[tuple[Blob, Mapping[str, Property]]]) -> list[
 
 def _contents(file: elf.Elf) -> dict[_Key, tuple[int, bytearray, set[int]]]:
     """Each section's index, its bytes with the addends of its relocations in place, and where those are."""
-    seen, by_index, keys = Counter[str](), {}, {}
+    seen = Counter[str]()
+    by_index = {}
+    keys = {}
     for section in file.sections:
         if section.type not in _CONTAINER and len(section.data):
             by_index[section.index] = (section.index, bytearray(section.data), set[int]())
@@ -69,9 +71,8 @@ def _contents(file: elf.Elf) -> dict[_Key, tuple[int, bytearray, set[int]]]:
         _, data, addresses = by_index[table.info]
         for offset, _, _, addend in elf.RELOCATION.tuples(table.data):
             if data[offset : offset + _ADDRESS_BYTES] == bytes(_ADDRESS_BYTES):
-                data[offset : offset + _ADDRESS_BYTES] = (addend & 0xFFFFFFFF).to_bytes(
-                    _ADDRESS_BYTES, "little"
-                )
+                low_word = addend % 256**_ADDRESS_BYTES
+                data[offset : offset + _ADDRESS_BYTES] = low_word.to_bytes(_ADDRESS_BYTES, "little")
                 addresses.add(offset)
     return {keys[index]: content for index, content in by_index.items()}
 
@@ -113,7 +114,8 @@ def _explain(values: Sequence[float], properties: Mapping[str, Sequence[Property
                 fits.append((3, name, codes))
         elif line := _line(values, [float(one) for one in column]):
             slope, offset = line
-            fits.append(((slope != 1) + bool(offset), name, _formula(name, slope, offset)))
+            complexity = [slope != 1, offset != 0].count(True)
+            fits.append((complexity, name, _formula(name, slope, offset)))
     return min(fits, key=lambda fit: fit[0])[1:] if fits else None
 
 
@@ -142,9 +144,11 @@ def _line(values: Sequence[float], column: Sequence[float]) -> tuple[Fraction, F
 
 
 def _formula(name: str, slope: Fraction, offset: Fraction) -> str:
-    text = (
-        f"{slope.numerator} x " * (slope.numerator != 1)
-        + name
-        + f" / {slope.denominator}" * (slope.denominator != 1)
-    )
-    return text + f" {'-' if offset < 0 else '+'} {abs(offset)}" * bool(offset)
+    text = name
+    if slope.numerator != 1:
+        text = f"{slope.numerator} x {text}"
+    if slope.denominator != 1:
+        text += f" / {slope.denominator}"
+    if offset:
+        text += f" {'-' if offset < 0 else '+'} {abs(offset)}"
+    return text

@@ -31,9 +31,12 @@ class Journal:
     that happens twice, it is taken to be the cause and is reported as a crash."""
 
     def __init__(self, stream: BinaryIO | None, seed: int, uses_device: bool) -> None:
-        self.seed, self.results = seed, dict[str, Result]()
+        self.seed = seed
+        self.results = dict[str, Result]()
         self.is_finished = False  # set it, and a journal in the cache is deleted
-        self._stream, self._uses_device, self._lock = stream, uses_device, Lock()
+        self._stream = stream
+        self._uses_device = uses_device
+        self._lock = Lock()
         self._starts = Counter[str]()
         self._losses: list[str] = []  # the cases that the device has just failed to finish
         self.is_device_down = False

@@ -14,7 +14,9 @@ from blobkit.graph import Graph, Tensor, input, op
 from blobkit.intel.precision import keeping_f32
 from blobkit.running.arrays import Array
 
-FLOATS, NUMBERS, INTEGERS = ("f16", "f32"), ("f16", "f32", "i32"), ("i32",)
+FLOATS = ("f16", "f32")
+NUMBERS = ("f16", "f32", "i32")
+INTEGERS = ("i32",)
 _INTEGER_SCALE = 25
 
 
@@ -42,7 +44,8 @@ class Operation:
         return keeping_f32([self.name]) if dtype == "f32" else {}
 
     def inputs(self, dtype: str, shape: Sequence[int]) -> list[Array]:
-        random, arrays = np.random.default_rng(0), []
+        random = np.random.default_rng(0)
+        arrays = []
         for low, high in self.ranges:
             values = random.uniform(low, high, shape)
             if dtype in INTEGERS:
@@ -72,8 +75,12 @@ def _divide(a: Array, b: Array) -> Any:
 
 
 _erf = np.vectorize(math.erf)
-_ANY, _POSITIVE, _UNIT, _LAST = (-4, 4), (0.1, 4), (-0.95, 0.95), [[-1]]
-_PAIR, _QUOTIENT = (_ANY, _ANY), (_ANY, (0.5, 4))
+_ANY = (-4, 4)
+_POSITIVE = (0.1, 4)
+_UNIT = (-0.95, 0.95)
+_LAST = [[-1]]
+_PAIR = (_ANY, _ANY)
+_QUOTIENT = (_ANY, (0.5, 4))
 _KEEP = {"keep_dims": True}
 
 _LISTED = (

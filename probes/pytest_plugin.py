@@ -86,7 +86,7 @@ class _Collector:
         ]
         test = re.sub(r"shard\d+of\d+", "", report.nodeid)
         for number, text in enumerate(texts):
-            self.shards.setdefault(test + f"-{number}" * bool(number), []).append(text)
+            self.shards.setdefault(f"{test}-{number}" if number else test, []).append(text)
 
     def pytest_sessionfinish(self) -> None:
         import json

@@ -37,7 +37,8 @@ def write_reproducer(path: StrPath, subject: Subject, example: Example) -> None:
     """Paths in it are relative to its own folder."""
     kernel = None if isinstance(subject.kernel, bytes) else subject.kernel
     refuse_overwriting(path, [kernel])
-    folder, expected = Path(path).absolute().parent, bench_of(subject).expected(example)
+    folder = Path(path).absolute().parent
+    expected = bench_of(subject).expected(example)
     tools = asdict(subject.tools) | {"compiler": subject.tools.compiler_options().compiler}
     fields: dict[str, Any] = {
         "schema": SCHEMA,
@@ -70,7 +71,9 @@ def replay(
     The expected values are the stored ones unless `against` is given. The stored source serves if the file
     is gone. A stored backend of "npu" becomes "auto", so that any machine can run it.
     """
-    fields, folder, started = read_stored(path, SCHEMA, "reproducer"), Path(path).parent, time.monotonic()
+    fields = read_stored(path, SCHEMA, "reproducer")
+    folder = Path(path).parent
+    started = time.monotonic()
     with refusing_damage(path, "reproducer"):
         example = Example.from_json(fields["example"])
         expected = None if against else [array_from_json(one) for one in fields["expected"] or ()]
@@ -89,9 +92,9 @@ def replay(
         raise UnsupportedError(
             f"the example cannot be run: {result.detail}", "Try another compiler.", file=path
         )
-    found = [
-        Counterexample(replace(result, points=()), tuple(example.describe()), example)
-    ] * result.is_failure
+    found = []
+    if result.is_failure:
+        found.append(Counterexample(replace(result, points=()), tuple(example.describe()), example))
     return Report.of(
         "replay",
         subject.describe(),

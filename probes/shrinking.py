@@ -53,13 +53,11 @@ class _Shrinker:
         domains: Sequence[Domain],
         deadline: float,
     ) -> None:
-        self.best, self.result, self.run, self.domains, self.deadline = (
-            example,
-            result,
-            run,
-            domains,
-            deadline,
-        )
+        self.best = example
+        self.result = result
+        self.run = run
+        self.domains = domains
+        self.deadline = deadline
         self.tried = {example.digest}
 
     def work(self) -> None:
@@ -83,7 +81,8 @@ class _Shrinker:
             raise _OutOfRuns
         if (found.blame, found.symptom) != (self.result.blame, self.result.symptom):
             return False
-        self.best, self.result = candidate, found
+        self.best = candidate
+        self.result = found
         return True
 
     def _try(self, inputs: Sequence[Array]) -> bool:
@@ -111,7 +110,9 @@ class _Shrinker:
                 self._try([_without_axis(array, axis) for array in self.best.inputs])
 
     def _shorten(self, axis: int) -> None:
-        inputs, length, focus = self.best.inputs, self._shape[axis], self._focus(axis)
+        inputs = self.best.inputs
+        length = self._shape[axis]
+        focus = self._focus(axis)
         back = axis - len(self._shape)
 
         def cut(wanted: int) -> bool:
@@ -124,9 +125,7 @@ class _Shrinker:
                 length = wanted
                 break
             good = wanted
-        while length - good > 1:
-            middle = (good + length) // 2
-            good, length = (good, middle) if cut(middle) else (middle, length)
+        _least(cut, good, length)
 
     def _with(self, at: int, values: Array) -> bool:
         """Try other values for one input, if they are in its domain."""
@@ -145,10 +144,15 @@ class _Shrinker:
             return
         if self._with(at, np.full_like(array, array.flat[0])):
             return
-        plainest, span = self.domains[at].edges(dtype_name(array.dtype))[0], range(array.size)
+        plainest = self.domains[at].edges(dtype_name(array.dtype))[0]
+        span = range(array.size)
         while len(span) > 1:  # blank the half that does not matter, then half of the rest
             halves = span[: len(span) // 2], span[len(span) // 2 :]
-            kept = [k for k, b in (halves, halves[::-1]) if self._with(at, self._set(at, b, plainest))]
+            kept = [
+                half
+                for half, blanked in (halves, halves[::-1])
+                if self._with(at, self._set(at, blanked, plainest))
+            ]
             span = kept[0] if kept else range(0)
 
     def _set(self, at: int, positions: range, value: object) -> Array:
@@ -160,18 +164,22 @@ class _Shrinker:
         def becomes(value: object) -> bool:
             return self._with(at, self._set(at, range(position, position + 1), value))
 
-        if becomes(0) or becomes(1) or np.isnan(value := self.best.inputs[at].flat[position]):
+        if becomes(0) or becomes(1):
             return
-        sign = -1 if value < 0 and not (value.dtype.kind == "f" and becomes(-value)) else 1
+        value = self.best.inputs[at].flat[position]
+        if np.isnan(value):
+            return
+        is_float = value.dtype.kind == "f"
+        sign = -1 if value < 0 else 1
+        if sign < 0 and is_float and becomes(-value):
+            sign = 1
         if abs(float(value)) < 1:
             any(becomes(sign * size) for size in (0.5, 0.25, 0.1, 0.01, 0.001))
             return
         # The least whole magnitude that fails: first its power of two, then among the numbers below that.
-        largest = int(
-            min(abs(value.item()), float(np.finfo(value.dtype).max))
-            if value.dtype.kind == "f"
-            else abs(int(value))
-        )
+        largest = abs(value.item())
+        if is_float:
+            largest = int(min(largest, float(np.finfo(value.dtype).max)))
         top = _least(lambda bits: becomes(sign * min(1 << bits, largest)), -1, largest.bit_length() + 1)
         if top <= min(largest.bit_length(), 24):
             _least(lambda size: becomes(sign * size), (1 << top) // 2, min(1 << top, largest))
@@ -180,13 +188,17 @@ class _Shrinker:
 def _least(fails: Callable[[int], bool], good: int, bad: int) -> int:
     while bad - good > 1:
         middle = (good + bad) // 2
-        good, bad = (good, middle) if fails(middle) else (middle, bad)
+        if fails(middle):
+            bad = middle
+        else:
+            good = middle
     return bad
 
 
 def _rising_lengths(limit: int) -> Iterator[int]:
     yield from range(1, min(limit, _EVERY_LENGTH_TO + 1))
-    yield from (n for bits in range(6, limit.bit_length()) if (n := (1 << bits) + 1) < limit)
+    past_powers_of_two = (2**bits + 1 for bits in range(6, limit.bit_length()))
+    yield from (length for length in past_powers_of_two if length < limit)
 
 
 def _slice(array: Array, axis: int, start: int, length: int) -> Array:

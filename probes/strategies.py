@@ -66,7 +66,8 @@ def shapes(
 
 
 def _shape(draw: st.DrawFn, min_rank: int, max_rank: int, max_elements: int, bytes_per_element: int) -> Shape:
-    rank, budget = draw(st.integers(min_rank, max_rank)), _one_of(draw, _BUDGETS)
+    rank = draw(st.integers(min_rank, max_rank))
+    budget = _one_of(draw, _BUDGETS)
     if budget is None:
         full = _one_of(draw, (1, TILES)) * USABLE_WORKSPACE_BYTES // bytes_per_element
         count = min(full + _one_of(draw, _PAST_THE_LIMIT), max_elements)
@@ -126,7 +127,8 @@ def elements(dtype: str, domain: DomainLike = None) -> st.SearchStrategy[Any]:
 
 @lru_cache(maxsize=64)
 def _elements(dtype: str, domain: Domain) -> st.SearchStrategy[Any]:
-    kind, (low, high) = numpy_dtype(dtype), domain.bounds(dtype)
+    kind = numpy_dtype(dtype)
+    low, high = domain.bounds(dtype)
     edges = st.sampled_from(domain.edges(dtype).tolist())
     if kind.kind != "f":
         return edges | st.integers(low, high)
@@ -146,7 +148,8 @@ def arrays(
 
 def _array(draw: st.DrawFn, dtype: str, shape: Shape, allowed: Domain) -> Array:
     count = math.prod(shape)
-    pattern, values = _one_of(draw, _PATTERNS), _elements(dtype, allowed)
+    pattern = _one_of(draw, _PATTERNS)
+    values = _elements(dtype, allowed)
     if pattern == "constant":
         flat = np.full(count, draw(values), numpy_dtype(dtype))
     else:
@@ -161,7 +164,9 @@ _edges = lru_cache(maxsize=64)(Domain.edges)
 
 def fill(pattern: str, dtype: str, count: int, domain: Domain, seed: int = 0) -> Array:
     """A flat array: "ramp", "ordinary" (uniform, near zero), "wide" (any bits) or "edges"."""
-    kind, random, (low, high) = numpy_dtype(dtype), np.random.default_rng(seed), domain.bounds(dtype)
+    kind = numpy_dtype(dtype)
+    random = np.random.default_rng(seed)
+    low, high = domain.bounds(dtype)
     edges = _edges(domain, dtype)
     if pattern == "edges":
         return random.choice(edges, count)
@@ -169,7 +174,8 @@ def fill(pattern: str, dtype: str, count: int, domain: Domain, seed: int = 0) ->
         return random.integers(low, high, count, kind, endpoint=True)
     scale = 251 if pattern == "ramp" else _ORDINARY_SCALES[seed % len(_ORDINARY_SCALES)]
     centre = min(max(0, low), high)
-    start, stop = max(low, centre - scale), min(high, centre + scale)
+    start = max(low, centre - scale)
+    stop = min(high, centre + scale)
     with np.errstate(all="ignore"):
         if pattern == "ramp":
             flat = np.clip(
@@ -182,7 +188,8 @@ def fill(pattern: str, dtype: str, count: int, domain: Domain, seed: int = 0) ->
         flat = flat.astype(kind)
         if pattern == "wide":
             bits = np.frombuffer(random.bytes(count * kind.itemsize), kind)
-            spread = (low * (share := random.random(count)) + high * (1 - share)).astype(kind)
+            share = random.random(count)
+            spread = (low * share + high * (1 - share)).astype(kind)
             flat = np.where(domain.holds(bits), bits, spread)
         return np.where(domain.holds(flat), flat, edges[0])
 
@@ -191,7 +198,9 @@ def fill(pattern: str, dtype: str, count: int, domain: Domain, seed: int = 0) ->
 def examples(draw: st.DrawFn, subject: Subject) -> Example:
     """Everything that one run of the subject needs."""
     signature = _one_of(draw, subject.signatures)
-    count, size, limit = len(signature.inputs), signature.bytes_per_element, subject.max_elements
+    count = len(signature.inputs)
+    size = signature.bytes_per_element
+    limit = subject.max_elements
     if subject.kernel_scope == "tensor":
         limit = min(limit, USABLE_WORKSPACE_BYTES // size)
     shape = _shape(draw, 1, MAX_RANK, limit, size)

@@ -121,13 +121,15 @@ class Subject:
                 f"the kernel is taken to have {count} inputs", f"Give 1 to {MAX_INPUTS}, with --inputs."
             )
         texts = [self.dtype] if isinstance(self.dtype, str) else self.dtype or ()
-        found = [one for text in texts for one in Signature.parse(text, count)] or self._hints.signatures(
-            count
-        )
+        found = [one for text in texts for one in Signature.parse(text, count)]
+        found = found or self._hints.signatures(count)
         if not found:
             log.warning("%s does not show its types, so f16 is assumed. --dtype says otherwise.", self.name)
             found = Signature.parse("f16", count)
-        if len({len(one.inputs) for one in found} | {self.inputs} - {None}) > 1:
+        input_counts = {len(one.inputs) for one in found}
+        if self.inputs is not None:
+            input_counts.add(self.inputs)
+        if len(input_counts) > 1:
             raise InputError("the dtypes disagree about the number of inputs", "Give each the same number.")
         return tuple(dict.fromkeys(found))
 
@@ -208,4 +210,6 @@ def _arity(function: Callable[..., Any] | None) -> int:
         parameters = inspect.signature(function).parameters.values() if function else ()
     except (TypeError, ValueError):
         return 1
-    return sum(one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD for one in parameters) or 1
+    positional = [one for one in parameters if one.kind <= one.POSITIONAL_OR_KEYWORD]
+    required = [one for one in positional if one.default is one.empty]
+    return len(required) or 1

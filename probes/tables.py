@@ -26,7 +26,9 @@ class Table:
     def to_markdown(self) -> str:
         head, *body = ("| " + " | ".join(map(plain, row)) + " |" for row in (self.headings, *self.rows))
         parts = [f"## {plain(self.title)}", "\n".join([head, "|" + "---|" * len(self.headings), *body])]
-        return "\n\n".join(parts + [plain(self.note)] * bool(self.note))
+        if self.note:
+            parts.append(plain(self.note))
+        return "\n\n".join(parts)
 
 
 def plain(text: object) -> str:

@@ -46,7 +46,8 @@ class Tools:
     def compiler_options(self) -> CompilerOptions:
         """With no compiler named, the emulator gets the builtin one, which is ten times as quick."""
         device = self.device()
-        chip = str(self.chip) if self.chip else device.chip if device else None
+        devices_chip = device.chip if device else None
+        chip = str(self.chip) if self.chip else devices_chip
         is_quick = device is None and chip in (None, DEFAULT_CHIP) and not self.openvino
         compiler = self.compiler or ("builtin" if is_quick else "auto")
         return CompilerOptions(compiler, chip, timeout=COMPILE_SECONDS, openvino=self.openvino)

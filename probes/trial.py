@@ -90,9 +90,7 @@ class Bench:
         self._options = subject.tools.compiler_options()
         self._build = BuildOptions(subject.toolchain, subject.optimization, subject.fast_math)
         self._site = lru_cache(8)(self._make_site)
-        self._blob = lru_cache(8)(
-            lambda *key: self._site(*key).holding(self._kernel(self._site(*key).target))
-        )
+        self._blob = lru_cache(8)(self._make_blob)
         self._kernel = lru_cache(None)(lambda target: KernelSource(subject.code).build(target, self._build))
         self._host = lru_cache(None)(self._make_host)
 
@@ -101,6 +99,10 @@ class Bench:
         return Site.make(
             subject.code, signature, (inputs, outputs), self._options, subject.kernel_scope, subject.scalars
         )
+
+    def _make_blob(self, signature: Signature, inputs: Shapes, outputs: Shapes) -> BlobFile:
+        site = self._site(signature, inputs, outputs)
+        return site.holding(self._kernel(site.target))
 
     def _make_host(self, target: Target) -> StandIn | None:
         code = self.subject.code
@@ -166,7 +168,11 @@ class _Trial:
     def __init__(
         self, bench: Bench, site: Site, blob: BlobFile, example: Example, expected: Sequence[Array] | None
     ) -> None:
-        self.bench, self.site, self.blob, self.example, self.expected = bench, site, blob, example, expected
+        self.bench = bench
+        self.site = site
+        self.blob = blob
+        self.example = example
+        self.expected = expected
         self.tolerance = bench.subject.tolerance
         self.settings = replace(
             bench.subject.emulator_settings, order_seed=example.order_seed, junk=example.junk
@@ -182,7 +188,8 @@ class _Trial:
         return self._run(replace(settings, stand_ins=dict.fromkeys(tasks, host)))
 
     def judge(self, result: Result) -> Result:
-        emulated, inputs = self._run(self.settings), self.example.inputs
+        emulated = self._run(self.settings)
+        inputs = self.example.inputs
         result = replace(result, backend="emulator", warning=next(iter(emulated.warnings), None))
         if isinstance(emulated.fault, NotModelled):
             return replace(result, detail=emulated.fault.cause)

@@ -48,7 +48,8 @@ class Workers:
     def run(self, blank: Result, example: Example) -> Result:
         if self._is_closed:
             raise KeyboardInterrupt
-        process, line = self._idle.get() or self._start(), b""
+        process = self._idle.get() or self._start()
+        line = b""
         try:
             _send(process, {"id": blank.id, "example": example.to_json()})
             assert process.stdout

@@ -52,7 +52,8 @@ class Operations:
 
     def close(self) -> None:
         while self._programs:
-            self._programs.popitem()[1][1].close()
+            _, (_, session) = self._programs.popitem()
+            session.close()
 
     def compile_kernel(self, options: Options, source: bytes) -> Sequence[Field]:
         from dataclasses import replace
@@ -134,8 +135,9 @@ class Operations:
         warn(result.warnings)
         return [np.ascontiguousarray(result[port.name]).data.cast("B") for port in blob.outputs]
 
-    def release(self, _: Options, number: bytes) -> Sequence[Field]:
-        self._programs.pop(number)[1].close()
+    def release(self, _options: Options, number: bytes) -> Sequence[Field]:
+        _, session = self._programs.pop(number)
+        session.close()
         return ()
 
 

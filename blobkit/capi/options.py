@@ -41,7 +41,8 @@ class _Kind(NamedTuple):
     collected_as: str | None = None  # the keyword for one that may be repeated
 
 
-_NUMBER, _FLAG = _Kind(_integer, "Give a whole number."), _Kind(_flag, "Give 0 or 1.")
+_NUMBER = _Kind(_integer, "Give a whole number.")
+_FLAG = _Kind(_flag, "Give 0 or 1.")
 _KINDS = {
     **dict.fromkeys(("group", "kernel_group", "descriptor_size", "cycle_budget"), _NUMBER),
     **dict.fromkeys(("fast_math", "allow_unwritten"), _FLAG),

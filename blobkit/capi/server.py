@@ -66,7 +66,8 @@ def main() -> None:
 def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
     """Whatever a driver or a child process prints or reads must stay clear of the messages."""
     with open(os.devnull, "r+b") as nothing:  # noqa: PTH123
-        requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        requests = os.fdopen(os.dup(0), "rb")
+        replies = os.fdopen(os.dup(1), "wb")
         os.dup2(nothing.fileno(), 0)
         os.dup2(sys.stderr.fileno() if sys.stderr else nothing.fileno(), 1)
     return requests, replies

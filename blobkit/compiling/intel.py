@@ -7,7 +7,7 @@ checked, and a node whose carrier did not survive moves on to its next strategy.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -68,18 +68,11 @@ def compile_with_intel(
     graph: Graph, requests: Sequence[Request], compile_ir: CompileIR, config: Mapping[str, str]
 ) -> tuple[BlobFile, tuple[Placement, ...], SerializedIR]:
     attempts = _first_attempts(graph, requests)
-    warn(
-        [
-            f"Intel's compiler may turn the negative values of custom node {graph.layer_names[divisor]!r} "
-            f"into tiny positive ones, since {graph.layer_names[node]!r} divides by them; "
-            "divide in the kernel"
-            for node in graph.nodes
-            if not node.custom and clamps_its_divisor(node) and (divisor := node.inputs[1].producer).custom
-        ]
-    )
+    warn(list(_division_warnings(graph)))
     while True:
         lowered = _lower(graph, attempts, twin=False)
-        ir, settings = serialize_ir(lowered), _keeping_precision(config, lowered, attempts)
+        ir = serialize_ir(lowered)
+        settings = _keeping_precision(config, lowered, attempts)
         try:
             blob = BlobFile(compile_ir(ir, settings))
         except GraphRefused as error:
@@ -99,13 +92,27 @@ def compile_with_intel(
             return blob, placements, ir
 
 
+def _division_warnings(graph: Graph) -> Iterator[str]:
+    for node in graph.nodes:
+        if node.custom or not clamps_its_divisor(node):
+            continue
+        divisor = node.inputs[1].producer
+        if divisor.custom:
+            yield (
+                "Intel's compiler may turn the negative values of custom node "
+                f"{graph.layer_names[divisor]!r} into tiny positive ones, since "
+                f"{graph.layer_names[node]!r} divides by them; divide in the kernel"
+            )
+
+
 def _first_attempts(graph: Graph, requests: Sequence[Request]) -> list[_Attempt]:
     stock_ops = {node.op for node in graph.nodes if node.custom is None}
     varying: set[Node] = set()
     for node in graph.nodes:
         if node.op == PARAMETER or any(tensor.producer in varying for tensor in node.inputs):
             varying.add(node)
-    attempts, taken = [], {name for node, name in graph.layer_names.items() if node.custom is None}
+    attempts = []
+    taken = {name for node, name in graph.layer_names.items() if node.custom is None}
     used: set[tuple[str, tuple[Tensor, ...]]] = set()
     for number, request in enumerate(requests):
         try:
@@ -168,7 +175,9 @@ class _Reading:
     """Reads each custom node back from one compile."""
 
     def __init__(self, names: Names, lowered: Graph, attempts: Sequence[_Attempt]) -> None:
-        self.names, self.lowered, self.attempts = names, lowered, attempts
+        self.names = names
+        self.lowered = lowered
+        self.attempts = attempts
         self.nodes = {name: node for node, name in lowered.layer_names.items()}
         self._constants = cache(self._read_constants)
         self._tasks: dict[str, list[ActTask]] = {}
@@ -210,7 +219,8 @@ class _Reading:
         return tasks
 
     def _place(self, attempt: _Attempt) -> Placement:
-        tasks, op = self._tasks[attempt.name], attempt.strategy.op
+        tasks = self._tasks[attempt.name]
+        op = attempt.strategy.op
         owners = {other.name for other in self.attempts}
         if op != "Convert":  # the compiler adds conversions of its own
             stock = [name for name, node in self.nodes.items() if node.op == op and name not in owners]
@@ -236,7 +246,8 @@ class _Reading:
 
 def _report_changes(attempts: Sequence[_Attempt]) -> None:
     for attempt in attempts:
-        wanted, used = attempt.request.custom.carrier, attempt.strategy.op
+        wanted = attempt.request.custom.carrier
+        used = attempt.strategy.op
         if wanted and wanted != used and not attempt.is_hopeless:
             why = f" ({attempt.failures[0]})" if attempt.failures else ""
             log.warning("%s runs on %s in place of %s%s.", attempt.request, used, wanted, why)

@@ -13,9 +13,11 @@ from typing import Any, ClassVar
 
 Version = tuple[int, int]
 
-GRAPH_EXTENSION, NPU_EXTENSION = "ZE_extension_graph", "ZE_extension_driver_npu"
+GRAPH_EXTENSION = "ZE_extension_graph"
+NPU_EXTENSION = "ZE_extension_driver_npu"
 NEWEST_GRAPH_VERSION = (1, 18)
 INTEL = 0x8086
+_MINOR_VERSIONS = 1 << 16
 
 
 class Result(IntEnum):
@@ -51,7 +53,8 @@ ZE_INIT_FLAG_VPU_ONLY = 2
 ZE_INIT_DRIVER_TYPE_FLAG_NPU = 2
 ZE_DEVICE_TYPE_VPU = 5
 ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE = 1
-ZE_GRAPH_FORMAT_NATIVE, ZE_GRAPH_FORMAT_NGRAPH_LITE = 1, 2
+ZE_GRAPH_FORMAT_NATIVE = 1
+ZE_GRAPH_FORMAT_NGRAPH_LITE = 2
 ZE_GRAPH_STAGE_INITIALIZE = 2
 ZE_GRAPH_ARGUMENT_TYPE_OUTPUT = 1
 
@@ -188,7 +191,8 @@ ArgumentProperties3 = _struct(
     associated_tensor_names_count=c_uint32,
 )
 
-_P, _U32 = c_void_p, c_uint32
+_P = c_void_p
+_U32 = c_uint32
 
 # The loader's exports and their parameters. Each returns a Result.
 FUNCTIONS: dict[str, tuple[Any, ...]] = {
@@ -240,8 +244,10 @@ NPU_SLOTS: dict[str, tuple[int, Version, tuple[Any, ...]]] = {"pfnGetExtension":
 
 
 def unpack_version(word: int) -> Version:
-    return word >> 16, word & 0xFFFF
+    """The major number is in the high half."""
+    return divmod(word, _MINOR_VERSIONS)
 
 
 def pack_version(version: Version) -> int:
-    return version[0] << 16 | version[1]
+    major, minor = version
+    return major * _MINOR_VERSIONS + minor

@@ -23,7 +23,8 @@ Part = Sequence[bytes | bytearray | memoryview]  # the pieces of one file
 
 _ERRORS = {kind.__name__: kind for kind in (CallFailed, DeviceLost, MissingToolError, Refused)}
 _START = "import sys; sys.path[0] = sys.argv[1]; from blobkit.device.worker import main; main(sys.argv[2])"
-_PRINTED_BYTES, _PRINTED_LINES = 1 << 16, 6
+_PRINTED_BYTES = 1 << 16
+_PRINTED_LINES = 6
 _SECONDS_TO_DIE = 5
 
 

@@ -52,7 +52,9 @@ def compile_ir(
     from blobkit.intel.diagnostics import Refusal, compile_error
     from blobkit.intel.flags import format_build_flags
 
-    timeout, flags, device = checked_timeout(timeout), format_build_flags(config), find_device()
+    timeout = checked_timeout(timeout)
+    flags = format_build_flags(config)
+    device = find_device()
     if not device.has_compiler:
         raise MissingToolError(
             "the NPU's driver has no compiler",

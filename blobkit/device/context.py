@@ -35,7 +35,8 @@ def _release(pid: int, function: Callable[..., int], handles: tuple[int, ...], _
 
 class Context:
     def __init__(self, device: Device) -> None:
-        self.device, self.api = device, device.api
+        self.device = device
+        self.api = device.api
         self.handle = self.api.create("zeContextCreate", device.driver, byref(abi.ContextDesc()))
         releaser(self, self.api["zeContextDestroy"], self.handle, keep=device)
 
@@ -67,10 +68,13 @@ class Graph:
     def __init__(
         self, context: Context, content: bytes, form: int = abi.ZE_GRAPH_FORMAT_NATIVE, flags: str = ""
     ) -> None:
-        self.context, self.api = context, context.api
-        call, kind = (
-            ("pfnCreate2", abi.GraphDesc2) if "pfnCreate2" in self.api else ("pfnCreate", abi.GraphDesc)
-        )
+        self.context = context
+        self.api = context.api
+        call = "pfnCreate2"
+        kind = abi.GraphDesc2
+        if call not in self.api:
+            call = "pfnCreate"
+            kind = abi.GraphDesc
         request = kind(format=form, inputSize=len(content), pInput=content, pBuildFlags=flags.encode())
         handle = c_void_p()
         self.call(call, context.handle, context.device.handle, byref(request), byref(handle))
@@ -92,9 +96,11 @@ class Graph:
         return bool(getattr(self._properties(), "initStageRequired", 0) & abi.ZE_GRAPH_STAGE_INITIALIZE)
 
     def arguments(self) -> list[Argument]:
-        call, kind = "pfnGetArgumentProperties3", abi.ArgumentProperties3
+        call = "pfnGetArgumentProperties3"
+        kind = abi.ArgumentProperties3
         if call not in self.api:
-            call, kind = "pfnGetArgumentProperties", abi.ArgumentProperties
+            call = "pfnGetArgumentProperties"
+            kind = abi.ArgumentProperties
         found = (self.api.query(call, kind, self.handle, k) for k in range(self._properties().numGraphArgs))
         return [
             Argument(

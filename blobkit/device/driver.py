@@ -77,7 +77,8 @@ class Device:
     """One NPU, with the loader's functions and those of its driver's graph extension."""
 
     def __init__(self, loader: Api, driver: int, handle: int) -> None:
-        self.driver, self.handle = driver, handle
+        self.driver = driver
+        self.handle = handle
         extensions = {
             entry.name.decode(errors="replace"): abi.unpack_version(entry.version)
             for entry in loader.listed("zeDriverGetExtensionProperties", abi.ExtensionProperties, driver)
@@ -125,12 +126,13 @@ class Device:
     def last_log(self) -> str:
         """Why this thread's last graph call failed; empty if the driver does not say."""
         size = c_uint32()
-        if "pfnBuildLogGetString" not in self.api or self.api["pfnBuildLogGetString"](
-            None, byref(size), None
-        ):
+        if "pfnBuildLogGetString" not in self.api:
+            return ""
+        read_log = self.api["pfnBuildLogGetString"]
+        if read_log(None, byref(size), None) != abi.Result.SUCCESS:
             return ""
         text = ctypes.create_string_buffer(size.value + 1)
-        self.api["pfnBuildLogGetString"](None, byref(size), text)
+        read_log(None, byref(size), text)
         return text.value.decode(errors="replace").strip()
 
 
@@ -142,7 +144,8 @@ def _load(path: str) -> Api:
     functions = {}
     for name, parameters in abi.FUNCTIONS.items():
         if function := getattr(library, name, None):
-            function.argtypes, function.restype = parameters, c_uint32
+            function.argtypes = parameters
+            function.restype = c_uint32
             functions[name] = function
     return Api(functions)
 
@@ -184,9 +187,11 @@ def _stated_version(properties: Any, field: str) -> str | None:
 @cache
 def open_devices(path: str) -> tuple[tuple[Device, DeviceInfo], ...]:
     """Every NPU that the loader at `path` finds. There is at least one."""
-    loader, found = _load(path), []
+    loader = _load(path)
+    found = []
     for index, (driver_index, device_index, device, properties) in enumerate(_npus(loader)):
-        graph, loader_version = device.graph_properties(), _loader_version(loader)
+        graph = device.graph_properties()
+        loader_version = _loader_version(loader)
         info = DeviceInfo(
             index=index,
             driver_index=driver_index,

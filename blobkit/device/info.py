@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from blobkit.device.abi import unpack_version
 from blobkit.formats.chips import chip_with_pci_id
 
 
@@ -49,11 +50,13 @@ class DeviceInfo:
         return {
             "chip": self.chip,
             **asdict(self),
-            "graph_extension_version": dotted(divmod(self.graph_extension_version, 1 << 16)),
+            "graph_extension_version": dotted(unpack_version(self.graph_extension_version)),
             "compiler_version": dotted(self.compiler_version) if self.has_compiler else None,
         }
 
     def __str__(self) -> str:
         firmware = self.firmware_version or (self.mapped_inference and f"API {self.mapped_inference}")
         parts = [describe_product(self.device_id), f"driver {self.driver_version}"]
-        return ", ".join(parts + [f"firmware {firmware}"] * bool(firmware))
+        if firmware:
+            parts.append(f"firmware {firmware}")
+        return ", ".join(parts)

@@ -14,7 +14,9 @@ from blobkit.formats.chips import chip_with_pci_id
 ROOT = Path("/")
 MODULE = "intel_vpu"
 _ACCELERATOR_CLASS = 0x1200
-_FIRMWARE_HEADER_BYTES, _FIRMWARE_VERSION_BYTES = 4096, 256  # the version is text, and follows the header
+_INTERFACE_BITS = 8  # below the class and the subclass, in a PCI class code
+_FIRMWARE_HEADER_BYTES = 4096
+_FIRMWARE_VERSION_BYTES = 256  # the version is text, and follows the header
 
 
 class Npu(NamedTuple):
@@ -75,8 +77,10 @@ def find_npus() -> list[Npu]:
     for folder in entries(ROOT / "sys/bus/pci/devices"):
         if read_number(folder / "vendor") != INTEL:
             continue
-        device_id, driver = read_number(folder / "device") or 0, link_name(folder / "driver")
-        is_accelerator = (read_number(folder / "class") or 0) >> 8 == _ACCELERATOR_CLASS
+        device_id = read_number(folder / "device") or 0
+        driver = link_name(folder / "driver")
+        pci_class = (read_number(folder / "class") or 0) >> _INTERFACE_BITS
+        is_accelerator = pci_class == _ACCELERATOR_CLASS
         if chip_with_pci_id(device_id) or driver == MODULE or (is_accelerator and driver is None):
             found.append(Npu(folder, device_id, driver))
     return found

@@ -66,7 +66,7 @@ class DeviceRecord:
         return {**self.device.to_json(), **made_by, "blobkit_version": VERSION}
 
     def __str__(self) -> str:
-        compiler = [f"compiler {self.blob_compiler}"] * bool(self.blob_compiler)
+        compiler = [f"compiler {self.blob_compiler}"] if self.blob_compiler else []
         kernels = [f"toolchain {name} ({version or 'not here'})" for name, version in self.toolchains.items()]
         return ", ".join([str(self.device), *compiler, *kernels])
 

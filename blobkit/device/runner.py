@@ -23,7 +23,8 @@ _abandoned: list[Runner] = []
 
 class _CommandList:
     def __init__(self, graph: Graph, group: int, buffers: Sequence[Memory] = ()) -> None:
-        context, request = graph.context, abi.ListDesc(commandQueueGroupOrdinal=group)
+        context = graph.context
+        request = abi.ListDesc(commandQueueGroupOrdinal=group)
         self.handle = context.api.create(
             "zeCommandListCreate", context.handle, context.device.handle, byref(request)
         )
@@ -55,11 +56,11 @@ class Runner:
             raise
 
     def _open_queue(self, context: Context) -> None:
-        api, device = context.api, context.device
+        api = context.api
+        device = context.device
         self._group = device.compute_group()
-        request = abi.QueueDesc(
-            ordinal=self._group
-        )  # in the default mode: the synchronous one has no timeout
+        # In the default mode: the synchronous one has no timeout.
+        request = abi.QueueDesc(ordinal=self._group)
         self._queue = api.create("zeCommandQueueCreate", context.handle, device.handle, byref(request))
         self._releases.append(releaser(self, api["zeCommandQueueDestroy"], self._queue, keep=self.graph))
         self._fence = api.create("zeFenceCreate", self._queue, byref(abi.FenceDesc()))
@@ -145,9 +146,9 @@ def _require_agreement(graph: Graph, inputs: Sequence[int], outputs: Sequence[in
     """The NPU would run past the end of a buffer that is shorter than the driver thinks."""
     arguments = graph.arguments()
     directions = [False] * len(inputs) + [True] * len(outputs)
-    if [argument.is_output for argument in arguments] != directions or any(
-        argument.size > size for argument, size in zip(arguments, (*inputs, *outputs), strict=True)
-    ):
+    same_ports = [argument.is_output for argument in arguments] == directions
+    sizes = zip(arguments, (*inputs, *outputs), strict=True)
+    if not same_ports or any(argument.size > size for argument, size in sizes):
         raise Refused(
             f"the driver expects buffers of {[argument.size for argument in arguments]} bytes, "
             f"and the blob's metadata gives {[*inputs, *outputs]}",

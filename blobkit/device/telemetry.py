@@ -35,13 +35,16 @@ def watch(interval: float) -> Iterator[list[Reading]]:
     npus = [npu for npu in linux.find_npus() if npu.driver == linux.MODULE]
     if not npus:
         raise MissingToolError("there is no NPU with its kernel module loaded", DOCTOR)
-    before, start = list(map(_busy_microseconds, npus)), time.monotonic()
+    before = list(map(_busy_microseconds, npus))
+    start = time.monotonic()
     while True:
         time.sleep(interval)
-        after, end = list(map(_busy_microseconds, npus)), time.monotonic()
+        after = list(map(_busy_microseconds, npus))
+        end = time.monotonic()
         shares = (_percent(*pair, end - start) for pair in zip(before, after, strict=True))
         yield list(map(_read, npus, shares))
-        before, start = after, end
+        before = after
+        start = end
 
 
 def _busy_microseconds(npu: linux.Npu) -> int | None:

@@ -30,7 +30,8 @@ def find_accelerators(vendor: str = "") -> list[Accelerator]:
         ids = _HARDWARE_ID.match(hardware)
         if not ids or not ids[1].startswith(vendor):
             continue
-        vendor_id, device_id = int(ids[1], 16), int(ids[2], 16)
+        vendor_id = int(ids[1], 16)
+        device_id = int(ids[2], 16)
         for instance in subkeys(rf"{_PCI}\{hardware}"):
             key = rf"{_PCI}\{hardware}\{instance}"
             is_known = ids[1] == "8086" and chip_with_pci_id(device_id) is not None
@@ -69,7 +70,9 @@ if sys.platform == "win32":
     def problem_code(instance_id: str) -> int | None:
         """None for a device that the registry remembers, but that is no longer there."""
         manager = ctypes.WinDLL("cfgmgr32")
-        node, status, problem = ctypes.c_uint32(), ctypes.c_uint32(), ctypes.c_uint32()
+        node = ctypes.c_uint32()
+        status = ctypes.c_uint32()
+        problem = ctypes.c_uint32()
         if manager.CM_Locate_DevNodeW(ctypes.byref(node), instance_id, 0):
             return None
         manager.CM_Get_DevNode_Status(ctypes.byref(status), ctypes.byref(problem), node, 0)

@@ -17,7 +17,9 @@ from blobkit.device.driver import open_device, open_devices
 from blobkit.device.errors import Refused
 from blobkit.device.runner import Runner
 
-REQUEST, REPLY, STARTED = "request.json", "reply.json", "started"
+REQUEST = "request.json"
+REPLY = "reply.json"
+STARTED = "started"
 
 Request = dict[str, Any]
 
@@ -28,7 +30,8 @@ def _list(request: Request, folder: Path) -> Any:
 
 def _compile(request: Request, folder: Path) -> Any:
     device = open_device(request["loader"], request["index"])
-    model, context = (folder / "in0").read_bytes(), Context(device)
+    model = (folder / "in0").read_bytes()
+    context = Context(device)
     try:
         graph = Graph(context, model, abi.ZE_GRAPH_FORMAT_NGRAPH_LITE, request["flags"])
     except Refused as refusal:
@@ -40,7 +43,8 @@ def _compile(request: Request, folder: Path) -> Any:
 
 def _run(request: Request, folder: Path) -> Any:
     context = Context(open_device(request["loader"], request["index"]))
-    input_sizes, output_sizes = request["inputs"], request["outputs"]
+    input_sizes = request["inputs"]
+    output_sizes = request["outputs"]
     runner = Runner(context, (folder / "in0").read_bytes(), input_sizes, output_sizes, request["timeout"])
     try:
         inputs, outputs = ([Memory(context, size) for size in sizes] for sizes in (input_sizes, output_sizes))

@@ -13,6 +13,7 @@ from blobkit._base import VERSION, wine
 from blobkit._base.clang import zig_folder
 from blobkit._base.errors import BlobkitError, UnsupportedError
 from blobkit.device import history
+from blobkit.device.abi import unpack_version
 from blobkit.device.discovery import list_devices, may_have_npu
 from blobkit.device.errors import DOCTOR, UPDATE_DRIVER, WHERE_HANGS_SHOW
 from blobkit.device.info import DeviceInfo, dotted
@@ -100,7 +101,7 @@ def _device_checks(device: DeviceInfo) -> Iterator[Check]:
     facts = {
         "tiles": device.tiles,
         "loader": device.loader_version,
-        "graph extension": dotted(divmod(device.graph_extension_version, 1 << 16)),
+        "graph extension": dotted(unpack_version(device.graph_extension_version)),
         "ELF": device.loader_abi,
         "mapped inference": device.mapped_inference,
     }

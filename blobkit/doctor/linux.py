@@ -96,7 +96,8 @@ def _why_unbound(npu: Npu) -> tuple[str, str, str]:
 
 
 def _firmware(npu: Npu, chip: Chip) -> Check:
-    path, version = linux.firmware_file(npu.device_id), linux.firmware_version(npu.device_id)
+    path = linux.firmware_file(npu.device_id)
+    version = linux.firmware_version(npu.device_id)
     if path:
         return Check("firmware", "ok", f"{shown(path)}, version {version or 'unknown (try as root)'}")
     if npu.driver == MODULE:  # as in a container, or where only root may look
@@ -126,7 +127,8 @@ def _node(npu: Npu) -> Check:
     detail = f"{shown(node)}, mode {stat.S_IMODE(status.st_mode):04o}, group {group}"
     if may_open(node):
         return Check("device_node", "ok", detail)
-    if status.st_gid == 0 or status.st_mode & 0o060 != 0o060:
+    group_may_open = status.st_mode & stat.S_IRGRP and status.st_mode & stat.S_IWGRP
+    if status.st_gid == 0 or not group_may_open:
         problem = "node_mode"
         fix = (
             'Put SUBSYSTEM=="accel", KERNEL=="accel*", GROUP="render", MODE="0660" in '
@@ -134,7 +136,8 @@ def _node(npu: Npu) -> Check:
             "trigger`, and join the group render."
         )
     elif is_member:
-        problem, fix = "stale_login", f"You joined {group} after this login began. Log out, and in again."
+        problem = "stale_login"
+        fix = f"You joined {group} after this login began. Log out, and in again."
     else:
         problem = "not_in_group"
         fix = f"Run `sudo usermod -aG {group} $USER` and log in again. "

@@ -51,7 +51,8 @@ BLOBKIT_KERNEL(args) {
 def _mixed(x: Array) -> Array:
     n = (np.abs(x.astype(np.float64)) * 256).astype(np.int64)
     digit_sum = sum(n // 10**place % 10 for place in range(4))
-    result: Array = digit_sum + n % np.array([2, 3, 5, 7, 11, 13, 17, 19])[n & 7]
+    primes = np.array([2, 3, 5, 7, 11, 13, 17, 19])
+    result: Array = digit_sum + n % primes[n % len(primes)]
     return result
 
 
@@ -132,7 +133,8 @@ class _Ladder:
 
 def self_test(device: DeviceInfo) -> list[RungResult]:
     """Each run is in a child process. Rungs that pass are remembered for `auto`; the others are forgotten."""
-    ladder, history = _Ladder(device), History(device)
+    ladder = _Ladder(device)
+    history = History(device)
     results: list[RungResult] = []
     for name in RUNGS:
         history.remove(rung_entry(name))

@@ -99,7 +99,8 @@ class Graph:
         )
 
     def __repr__(self) -> str:
-        inputs, outputs = ", ".join(self.input_names), ", ".join(self.output_names)
+        inputs = ", ".join(self.input_names)
+        outputs = ", ".join(self.output_names)
         return f"<Graph {self.name!r}: {inputs} -> {outputs}, {len(self.nodes)} nodes>"
 
     def _check_inputs(self, allow_unused: bool) -> None:

@@ -82,7 +82,8 @@ def _scalar(tensor: Tensor, depth: int = 4) -> Any:
 
 def _spelling(source: Tensor, expected: Values, consumers: Consumers) -> set[Node]:
     """The nodes that compute `expected` from `source` and scalars alone, or none."""
-    values, members = {source: _PROBES}, {source: set[Node]()}
+    values = {source: _PROBES}
+    members = {source: set[Node]()}
     reached = [source]
     for tensor in reached:
         for node in consumers.get(tensor, ()):

@@ -175,12 +175,16 @@ def along_axes_operand(call: Call) -> Specs:
 
 
 def reduction(call: Call) -> Specs:
-    axes, keep = call.axes(1), call.flag("keep_dims")
-    return call.output(1 if i in axes else dim for i, dim in enumerate(call.shape) if keep or i not in axes)
+    axes = call.axes(1)
+    keep = call.flag("keep_dims")
+    if keep:
+        return call.output(1 if i in axes else dim for i, dim in enumerate(call.shape))
+    return call.output(dim for i, dim in enumerate(call.shape) if i not in axes)
 
 
 def top_k(call: Call) -> Specs:
-    axis, shape = call.axis(call.int_attr("axis")), list(call.shape)
+    axis = call.axis(call.int_attr("axis"))
+    shape = list(call.shape)
     shape[axis] = min(call.one_int(1), shape[axis])
     return [*call.output(shape), *call.output(shape, to_dtype(call.attrs["index_element_type"]))]
 
@@ -208,7 +212,8 @@ def attention(call: Call) -> Specs:
 
 def _per_axis(call: Call, name: str, default: int) -> tuple[int, ...]:
     """An attribute with a value for each spatial axis. One number stands for all of them."""
-    count, given = len(call.shape) - 2, call.attrs[name]
+    count = len(call.shape) - 2
+    given = call.attrs[name]
     require(count > 0, "the data needs batch, channel and spatial axes")
     given = default if given is None else given
     values = tuple(given) if isinstance(given, list | tuple) else (given,) * count

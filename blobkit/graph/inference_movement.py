@@ -18,7 +18,8 @@ def _fill_in(dims: list[int], rest: int) -> list[int]:
 
 
 def concat(call: Call) -> Specs:
-    axis, shapes = call.axis(call.int_attr("axis")), [tensor.shape for tensor in call.inputs]
+    axis = call.axis(call.int_attr("axis"))
+    shapes = [tensor.shape for tensor in call.inputs]
     others = {(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}
     require(len(others) == 1, f"the shapes differ outside axis {axis}")
     call.common_dtype()
@@ -33,7 +34,8 @@ def transpose(call: Call) -> Specs:
 
 
 def reshape(call: Call) -> Specs:
-    pattern, count = call.ints(1), math.prod(call.shape)
+    pattern = call.ints(1)
+    count = math.prod(call.shape)
     copied = len(call.shape) if call.flag("special_zero") else 0
     dims = [call.shape[i] if dim == 0 and i < copied else dim for i, dim in enumerate(pattern)]
     dims = _fill_in(dims, count // (abs(math.prod(dims)) or 1))
@@ -44,7 +46,8 @@ def reshape(call: Call) -> Specs:
 def squeeze(call: Call) -> Specs:
     axes = call.axes(1) if len(call.inputs) > 1 else []
     require(all(call.shape[axis] == 1 for axis in axes), "only axes of size 1 can be removed")
-    return call.output(dim for i, dim in enumerate(call.shape) if (i not in axes if axes else dim != 1))
+    removed = axes or [axis for axis, dim in enumerate(call.shape) if dim == 1]
+    return call.output(dim for axis, dim in enumerate(call.shape) if axis not in removed)
 
 
 def unsqueeze(call: Call) -> Specs:
@@ -55,13 +58,15 @@ def unsqueeze(call: Call) -> Specs:
 
 
 def split(call: Call) -> Specs:
-    axis, parts = call.axis(call.one_int(1)), call.int_attr("num_splits", 1)
+    axis = call.axis(call.one_int(1))
+    parts = call.int_attr("num_splits", 1)
     require(call.shape[axis] % parts == 0, f"{call.shape[axis]} does not divide into {parts} equal parts")
     return list(_with_dim(call, axis, call.shape[axis] // parts)) * parts
 
 
 def variadic_split(call: Call) -> Specs:
-    axis, given = call.axis(call.one_int(1)), call.ints(2)
+    axis = call.axis(call.one_int(1))
+    given = call.ints(2)
     lengths = _fill_in(given, call.shape[axis] - sum(given) - 1)
     require(sum(lengths) == call.shape[axis], f"{given} does not add up to {call.shape[axis]}")
     return [_with_dim(call, axis, length)[0] for length in lengths]
@@ -70,14 +75,17 @@ def variadic_split(call: Call) -> Specs:
 def pad(call: Call) -> Specs:
     call.choice("pad_mode", "constant", "edge", "reflect", "symmetric")
     call.common_dtype(0, 3)
-    begin, end = call.ints(1), call.ints(2)
+    begin = call.ints(1)
+    end = call.ints(2)
     require(len(begin) == len(end) == len(call.shape), "give one pad for each axis at each end")
     require(min(begin + end, default=0) >= 0, "pads cannot be negative: use Slice")
     return call.output(map(sum, zip(begin, call.shape, end, strict=True)))
 
 
 def slice_(call: Call) -> Specs:
-    starts, stops, steps = call.ints(1), call.ints(2), call.ints(3)
+    starts = call.ints(1)
+    stops = call.ints(2)
+    steps = call.ints(3)
     axes = call.axes(4) if len(call.inputs) > 4 else [call.axis(axis) for axis in range(len(starts))]
     require(len(starts) == len(stops) == len(steps) == len(axes), "give a start, stop and step for each axis")
     dims = list(call.shape)
@@ -88,8 +96,11 @@ def slice_(call: Call) -> Specs:
 
 
 def gather(call: Call) -> Specs:
-    axis, indices, batch = call.axis(call.one_int(2)), call.inputs[1].shape, call.int_attr("batch_dims")
-    batch += len(indices) if batch < 0 else 0
+    axis = call.axis(call.one_int(2))
+    indices = call.inputs[1].shape
+    batch = call.int_attr("batch_dims")
+    if batch < 0:
+        batch += len(indices)
     require(0 <= batch <= axis and call.shape[:batch] == indices[:batch], "the batch dimensions do not fit")
     return call.output((*call.shape[:axis], *indices[batch:], *call.shape[axis + 1 :]))
 
@@ -101,7 +112,8 @@ def gather_elements(call: Call) -> Specs:
 
 
 def gather_nd(call: Call) -> Specs:
-    indices, batch = call.inputs[1].shape, call.int_attr("batch_dims", 0)
+    indices = call.inputs[1].shape
+    batch = call.int_attr("batch_dims", 0)
     require(indices and batch + indices[-1] <= len(call.shape), "the indices reach past the data's rank")
     return call.output(indices[:-1] + call.shape[batch + indices[-1] :])
 
@@ -118,7 +130,8 @@ def tile(call: Call) -> Specs:
 
 
 def broadcast_to(call: Call) -> Specs:
-    mode, target = call.choice("mode", "numpy", "bidirectional", "explicit"), tuple(call.ints(1))
+    mode = call.choice("mode", "numpy", "bidirectional", "explicit")
+    target = tuple(call.ints(1))
     shape = target if mode == "explicit" else broadcast(call.shape, target)
     require(mode == "bidirectional" or shape == target, f"the data does not broadcast to {target}")
     return call.output(shape)
@@ -149,7 +162,8 @@ def interpolate(call: Call) -> Specs:
     padded = any(call.attrs["pads_begin"]) or any(call.attrs["pads_end"])
     if padded or call.choice("shape_calculation_mode", "sizes", "scales") == "scales":
         raise NotInferable("only unpadded resizing to given sizes is modelled")
-    axes, sizes = call.axes(2) if len(call.inputs) > 2 else range(len(dims)), call.ints(1)
+    axes = call.axes(2) if len(call.inputs) > 2 else range(len(dims))
+    sizes = call.ints(1)
     require(len(axes) == len(sizes), "give one size for each axis")
     for axis, size in zip(axes, sizes, strict=True):
         dims[axis] = size

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blobkit._base.errors import BlobkitError, DamagedError, UnknownFormatError, UnsupportedError
+from blobkit.formats.layout import align
 from blobkit.graph.graph import Graph, UniqueNames
-from blobkit.graph.serialize import PRECISIONS
+from blobkit.graph.serialize import PRECISIONS, WEIGHT_ALIGNMENT
 from blobkit.graph.specs import NUMPY_TYPES, TensorSpec
 from blobkit.graph.tensor import CONSTANT, PARAMETER, Node, Tensor
 
@@ -92,15 +93,15 @@ def _build(net: Element, weights: Weights) -> Graph:
         (tensor,) = nodes[id].inputs
         outputs.append(tensor)
         given = _names(layers[id].get("output_names"))
-        names.append(
-            given[0] if given and tensor.name not in given else tensor.name or f"Result_{len(names)}"
-        )
+        is_renamed = given and tensor.name not in given
+        names.append(given[0] if is_renamed else tensor.name or f"Result_{len(names)}")
     unique = UniqueNames().take_all(names)
     return Graph(inputs, outputs, net.get("name") or "model", output_names=unique, allow_unused_inputs=True)
 
 
 def _node(layer: Element, inputs: tuple[Tensor, ...], weights: Weights) -> Node:
-    op, name = layer.attrib["type"], layer.attrib["name"]
+    op = layer.attrib["type"]
+    name = layer.attrib["name"]
     if op in _STATEFUL:
         raise UnsupportedError(
             f"node {name!r} ({op}) keeps state between inferences",
@@ -137,7 +138,8 @@ def _names(joined: str | None) -> tuple[str, ...]:
 
 
 def _stored_bytes(name: str, data: dict[str, str], weights: Weights) -> NDArray[np.uint8]:
-    offset, size = int(data["offset"]), int(data["size"])
+    offset = int(data["offset"])
+    size = int(data["size"])
     if offset < 0 or size < 0 or offset + size > len(weights):
         raise DamagedError(
             f"node {name!r} needs {size:,} bytes at {offset:,}, but the weights have {len(weights):,}",
@@ -158,11 +160,12 @@ def _constant(
 
 def _body_constants(name: str, extras: list[Element], weights: Weights) -> NDArray[np.uint8] | None:
     """Gather the constants in a loop's or a branch's body, and make their offsets relative to the result."""
-    pieces, offset = [], 0
+    pieces = []
+    offset = 0
     for extra in extras:
         for data in extra.iterfind(f".//layer[@type='{CONSTANT}']/data"):
             raw = _stored_bytes(name, data.attrib, weights)
-            pieces.append(np.pad(raw, (0, -raw.size % 8)))
+            pieces.append(np.pad(raw, (0, align(raw.size, WEIGHT_ALIGNMENT) - raw.size)))
             data.set("offset", str(offset))
             offset += pieces[-1].size
     return np.concatenate(pieces) if pieces else None

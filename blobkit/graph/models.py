@@ -100,7 +100,8 @@ def _read_through_openvino(path: Path, shapes: Mapping[str, Shape]) -> Graph:
         manager.register_pass(passes.ConstantFolding())
         manager.run_passes(model)
     with tempfile.TemporaryDirectory(prefix="blobkit-") as folder:
-        xml, weights = Path(folder, "model.xml"), Path(folder, "model.bin")
+        xml = Path(folder, "model.xml")
+        weights = Path(folder, "model.bin")
         with relayed("convert the model", "Check that the temporary folder has room for a copy of it."):
             openvino.serialize(model, xml, weights, "IR_V11")
         del model

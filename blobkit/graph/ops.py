@@ -135,9 +135,11 @@ def _try_rule(operation: Operation, call: Call) -> tuple[TensorSpec, ...] | None
 def _custom_output(
     call: Call, carrier: str | None, carried: Sequence[TensorSpec] | None, metadata: Mapping[str, Any]
 ) -> TensorSpec:
-    shape, dtype = call.shape, call.inputs[0].dtype
+    shape = call.shape
+    dtype = call.inputs[0].dtype
     if carried:
-        shape, dtype = carried[0].shape, carried[0].dtype
+        shape = carried[0].shape
+        dtype = carried[0].dtype
     elif carrier is None and "_shape" not in metadata:
         try:
             shape = broadcast(*(tensor.shape for tensor in call.inputs))

@@ -20,7 +20,8 @@ from blobkit.graph.idioms import IDIOMS, find_idiom
 from blobkit.graph.specs import TensorSpec, suggestion
 from blobkit.graph.tensor import PARAMETER, Node, Tensor
 
-_TYPE, _CHAIN = "type:", ".."
+_TYPE = "type:"
+_CHAIN = ".."
 _NEVER_CONSTANT = (PARAMETER, "RandomUniform", "Multinomial")
 
 
@@ -170,14 +171,15 @@ class _Index:
 
     def _chains(self, selector: str) -> list[set[Node]]:
         first, _, last = selector.partition(_CHAIN)
-        starts = {node: group for group in self._require(first) for node in [self._last_of(group)]}
-        ends = {node: group for group in self._require(last) for node in [self._last_of(group)]}
+        starts = {self._last_of(group): group for group in self._require(first)}
+        ends = {self._last_of(group): group for group in self._require(last)}
         chains = []
         for start in starts:
             end = next((node for node in self._walk(start, self._after) if node in ends), None)
-            if end is not None and start is next(
-                node for node in self._walk(end, self._before) if node in starts
-            ):
+            if end is None:
+                continue
+            nearest_start = next(node for node in self._walk(end, self._before) if node in starts)
+            if start is nearest_start:
                 between = set(self._walk(start, self._after, end)) & set(self._walk(end, self._before, start))
                 chains.append(starts[start] | between | ends[end])
         if chains := chains or [group for node, group in starts.items() if node in ends]:
@@ -198,7 +200,8 @@ class _Index:
     ) -> Iterator[Node]:
         """The nodes reached from `origin`, the nearest first, and none beyond `limit` in graph order."""
         low, high = sorted((self.order[origin], self.order[limit])) if limit else (0, len(self.order))
-        queue, seen = [origin], {origin}
+        queue = [origin]
+        seen = {origin}
         for current in queue:
             for node in step(current):
                 if node not in seen and low <= self.order[node] <= high:

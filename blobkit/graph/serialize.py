@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blobkit._base.errors import InputError
+from blobkit.formats.layout import align
 from blobkit.graph.graph import Graph, UniqueNames
 from blobkit.graph.ops import inferred_outputs
 from blobkit.graph.opset import OPERATIONS
@@ -27,7 +28,7 @@ _KEEP_F32 = (
     '<rt_info><attribute name="DisablePrecisionConversion" version="0" value="dynamic:f16" /></rt_info>'
 )
 _ESCAPES = str.maketrans({character: f"&#{ord(character)};" for character in '&<>"\t\n\r'})
-_WEIGHT_ALIGNMENT = 8
+WEIGHT_ALIGNMENT = 8
 
 
 @dataclass(frozen=True)
@@ -101,11 +102,9 @@ class _Writer:
         if node.op not in (PARAMETER, CONSTANT):
             return node.attrs
         data = {"element_type": node.output_specs[0].dtype, "shape": node.output_specs[0].shape}
-        return (
-            data
-            if node.value is None
-            else {**data, "offset": self._store(node.value), "size": node.value.nbytes}
-        )
+        if node.value is None:
+            return data
+        return {**data, "offset": self._store(node.value), "size": node.value.nbytes}
 
     def _extras(self, node: Node) -> Iterable[str]:
         if node.op == CONSTANT or node.value is None:
@@ -121,7 +120,7 @@ class _Writer:
         """Where the data lies in the weights. Constants that share memory share their place."""
         key = (value.ctypes.data, value.nbytes)
         if key not in self._offsets:
-            padding = bytes(-self._weights_size % _WEIGHT_ALIGNMENT)
+            padding = bytes(align(self._weights_size, WEIGHT_ALIGNMENT) - self._weights_size)
             # OpenVINO wants some weights even if the only constant is empty.
             data = value.reshape(-1).view(np.uint8).data or bytes(1)
             self._offsets[key] = self._weights_size + len(padding)
@@ -134,14 +133,16 @@ def _carrier(node: Node, name: str) -> Node:
     """The stock operation that stands in for a custom node. It must give the same outputs."""
     assert node.custom is not None
     if node.custom.carrier is None:
-        carrier, attrs = DEFAULT_CARRIERS.get(len(node.inputs)), {}
+        carrier = DEFAULT_CARRIERS.get(len(node.inputs))
+        attrs = {}
         if carrier is None:
             raise InputError(
                 f"custom node {name!r} has {len(node.inputs)} inputs, which no default carrier takes",
                 "Name a carrier, or let `compile` choose one.",
             )
         if carrier == "Abs" and node.output_specs[0].dtype != node.inputs[0].dtype:
-            carrier, attrs = "Convert", {"destination_type": node.output_specs[0].dtype}
+            carrier = "Convert"
+            attrs = {"destination_type": node.output_specs[0].dtype}
         operation = OPERATIONS[carrier]
         node = dataclasses.replace(node, op=carrier, attrs={**operation.attributes, **attrs})
     carried = inferred_outputs(node)

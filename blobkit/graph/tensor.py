@@ -21,7 +21,8 @@ from blobkit.graph.specs import NUMPY_TYPES, DType, Shape, TensorSpec, to_dtype,
 
 Scope = Literal["element", "row", "tensor"]
 
-PARAMETER, CONSTANT = "Parameter", "Const"
+PARAMETER = "Parameter"
+CONSTANT = "Const"
 NO_CARRIER = "Custom"  # the `op` of a custom node whose carrier is left to the compiler
 
 

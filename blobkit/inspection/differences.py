@@ -54,7 +54,8 @@ def prepare(blob: BlobFile) -> Side:
     stored = [section for section in blob.elf.sections if len(section.data)]
     if report["unread"]:  # only the bytes can be compared
         return Side(report, {f"{s.name} ({s.index})": _digest(s.data) for s in stored})
-    schedule, finder = blob.schedule, FactFinder(blob)
+    schedule = blob.schedule
+    finder = FactFinder(blob)
     codes = {task: code for task in schedule.invocations if (code := task.code or task.preloads)}
     kernels = {code: blob.kernel(code) for code in set(codes.values())}
     dispatchers = (s for s in stored if purpose_of(s) == "code" and re.search("RtConfig|runtime", s.name))
@@ -102,7 +103,9 @@ def _versions(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Difference]:
     )
     # A bare blob does not say which OpenVINO exported it, and that is no difference.
     stated = [key for key in old if old[key] is not None and new[key] is not None]
-    return _changed("versions", *({k.replace("_", " "): side[k] for k in stated} for side in (old, new)))
+    before = {key.replace("_", " "): old[key] for key in stated}
+    after = {key.replace("_", " "): new[key] for key in stated}
+    return _changed("versions", before, after)
 
 
 def _ports(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Difference]:
@@ -123,8 +126,8 @@ def _barriers(old: Sequence[tuple[int, int]], new: Sequence[tuple[int, int]]) ->
     odd = [index for index in range(len(old)) if old[index] != new[index]]
     if not odd:
         return []
-    counts = ("{} producers, {} consumers".format(*side[odd[0]]) for side in (old, new))
-    return [Difference("tasks", f"barrier {odd[0]}", next(counts), next(counts), len(odd))]
+    before, after = ("{} producers, {} consumers".format(*side[odd[0]]) for side in (old, new))
+    return [Difference("tasks", f"barrier {odd[0]}", before, after, len(odd))]
 
 
 def _blocks(a: Sequence[Hashable], b: Sequence[Hashable]) -> Iterator[tuple[range, range]]:
@@ -182,7 +185,8 @@ def _code(a: Side, b: Side, pairs: Sequence[tuple[Task, Task]]) -> Iterator[Diff
         if old in a.kernels and new in b.kernels and _identity(a.kernels[old]) != _identity(b.kernels[new]):
             changes.setdefault((_identity(a.kernels[old]), _identity(b.kernels[new])), []).append((old, new))
     for tasks in changes.values():
-        before, after = a.kernels[tasks[0][0]], b.kernels[tasks[0][1]]
+        before = a.kernels[tasks[0][0]]
+        after = b.kernels[tasks[0][1]]
         groups = sorted({a.groups[old] for old, _ in tasks if old in a.groups})
         subject = f"kernel of group {', '.join(map(str, groups))}" if groups else f"kernel of {tasks[0][0]}"
         yield Difference(

@@ -26,7 +26,8 @@ def file_offset(blob: BlobFile, site: Site) -> int:
 
 def record_owners(blob: BlobFile) -> dict[int, str]:
     """What each record belongs to, by its offset, where that is more than its section."""
-    base, file = blob.elf_offset, blob.elf
+    base = blob.elf_offset
+    file = blob.elf
     headers = file.table_span[:: file.layouts.section.size]
     owners = {
         base + offset: f"{section.index}: {section.name or 'null'}"
@@ -37,11 +38,13 @@ def record_owners(blob: BlobFile) -> dict[int, str]:
             owners[file_offset(blob, task.site)] = str(task)
             if isinstance(task, ActTask):
                 owners.setdefault(file_offset(blob, task.range_site), str(task))
-                block, start = task.parameters, parameters_offset(file, blob.schedule, task.parameters)
+                block = task.parameters
+                start = parameters_offset(file, blob.schedule, task.parameters)
                 sides = (("input", block.inputs), ("output", block.outputs))
                 names = [f"{side} {k} of {task}" for side, operands in sides for k in range(len(operands))]
-                for index, name in enumerate(names if start is not None else ()):
-                    owners[base + (start or 0) + index * (block.descriptor_size or 0)] = name
+                if start is not None:
+                    for index, name in enumerate(names):
+                        owners[base + start + index * (block.descriptor_size or 0)] = name
         barriers = (site for site in blob.schedule.sites() if site.layout.name == "barrier")
         owners |= {file_offset(blob, site): f"barrier {index}" for index, site in enumerate(barriers)}
     return owners
@@ -146,7 +149,10 @@ def _uses(blob: BlobFile, section: Section, offset: int) -> Iterator[str]:
     tasks = (task for task in schedule.tasks if isinstance(task, DmaTask))
     readers = [str(task) for task in tasks if task.kind != "signal" and address in task.source.span]
     if readers:
-        yield f"read by {', '.join(readers[:_USERS_LISTED] + ['more'] * (len(readers) > _USERS_LISTED))}"
+        listed = readers[:_USERS_LISTED]
+        if len(readers) > _USERS_LISTED:
+            listed.append("more")
+        yield f"read by {', '.join(listed)}"
 
 
 def _in_kernel(blob: BlobFile, code: Code, offset: int) -> Iterator[str]:

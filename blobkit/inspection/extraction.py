@@ -20,7 +20,8 @@ from blobkit.inspection.usage import purpose_of
 from blobkit.patches.splice import KernelSummary
 
 MAX_FILES = 200_000
-_MAX_GROWTH, _ALWAYS_WRITTEN_BYTES = 8, 64 << 20  # against the bytes that were read
+_MAX_GROWTH = 8  # against the bytes that were read
+_ALWAYS_WRITTEN_BYTES = 64 << 20
 _MAX_NAME_LENGTH = 80
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]+|\.{2,}")
 
@@ -42,7 +43,8 @@ def blob_files(source: BlobSource) -> list[File]:
     }
     limit = max(_MAX_GROWTH * sum(buffers.values()), _ALWAYS_WRITTEN_BYTES)
     _check_size(sum(len(part.data) for part in parts), len(parts), limit)
-    total, files = 0, []
+    total = 0
+    files = []
     for number, part in enumerate(parts):
         folder = () if is_single else (safe_name(number, part.name),)
         for path, data in _files_of(BlobFile(source.raw, part)):
@@ -94,7 +96,8 @@ def write_files(folder: StrPath, files: Iterable[File]) -> list[Path]:
     """Fill a new or empty folder: with all the files or, on an error, with none."""
     target = Path(folder)
     partial = target / f".blobkit-{os.urandom(6).hex()}.tmp"
-    written, is_new = [], False
+    written = []
+    is_new = False
     try:
         is_new = not target.exists()
         if not is_new and (not target.is_dir() or any(target.iterdir())):

@@ -18,11 +18,13 @@ MAX_ENTRIES = 20_000
 
 def summarize_folder(folder: StrPath) -> dict[str, Any]:
     """One row for each blob below `folder`, and for each file that looks like one but is refused."""
-    rows, others = [], 0
+    rows = []
+    others = 0
     for path in list(_files(Path(folder))):
         found = _rows(path)
         rows += [{"file": path.relative_to(folder).as_posix(), **row} for row in found]
-        others += not found
+        if not found:
+            others += 1
     return {"schema": SCHEMA, "blobs": rows, "other_files": others}
 
 

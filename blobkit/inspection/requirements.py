@@ -16,7 +16,8 @@ from blobkit.formats.chips import KNOWN_CHIPS
 def requirements(blob: BlobFile, tiles: int | None) -> dict[str, Any]:
     versions = blob.versions
     chip = KNOWN_CHIPS.get(blob.chip)
-    loader, tasks = _major_minor(versions.loader_abi), _major_minor(versions.mapped_inference)
+    loader = _major_minor(versions.loader_abi)
+    tasks = _major_minor(versions.mapped_inference)
     drivers = (
         release
         for offered, release in (chip.linux_drivers if chip else ())

@@ -23,7 +23,8 @@ from blobkit.inspection import usage
 from blobkit.inspection.requirements import requirements
 from blobkit.patches.splice import KernelSummary
 
-SCHEMA, PARTS_SCHEMA = "blobkit.inspect.v1", "blobkit.parts.v1"
+SCHEMA = "blobkit.inspect.v1"
+PARTS_SCHEMA = "blobkit.parts.v1"
 _KNOWN_TASK_FORMATS = ("7.", "11.")  # major versions of the mapped inference
 _UNREAD = dict.fromkeys(("descriptor_size", "barrier_count", "tasks", "memory"))
 
@@ -79,7 +80,8 @@ def wrapper_list(part: Part, shared_with: Part | None = None) -> list[dict[str, 
 
 
 def _container(blob: BlobFile, metadata: Metadata | None) -> dict[str, Any]:
-    versions, trailer = blob.versions, blob.trailer
+    versions = blob.versions
+    trailer = blob.trailer
     tiles = metadata.tiles if metadata else None
     return {
         "schema": SCHEMA,

@@ -27,7 +27,8 @@ class Facts(NamedTuple):
 
 class FactFinder:
     def __init__(self, blob: BlobFile) -> None:
-        self.blob, self.schedule = blob, blob.schedule
+        self.blob = blob
+        self.schedule = blob.schedule
         self._digests: dict[range, str] = {}
         self._bytes_left = 8 * len(blob.raw) + (1 << 26)  # a damaged blob may read its weights over and over
 

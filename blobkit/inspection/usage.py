@@ -95,11 +95,8 @@ def memory_use(blob: BlobFile) -> dict[str, Any]:
     for span in written:
         spans.setdefault(schedule.segment_at(span), []).append(span)
     tiles = [segment for segment in schedule.segments if segment.tile is not None]
-    scratch = (
-        s
-        for s in blob.elf.of_type(elf.SHT_NOBITS)
-        if not s.flags & (elf.SHF_USER_INPUT | elf.SHF_USER_OUTPUT)
-    )
+    users_buffer = elf.SHF_USER_INPUT | elf.SHF_USER_OUTPUT
+    scratch = (section for section in blob.elf.of_type(elf.SHT_NOBITS) if not section.flags & users_buffer)
     return {
         "cmx": [{"tile": s.tile, "size": s.size, "used": _covered(spans.get(s, ()))} for s in tiles],
         "ddr_scratch": sum(section.size for section in scratch),

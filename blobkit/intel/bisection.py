@@ -22,4 +22,6 @@ def first_failing_layer(xml: bytes, weights: bytes, fails: Callable[[bytes, byte
         return fails(ir.xml, ir.weights)
 
     at = bisect_left(range(len(nodes)), True, key=start_fails)
-    return nodes[at].name or "" if at < len(nodes) else ""
+    if at == len(nodes):
+        return ""
+    return nodes[at].name or ""

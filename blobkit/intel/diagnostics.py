@@ -11,7 +11,9 @@ from xml.etree import ElementTree
 from blobkit._base.errors import CompileError
 from blobkit._base.text import printable
 
-_MAX_LINES, _MAX_LINE_LENGTH, _MAX_NODES = 8, 500, 5
+_MAX_LINES = 8
+_MAX_LINE_LENGTH = 500
+_MAX_NODES = 5
 _PREFIX = re.compile(r"^(?:\[NPU_VCL\]|\[ERROR\] [\d:.]+ \[[^\]]*\])\s*(?:Got Diagnostic at )?")
 _LOCATION = re.compile(r"loc\(.*?\)\s*:\s+(?:error: )?")
 _SOURCE_LINE = re.compile(r"Exception from \S+:\d+:")
@@ -52,9 +54,8 @@ class Refusal(NamedTuple):
 
     @property
     def reasons(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, map(_tidy, self.lines))))[:_MAX_LINES] or [
-            "It gave no reason."
-        ]
+        distinct = dict.fromkeys(filter(None, map(_tidy, self.lines)))
+        return list(distinct)[:_MAX_LINES] or ["It gave no reason."]
 
 
 def compile_error(refusal: Refusal, xml: bytes, search: Callable[[], str] = str) -> GraphRefused:

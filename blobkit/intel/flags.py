@@ -31,7 +31,9 @@ def format_build_flags(config: Mapping[str, str]) -> str:
 def parse_build_flags(flags: str) -> dict[str, str]:
     """The options in `--config KEY="VALUE" ...`. Values without spaces need no quotes."""
     config: dict[str, str] = {}
-    flags, position, opened = flags.strip(), 0, False
+    flags = flags.strip()
+    position = 0
+    opened = False
     while position < len(flags):
         word = _WORD.match(flags, position)
         rest = flags[position:].strip()
@@ -42,7 +44,8 @@ def parse_build_flags(flags: str) -> dict[str, str]:
             )
         if word is None or not (word[1] or (opened and _KEY.fullmatch(word[2]))):
             raise InputError(f"cannot read the build flags from {rest!r}", _EXAMPLE)
-        position, opened = word.end(), True
+        position = word.end()
+        opened = True
         if key := word[2]:
             config[key] = word[3] or word[4] or word[5] or ""
     return config

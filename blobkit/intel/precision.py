@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-_MODE_PARAMETERS, _KEEP_PRECISION = "NPU_COMPILATION_MODE_PARAMS", "compute-layers-with-higher-precision="
+_MODE_PARAMETERS = "NPU_COMPILATION_MODE_PARAMS"
+_KEEP_PRECISION = "compute-layers-with-higher-precision="
 # Where the compiler's own name for an operation is not OpenVINO's.
 _INTERNAL_NAMES = {
     "SquaredDifference": ("SquaredDiff",),

@@ -71,7 +71,8 @@ class Worker:
     ) -> Reply:
         self._output.seek(0)
         self._output.truncate()
-        payload, options = payload_parts(self.compiler_version, xml, weights), flags.encode()
+        payload = payload_parts(self.compiler_version, xml, weights)
+        options = flags.encode()
         header = _REQUEST.pack(device_id, tiles, len(options), sum(map(len, payload)))
         return self._exchange([header + options, *payload], timeout)
 

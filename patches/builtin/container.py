@@ -11,7 +11,8 @@ from blobkit.formats.container.metadata import Port
 from blobkit.formats.container.relocation import RUNTIME_SYMBOLS
 from blobkit.formats.layout import Buffer
 
-_SECTION_NAMES, _SYMBOL_NAMES = 1, 2
+_SECTION_NAMES = 1
+_SYMBOL_NAMES = 2
 _TABLE_ALIGNMENT = 8
 _BUFFER_FLAGS = {"input": elf.SHF_USER_INPUT, "output": elf.SHF_USER_OUTPUT}
 

@@ -64,9 +64,15 @@ def link(template: BlobFile, name: str, inputs: Sequence[Port], outputs: Sequenc
     return linker.out.write(linker.write_sections(), inputs, outputs)
 
 
+def _mask_of(barrier: int) -> int:
+    physical_id = barrier % _PHYSICAL_BARRIERS
+    return 1 << physical_id
+
+
 class _Linker:
     def __init__(self, template: BlobFile, plan: Plan) -> None:
-        self.template, self.plan = template, plan
+        self.template = template
+        self.plan = plan
         self.like = {section.name: section for section in template.elf.sections}
         self.out = Container()
         self.ddr: dict[str, int] = {}
@@ -103,8 +109,8 @@ class _Linker:
     @staticmethod
     def _barrier_fields(stage: int) -> dict[str, int]:
         """Stage n posts barrier n, and waits for barrier n - 1."""
-        wait_mask = 1 << (stage - 1) % _PHYSICAL_BARRIERS if stage else 0
-        post_mask = 1 << stage % _PHYSICAL_BARRIERS
+        wait_mask = _mask_of(stage - 1) if stage else 0
+        post_mask = _mask_of(stage)
         return {
             "wait_mask": wait_mask,
             "post_mask": post_mask,
@@ -136,7 +142,8 @@ class _Linker:
         records = bytearray(bytes(like.data[: DMA.size]) * len(copies))
         section = self.out.add(like, records)
         for number, (stage, copy) in enumerate(copies):
-            at, is_last = number * DMA.size, number == len(copies) - 1
+            at = number * DMA.size
+            is_last = number == len(copies) - 1
             fields: dict[str, Any] = {"link_address": 0 if is_last else number + 1, "length": copy.size}
             for name, side in (("src", copy.source), ("dst", copy.destination)):
                 width = copy.size // side.runs
@@ -163,7 +170,8 @@ class _Linker:
     def _act_lists(self) -> tuple[tuple[int, int], tuple[int, int]]:
         launches = [(stage, task) for stage, task in self.tasks if isinstance(task, Launch)]
         names = ("KernelText", "KernelData", "KernelParams", "ActKernelRanges", "ActKernelInvocations")
-        text, _, blocks, ranges, invocations = contents = [bytearray() for _ in names]
+        contents = [bytearray() for _ in names]
+        text, _, blocks, ranges, invocations = contents
         text_at, data_at, blocks_at, ranges_at, invocations_at = (
             self.out.add(self.like[f".text.{name}"], content)
             for name, content in zip(names, contents, strict=True)
@@ -180,7 +188,8 @@ class _Linker:
                 kernel_entry=kernel.entry, code_size=len(kernel.text), kernel_invo_count=1
             )
 
-            at, barriers = len(invocations), self._barrier_fields(stage)
+            at = len(invocations)
+            barriers = self._barrier_fields(stage)
             block = self._parameter_block(blocks_at, blocks, launch)
             ring = RuntimeSymbol.RANGE_RING
             self.out.relocate(

@@ -109,12 +109,15 @@ def _round(
     offsets = [0]
     for value, shape in zip(job.operands, shapes, strict=True):
         offsets.append(offsets[-1] + max(buffer_bytes(load.box, shape, value.itemsize) for load in loads))
-    fetches, stores, launches = [], [], []
+    fetches = []
+    stores = []
+    launches = []
     for tile, load in enumerate(loads):
         buffers = [tile * TILE_BYTES + offset for offset in offsets[:-1]]
         for index, (value, shape, buffer) in enumerate(zip(job.operands, shapes, buffers, strict=True)):
             box = clip(load.box, shape)
-            in_ddr, in_cmx = _side(places[value], box, shape, value.itemsize), Side(Place("cmx", buffer))
+            in_ddr = _side(places[value], box, shape, value.itemsize)
+            in_cmx = Side(Place("cmx", buffer))
             size = math.prod(map(len, box)) * value.itemsize
             if index < len(job.inputs):
                 fetches.append(Copy(tile, in_ddr, in_cmx, size))

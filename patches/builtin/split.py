@@ -47,9 +47,11 @@ def buffer_bytes(box: Box, shape: Shape, itemsize: int) -> int:
 def split_job(job: Job) -> Split:
     inputs, outputs = ([value.shape for value in side] for side in (job.inputs, job.outputs))
     if job.scope == "tensor":
-        shapes, axes = [shape or (1,) for shape in (*inputs, *outputs)], 0
+        shapes = [shape or (1,) for shape in (*inputs, *outputs)]
+        axes = 0
     elif job.scope == "row":
-        shapes, axes = row_shapes(inputs, outputs), 1
+        shapes = row_shapes(inputs, outputs)
+        axes = 1
     else:
         shapes = element_shapes(inputs, outputs)
         axes = len(shapes[-1])
@@ -78,8 +80,9 @@ def _boxes(job: Job, shapes: Sequence[Shape], itemsizes: Sequence[int], lengths:
         yield ()
         return
     longest = bisect_right(range(1, lengths[axis] + 1), USABLE_WORKSPACE_BYTES, key=lambda n: size(axis, n))
-    pieces = -(-lengths[axis] // longest)
-    pieces = pieces if axis else align(pieces, TILES)
+    pieces = math.ceil(lengths[axis] / longest)
+    if axis == 0:
+        pieces = align(pieces, TILES)
     if pieces * math.prod(lengths[:axis]) > MAX_LOADS:
         raise UnsupportedError(f"it needs more than {MAX_LOADS:,} chunks", "Use smaller tensors.")
     for outer in itertools.product(*map(range, lengths[:axis])):
@@ -89,7 +92,7 @@ def _boxes(job: Job, shapes: Sequence[Shape], itemsizes: Sequence[int], lengths:
 
 def _cut(span: range, pieces: int) -> list[range]:
     """Even pieces, the longer ones first, none empty."""
-    bounds = [span.start - (-len(span) * k // pieces) for k in range(pieces + 1)]
+    bounds = [span.start + math.ceil(len(span) * k / pieces) for k in range(pieces + 1)]
     return [range(start, stop) for start, stop in itertools.pairwise(bounds) if start < stop]
 
 

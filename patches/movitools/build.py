@@ -76,9 +76,8 @@ def compile_with_movitools(
     script = linker_script or LINKER_SCRIPT
 
     def build() -> bytes:
-        elf, warnings = _Build(stages, headers, options, script, [path.name for path in libraries]).run(
-            source
-        )
+        library_names = [path.name for path in libraries]
+        elf, warnings = _Build(stages, headers, options, script, library_names).run(source)
         return json.dumps(warnings).encode() + b"\n" + elf
 
     with blaming(printable(source.name)):
@@ -128,8 +127,11 @@ class _Build:
         script: bytes,
         libraries: Sequence[str],
     ) -> None:
-        self.stages, self.headers, self.options = stages, headers, options
-        self.script, self.libraries = script, libraries
+        self.stages = stages
+        self.headers = headers
+        self.options = options
+        self.script = script
+        self.libraries = libraries
         self.undefined: set[str] = set()  # what the math library alone did not define
 
     def run(self, source: CSource) -> tuple[bytes, tuple[str, ...]]:

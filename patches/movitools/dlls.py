@@ -112,9 +112,9 @@ class DllStages:
             )
         outcome, code, output_size, messages_size = _REPLY.unpack_from(reply)
         body = reply[_REPLY.size :]
-        if outcome == _Outcome.RETURNED and (
-            len(body) != output_size + messages_size or not code + output_size
-        ):
+        is_whole = len(body) == output_size + messages_size
+        is_empty_success = code == 0 and output_size == 0
+        if outcome == _Outcome.RETURNED and (not is_whole or is_empty_success):
             outcome = _Outcome.BAD_RESULT
         if outcome != _Outcome.RETURNED:
             raise self._failure(dll, outcome, code, last_words(printed))

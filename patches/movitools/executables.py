@@ -30,7 +30,8 @@ class ExecutableStages:
         self._compiler, self._linker = installation.tools
         self._libraries = installation.library_folder(chip)
         self._windows = installation.layout == "win64"
-        self._generation, self._timeout = CHIPS[chip].family, timeout
+        self._generation = CHIPS[chip].family
+        self._timeout = timeout
 
     def compile(self, source: bytes, options: Sequence[str]) -> StageResult:
         macros = ("-D__act_shave__", f"-DUSE_{self._generation}_INSTRUCTIONS")
@@ -54,7 +55,8 @@ class ExecutableStages:
                 done = wine.run_program(tool, arguments, timeout=self._timeout, cwd=scratch)
             else:
                 done = run_tool([tool, *arguments], timeout=self._timeout, cwd=scratch)
-            messages, output = readable(done.stdout, done.stderr), Path(scratch, arguments[-1])
+            messages = readable(done.stdout, done.stderr)
+            output = Path(scratch, arguments[-1])
             if done.returncode == 1:
                 return StageResult(None, messages)
             if done.returncode or not output.is_file():

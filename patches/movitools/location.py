@@ -19,7 +19,8 @@ HOW_TO_CONFIGURE = (
     "Name the folder MVC_DEPEND, or one above it, with --movi-dll-dir, configure(movi_dll_dir=) or "
     "BLOBKIT_MOVITOOLS_DIR. wiki/movitools.md says how to get it."
 )
-MAX_DEPTH, MAX_FOLDERS = 8, 5000
+MAX_DEPTH = 8
+MAX_FOLDERS = 5000
 MATH_LIBRARY = "mlibm.a"
 
 _DLLS = ("bin/moviCompile64.dll", "bin/moviAsm64.dll", "bin/moviLLD64.dll")

@@ -18,7 +18,8 @@ from blobkit._base.errors import CompileError, UnsupportedError
 from blobkit._base.files import MAX_SOURCE_BYTES, read_source
 from blobkit._base.text import printable
 
-MAX_PASTED_FILES, MAX_LEVELS = 5000, 200
+MAX_PASTED_FILES = 5000
+MAX_LEVELS = 200
 
 # Comments and literals are matched so that a directive inside one is left alone.
 _COMMENT = r"/\*.*?(?:\*/|\Z)|//(?:\\\n|[^\n])*"
@@ -76,11 +77,14 @@ class _Paster:
 
     def pieces(self, text: str, name: str, folder: Path | None, chain: tuple[Path, ...]) -> Iterator[str]:
         """`chain` holds the headers that are being pasted, this one last."""
-        label, line, copied = _c_string(name), 1, 0
+        label = _c_string(name)
+        line = 1
+        copied = 0
         yield f"#line 1 {label}\n"
         closing = ""
         for token in _TOKENS.finditer(text):
-            directive, rest = token["directive"], token["rest"]
+            directive = token["directive"]
+            rest = token["rest"]
             if directive is None:
                 continue
             yield text[copied : token.start()]
@@ -95,7 +99,8 @@ class _Paster:
             else:
                 yield token[0]
                 if directive == "line" and (mark := _LINE_MARK.match(rest)):
-                    label, line = mark["name"] or label, int(mark["line"]) - 1
+                    label = mark["name"] or label
+                    line = int(mark["line"]) - 1
                 if not directive.startswith(("el", "endif")):
                     continue
             # After a branch too: the marks inside one that is skipped do not count.

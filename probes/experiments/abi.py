@@ -38,7 +38,7 @@ def run(lab: Lab, before: str, after: str) -> Findings:
     answer += f" {len(changes)} of {len(keys)} facts differ."
     if is_new := any(size and int(size, 16) not in DESCRIPTORS for size in sizes):
         answer += " blobkit has no layout of that size."
-    tables = [Table("What differs", ("Fact", before, after), rows)] * bool(rows)
+    tables = [Table("What differs", ("Fact", before, after), rows)] if rows else []
     return Findings(answer, tables, {"before": old, "after": new, "changes": changes}, surprising=is_new)
 
 

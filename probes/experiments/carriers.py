@@ -136,19 +136,25 @@ def _largest(group: Group) -> int:
 
 def _contents(blob: BlobFile, sizes: bool = False) -> str:
     parts = [_name(blob, group) + (f" ({_largest(group):,})" if sizes else "") for group in blob.groups]
-    parts += ["DPU"] * any(task.engine == "DPU" for task in blob.schedule.tasks)
+    if any(task.engine == "DPU" for task in blob.schedule.tasks):
+        parts.append("DPU")
     return " + ".join(parts) or "removed"
 
 
 def _chunks(lab: Lab, operation: Operation, shape: Sequence[int]) -> str:
     graph = operation.graph(operation.dtypes[0], shape)
     blob = _compiled(lab, graph)
-    if isinstance(blob, str) or len({group.code for group in blob.groups}) != 1:
-        return blob if isinstance(blob, str) else _contents(blob)
+    if isinstance(blob, str):
+        return blob
+    if len({group.code for group in blob.groups}) != 1:
+        return _contents(blob)
     outputs = [task.outputs[0] for group in blob.groups for task in group.invocations]
     segments = [blob.schedule.segment_at(operand.span) for operand in outputs]
-    notes = ", repeated" * (sum(operand.count for operand in outputs) > graph.outputs[0].spec.element_count)
-    notes += ", DDR" * any(segment is None or segment.tile is None for segment in segments)
+    notes = ""
+    if sum(operand.count for operand in outputs) > graph.outputs[0].spec.element_count:
+        notes += ", repeated"
+    if any(segment is None or segment.tile is None for segment in segments):
+        notes += ", DDR"
     return f"{len(outputs)} x {max(operand.count for operand in outputs):,}{notes}"
 
 

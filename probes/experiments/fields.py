@@ -31,7 +31,8 @@ _ATTRIBUTE_VALUES = (0.5, 1.25, 3.0, 7.5, 20.0)
 
 
 def _member(name: str, dtype: str, shape: Sequence[int], /, **more: Property) -> Member:
-    count, bits = math.prod(shape), dtype_bits(dtype)
+    count = math.prod(shape)
+    bits = dtype_bits(dtype)
     properties = {**more, "elements": count, "bytes": count * bits // 8}
     return OPERATIONS[name].graph(dtype, shape), OPERATIONS[name].config(dtype), properties
 
@@ -39,7 +40,8 @@ def _member(name: str, dtype: str, shape: Sequence[int], /, **more: Property) ->
 def _rank() -> Iterator[Member]:
     """Element-wise operations are all reshaped to four axes. ScatterNDUpdate keeps its own."""
     for shape in ((420,), (60, 7), (12, 5, 7), (4, 3, 5, 7), (2, *_BASE)):
-        data, update = input("x", shape=shape, dtype="f16"), input("u", shape=(1,), dtype="f16")
+        data = input("x", shape=shape, dtype="f16")
+        update = input("u", shape=(1,), dtype="f16")
         inputs = [data, input("i", shape=(1, len(shape)), dtype="i32"), update]
         yield Graph(inputs, [op("ScatterNDUpdate", *inputs)]), {}, {"rank": len(shape)}
 
@@ -95,7 +97,8 @@ def run(
     }
     if unknown := set(family) - set(families):
         raise InputError(f"there is no family {min(unknown)!r}", f"Choose among {', '.join(families)}.")
-    tables, listed = [], []
+    tables = []
+    listed = []
     for name in family or families:
         members = lab.track(list(families[name]()), f"Compiling the {name} family")
         blobs = [(lab.compile(graph, config), properties) for graph, config, properties in members]
@@ -128,7 +131,7 @@ def _table(family: str, count: int, found: Sequence[dict[str, Any]]) -> Table:
         alike.setdefault(key, []).append(one["offset"])
     rows = [[section, f"{at[0]:#x}", len(at), *rest] for (section, *rest), at in alike.items()]
     left = len(found) - sum(map(len, alike.values()))
-    note = f"{left:,} more bytes change, and follow no property." * bool(left)
+    note = f"{left:,} more bytes change, and follow no property." if left else ""
     headings = ("Section", "First at", "Places", "Type", "Value", "blobkit's name")
     return Table(f"The {family} family, {count} blobs", headings, rows, note)
 

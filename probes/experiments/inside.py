@@ -19,7 +19,8 @@ CHUNK_WORDS = 64  # the least that a record may count on
 
 def carrier(lab: Lab) -> Blob:
     """An FP32 Abs, whose output reaches the host bit for bit. Its rows go to different tiles."""
-    operation, device = OPERATIONS["Abs"], Tools(backend=lab.backend).device()
+    operation = OPERATIONS["Abs"]
+    device = Tools(backend=lab.backend).device()
     try:
         return lab.compile(operation.graph("f32", (16, 128)), operation.config("f32"))
     except (MissingToolError, UnsupportedError):

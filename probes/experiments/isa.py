@@ -96,10 +96,8 @@ def _reads_alike(slot: Slot, isa: InstructionSet) -> bool:
 
 
 def _width_table(known: InstructionSet, new: InstructionSet, slots: Sequence[Slot]) -> Table:
-    total, undecoded = (
-        Counter(slot.unit for slot in slots),
-        Counter(slot.unit for slot in slots if not slot.form),
-    )
+    total = Counter(slot.unit for slot in slots)
+    undecoded = Counter(slot.unit for slot in slots if not slot.form)
     rows = [
         (
             unit.name,

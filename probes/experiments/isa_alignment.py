@@ -24,7 +24,8 @@ MIN_SUPPORT = 4  # different payloads that must agree with a proposal
 _ROUNDS = 4
 _LONGEST_GAP = 6
 _ENOUGH_SAMPLES = 200
-_NARROWEST_OFFSET, _SCALES = 8, (1, 2, 4, 8)
+_NARROWEST_OFFSET = 8
+_SCALES = (1, 2, 4, 8)
 _MIN_ANCHORED_SHARE = 0.1
 
 
@@ -74,7 +75,12 @@ def _pairs_in_gap(old: Sequence[Slot], new: Sequence[Slot]) -> Iterator[tuple[Sl
 
 
 def _bits(position: int, width: int) -> int:
-    return (1 << width) - 1 << position
+    """A mask of `width` bits, from `position` up."""
+    return ((1 << width) - 1) << position
+
+
+def _field_of(payload: int, position: int, width: int) -> int:
+    return (payload & _bits(position, width)) >> position
 
 
 def _parts(form: Form, operands: Sequence[Operand]) -> list[tuple[int, int]]:
@@ -97,19 +103,23 @@ def fit_form(known: Form, samples: Iterable[Sample], size_class: int, bits: int)
     for part in sorted(range(len(widths)), key=lambda part: -widths[part]):
         width = widths[part]
         agreeing = {
-            at: [row for row in rows if row[1] >> at & _bits(0, width) == row[0][part][1]]
+            at: [
+                (parts, payload) for parts, payload in rows if _field_of(payload, at, width) == parts[part][1]
+            ]
             for at in range(bits - width + 1)
             if not _bits(at, width) & used
         }
         # A value that never varies would also match opcode bits, so it places nothing.
-        variety = {at: len({row[0][part][1] for row in found}) for at, found in agreeing.items()}
+        variety = {at: len({parts[part][1] for parts, _ in found}) for at, found in agreeing.items()}
         candidates = [at for at in agreeing if variety[at] > 1]
         if not candidates:
             return None
         positions[part] = max(candidates, key=lambda at: len(agreeing[at]))
         rows = agreeing[positions[part]]
         used |= _bits(positions[part], width)
-    value, support = Counter(payload & ~used for payload in {row[1] for row in rows}).most_common(1)[0]
+    payloads = {payload for _, payload in rows}
+    opcodes = Counter(payload & ~used for payload in payloads)
+    value, support = opcodes.most_common(1)[0]
     places = iter(positions[part] for part in range(len(widths)))
     fields = tuple(
         f._replace(position=next(places), element_position=next(places) if f.element_width else 0)
@@ -136,7 +146,9 @@ def _best_fit(known: Form, samples: Iterable[Sample], size_class: int, bits: int
 
 
 def _overlap(a: Form, b: Form) -> bool:
-    return (a.unit, a.size_class) == (b.unit, b.size_class) and not (a.value ^ b.value) & a.mask & b.mask
+    fixed_in_both = a.mask & b.mask
+    opcodes_agree = (a.value & fixed_in_both) == (b.value & fixed_in_both)
+    return (a.unit, a.size_class) == (b.unit, b.size_class) and opcodes_agree
 
 
 def _on_both_lsus(proposals: Iterable[Proposal]) -> Iterator[Form]:

@@ -37,7 +37,8 @@ def read_packets(kernel: Kernel, isa: InstructionSet) -> list[Packet]:
         if offset >= symbols_end and packet.slots and isa.encode_packet(packet.slots, packet.padding) != raw:
             break
         packets.append(packet)
-        kept = len(packets) if delay_left > 0 or offset < symbols_end else kept
+        if delay_left > 0 or offset < symbols_end:
+            kept = len(packets)
         delay_left = BRANCH_DELAY_CYCLES if branch_of(packet) else delay_left - packet.cycles
         offset = packet.end
     return packets[:kept]
@@ -53,7 +54,9 @@ def _neighbours(widths: SlotBits) -> Iterator[SlotBits]:
     for units in _TWINS:
         for size_class in range(3):
             for step in _STEPS:
-                own = tuple(bits + step * (k == size_class) for k, bits in enumerate(widths[units[0]]))
+                own = tuple(
+                    bits + step if k == size_class else bits for k, bits in enumerate(widths[units[0]])
+                )
                 if min(own) > 0:
                     yield tuple(own if unit in units else widths[unit] for unit in Unit)
 
@@ -66,9 +69,11 @@ def fit_widths(kernels: Sequence[Kernel], known: InstructionSet) -> SlotBits:
         listings = [read_packets(kernel, isa) for kernel in kernels]
         return sum(sum(landings(packets)) for packets in listings), sum(map(len, listings))
 
-    best, best_score = known.widths, score(known.widths)
+    best = known.widths
+    best_score = score(known.widths)
     while True:
         better_score, better = max((score(widths), widths) for widths in _neighbours(best))
         if better_score[0] <= best_score[0]:
             return best
-        best, best_score = better, better_score
+        best = better
+        best_score = better_score

@@ -11,6 +11,7 @@ from blobkit.probes.discovery import Findings, Lab
 from blobkit.probes.experiments import inside
 from blobkit.probes.tables import Table
 
+_LARGEST_BLOCK = 4096
 _KERNEL = b"""#include <blobkit/kernel.h>
 BLOBKIT_KERNEL(args) {
     unsigned *record = bk_data(args, 1);
@@ -33,9 +34,11 @@ def run(lab: Lab) -> Findings:
     seen = [
         _relative(record[1 : 1 + count].tolist(), int(record[0])) for record in inside.records(lab, patched)
     ]
-    schedule, expected = patched._parsed.schedule, []
+    schedule = patched._parsed.schedule
+    expected = []
     for task in schedule.invocations:
-        start, segment = task.parameters.span.start, schedule.segment_at(task.parameters.span)
+        start = task.parameters.span.start
+        segment = schedule.segment_at(task.parameters.span)
         assert segment and segment.data
         stored = memoryview(segment.data)[start - segment.address :][: 4 * count]
         expected.append(_relative(stored.cast("I").tolist(), start))
@@ -62,7 +65,9 @@ def run(lab: Lab) -> Findings:
 
 
 def _relative(words: list[int], start: int) -> list[str]:
-    return [f"block+{word - start:#x}" if 0 <= word - start < 1 << 12 else f"{word:#x}" for word in words]
+    return [
+        f"block+{word - start:#x}" if 0 <= word - start < _LARGEST_BLOCK else f"{word:#x}" for word in words
+    ]
 
 
 def _cell(seen: str, expected: str) -> str:

@@ -80,11 +80,16 @@ def _holds(lab: Lab, blob: Blob, words: int) -> bool:
 def run(lab: Lab) -> Findings:
     blob = inside.carrier(lab)
     tops = [top for top, _ in _fill(lab, blob, 1)]
-    good, bad = 0, _MOST_WORDS
+    good = 0
+    bad = _MOST_WORDS
     for _ in lab.track(range(_MOST_WORDS.bit_length()), "Filling the stack"):
         middle = (good + bad) // 2
-        if middle > good:
-            good, bad = (middle, bad) if _holds(lab, blob, middle) else (good, middle)
+        if middle == good:
+            continue
+        if _holds(lab, blob, middle):
+            good = middle
+        else:
+            bad = middle
     usable = 4 * good
     rows = [[f"{top:#x}", f"{top - usable:#x}", tops.count(top)] for top in sorted(set(tops))]
     answer = f"{usable:,} bytes below the stack pointer keep what is written to them. "

@@ -110,7 +110,9 @@ def compare_reports(before: Report, after: Report) -> ReportComparison:
             "the reports have no case in common",
             "Compare two runs of the suite, or two campaigns with one seed.",
         )
-    regressions, fixes, changes = list[Change](), list[Change](), list[Change]()
+    regressions = list[Change]()
+    fixes = list[Change]()
+    changes = list[Change]()
     for pair in pairs:
         if pair.after.is_failure and not pair.before.is_failure:
             regressions.append(pair)

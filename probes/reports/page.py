@@ -14,7 +14,9 @@ from blobkit.probes.reports.record import RunRecord
 from blobkit.probes.results import Result
 from blobkit.probes.tables import Table
 
-MOST_ROWS, _SHAPES_IN_A_TIP, _LANES = 200, 6, 8
+MOST_ROWS = 200
+_SHAPES_IN_A_TIP = 6
+_LANES = 8
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _MARKS = {"failing": "\N{MULTIPLICATION SIGN}", "deviates": "~", "skipped": "-"}
 
@@ -45,7 +47,7 @@ def _table(table: Table) -> str:
     body = "".join(
         "<tr>" + "".join(f"<td>{_text(cell)}</td>" for cell in row) + "</tr>" for row in table.rows
     )
-    note = _note(table.note) * bool(table.note)
+    note = _note(table.note) if table.note else ""
     return f'<h2>{_text(table.title)}</h2><div class="wide"><table><tr>{head}</tr>{body}</table></div>{note}'
 
 
@@ -136,17 +138,23 @@ def _shape_map(
 ) -> str:
     cells: dict[tuple[int, int], list[Result]] = {}
     for case, shape in cases:
-        cells.setdefault((row_of(shape), (math.prod(shape) - 1).bit_length()), []).append(case)
+        power_of_two = (math.prod(shape) - 1).bit_length()  # the least that holds its elements
+        cells.setdefault((row_of(shape), power_of_two), []).append(case)
     columns = sorted({bits for _, bits in cells})
-    sizes = (
-        f"{1 << bits % 10}{('', 'K', 'M')[bits // 10]}" if bits < 30 else f"2^{bits}" for bits in columns
-    )
+    sizes = map(_size_label, columns)
     rows = [f"<tr><th></th>{''.join(f'<th>{size}</th>' for size in sizes)}</tr>"]
     for row in sorted({row for row, _ in cells}):
         rows.append(
             f"<tr><th>{row}</th>{''.join(_cell(cells.get((row, bits), ())) for bits in columns)}</tr>"
         )
     return f'<h3>{name}</h3><div class="wide"><table class="map">{"".join(rows)}</table></div>'
+
+
+def _size_label(power_of_two: int) -> str:
+    if power_of_two >= 30:
+        return f"2^{power_of_two}"
+    thousands, rest = divmod(power_of_two, 10)
+    return f"{2**rest}{('', 'K', 'M')[thousands]}"
 
 
 def _cell(results: Sequence[Result]) -> str:

@@ -7,11 +7,16 @@ from collections.abc import Iterator, Sequence
 
 from blobkit.probes.results import BINS, Point, bins_of
 
-_WIDTH, _HEIGHT = 480, 220
-_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 20, 14, 40
+_WIDTH = 480
+_HEIGHT = 220
+_LEFT = 58
+_RIGHT = 20
+_TOP = 14
+_BOTTOM = 40
 _BAND = 20  # the rows for "exact" and for "NaN or infinite", which a logarithm cannot place
 _TICKS = (0, 1, -1, math.nan, -math.inf, 4, -4, 0.1, -0.1, 100, -100, 1e-4, -1e-4, 65504, -65504)
 _TICK_GAP = 36
+_NAN_GAP = 4  # in bins: NaN stands apart
 _MOST_DECADES_NAMED = 5
 
 
@@ -25,7 +30,8 @@ def error_plot(points: Sequence[Point], in_ulps: bool) -> str:
         *axes.frame(label),
     ]
     for point, at, error in zip(points, axes.bins, errors, strict=True):
-        x, y = axes.x(at), axes.y(error)
+        x = axes.x(at)
+        y = axes.y(error)
         sizes = f"{point.abs_error:.3g} absolute, {point.ulp_error:.3g} ULP"
         tip = f"<title>input {point.input:.6g}: {sizes}</title>"
         cross = f'<path class="bad" d="M{x - 4:.0f} {y - 4:.0f}l8 8m0-8l-8 8">{tip}</path>'
@@ -36,20 +42,26 @@ def error_plot(points: Sequence[Point], in_ulps: bool) -> str:
 class _Axes:
     def __init__(self, bins: Sequence[int], errors: Sequence[float]) -> None:
         self.bins = bins
-        self.first, self.last = min(bins) - 1, max(bins) + 1
+        self.first = min(bins) - 1
+        self.last = max(bins) + 1
         decades = [math.log10(error) for error in errors if 0 < error < math.inf]
         self.low = math.floor(min(decades, default=0))
         self.high = max(math.ceil(max(decades, default=0)), self.low + 1)
-        self.has_errors, self.has_infinite = bool(decades), math.inf in errors
+        self.has_errors = bool(decades)
+        self.has_infinite = math.inf in errors
 
     def x(self, at: int) -> float:
-        steps = at - self.first + 4 * (at == BINS[-1])  # NaN stands apart
-        return _LEFT + (_WIDTH - _LEFT - _RIGHT) * steps / (
-            self.last - self.first + 4 * (self.last > BINS[-1])
-        )
+        steps = at - self.first
+        all_steps = self.last - self.first
+        if at == BINS[-1]:
+            steps += _NAN_GAP
+        if self.last > BINS[-1]:
+            all_steps += _NAN_GAP
+        return _LEFT + (_WIDTH - _LEFT - _RIGHT) * steps / all_steps
 
     def y(self, error: float) -> float:
-        floor, ceiling = _HEIGHT - _BOTTOM - 6, _TOP + _BAND * self.has_infinite
+        floor = _HEIGHT - _BOTTOM - 6
+        ceiling = _TOP + _BAND if self.has_infinite else _TOP
         if not 0 < error < math.inf:
             return _TOP if error else floor
         return self._height(math.log10(error), floor - _BAND, ceiling)
@@ -58,10 +70,12 @@ class _Axes:
         return floor - (floor - ceiling) * (decade - self.low) / (self.high - self.low)
 
     def frame(self, label: str) -> Iterator[str]:
-        step = -(-(self.high - self.low) // _MOST_DECADES_NAMED)
+        step = math.ceil((self.high - self.low) / _MOST_DECADES_NAMED)
         decades = range(self.low, self.high + 1, step) if self.has_errors else ()
         levels = [(0.0, "exact"), *((10.0**n, _number(10.0**n)) for n in decades if -320 < n < 308)]
-        for error, name in levels + [(math.inf, "NaN, ∞")] * self.has_infinite:
+        if self.has_infinite:
+            levels.append((math.inf, "NaN, ∞"))
+        for error, name in levels:
             y = self.y(error)
             yield f'<path class="grid" d="M{_LEFT} {y:.0f}H{_WIDTH - _RIGHT}"/>'
             yield _label(_LEFT - 6, y + 4, name, "end")
@@ -82,8 +96,7 @@ def _label(x: float, y: float, text: str, anchor: str = "middle") -> str:
 def _number(value: float) -> str:
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "-∞"
-    return (
-        f"{value:g}"
-        if not value or 0.01 <= abs(value) < 1e5
-        else f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
-    )
+    if not value or 0.01 <= abs(value) < 1e5:
+        return f"{value:g}"
+    mantissa, exponent = f"{value:.0e}".split("e")
+    return f"{mantissa}e{int(exponent)}"

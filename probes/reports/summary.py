@@ -32,13 +32,16 @@ def verdict(report: RunRecord) -> str:
 
 def tally(report: RunRecord) -> str:
     noun = "check" if report.kind == "suite" else "example"
-    done, counts = len(report.cases), ", ".join(f"{n:,} {status}" for status, n in report.counts.items())
+    done = len(report.cases)
+    counts = ", ".join(f"{n:,} {status}" for status, n in report.counts.items())
     share = f"{done:,}" if done == report.planned else f"{done:,} of {report.planned:,}"
-    seeds = f" (seed {', '.join(map(str, report.seeds))})" * bool(report.seeds)
+    seeds = f" (seed {', '.join(map(str, report.seeds))})" if report.seeds else ""
     if report.kind == "exhaustive":
         inputs = sum(math.prod(shape) for case in report.cases for shape in case.shapes[:1])
         seeds = f" ({inputs:,} inputs)"
-    done_in = f"{share} {noun}{'s' * (report.planned != 1)} in {report.seconds:.1f} s"
+    if report.planned != 1:
+        noun += "s"
+    done_in = f"{share} {noun} in {report.seconds:.1f} s"
     return f"{done_in}{seeds}: {counts or 'none ran'}"
 
 
@@ -57,7 +60,8 @@ def largest_error(report: RunRecord) -> str | None:
     measured = [case for case in report.cases if case.status == "passed" and case.max_abs_error is not None]
     if report.kind == "suite" or not measured:
         return None
-    absolute, ulps = max(c.max_abs_error or 0 for c in measured), max(c.max_ulp_error or 0 for c in measured)
+    absolute = max(c.max_abs_error or 0 for c in measured)
+    ulps = max(c.max_ulp_error or 0 for c in measured)
     return f"Largest error among those that passed: {absolute:.3g} absolute, {ulps:.3g} ULP"
 
 
@@ -77,8 +81,11 @@ def capped(
     title: str, headings: Sequence[str], rows: Sequence[Sequence[object]], most: int | None
 ) -> list[Table]:
     """No table if there are no rows."""
+    if not rows:
+        return []
     left = len(rows[most:]) if most else 0
-    return [Table(title, headings, rows[:most], f"{left:,} more are in the JSON." * bool(left))] * bool(rows)
+    note = f"{left:,} more are in the JSON." if left else ""
+    return [Table(title, headings, rows[:most], note)]
 
 
 def findings(report: RunRecord, most: int | None = MOST_ROWS) -> list[Table]:
@@ -113,7 +120,9 @@ def _groups(report: RunRecord) -> Table:
     statuses = [status for status in STATUSES if status in report.counts]
     groups = dict.fromkeys(group for group, _ in counts)
     rows = [[group, *(counts[group, status] for status in statuses)] for group in groups]
-    note = "Recorded: it ran on the emulator, and only a device can judge it." * ("recorded" in statuses)
+    note = (
+        "Recorded: it ran on the emulator, and only a device can judge it." if "recorded" in statuses else ""
+    )
     return Table("Checks", ("Group", *(status.capitalize() for status in statuses)), rows, note)
 
 
@@ -140,7 +149,5 @@ def markdown(report: RunRecord) -> str:
     for one in report.counterexamples:
         parts.append(f"## Counterexample, blamed on {plain(blame(one.result))}")
         parts.append("\n".join(f"- {plain(line)}" for line in (*one.inputs, one.result.detail)))
-    return (
-        "\n\n".join([*parts, *(table.to_markdown() for table in (*findings(report), *settings(report)))])
-        + "\n"
-    )
+    parts += [table.to_markdown() for table in (*findings(report), *settings(report))]
+    return "\n\n".join(parts) + "\n"

@@ -37,7 +37,8 @@ _BY_ARITY: dict[int, tuple[str, Callable[..., Any]]] = {
     2: ("a[i] > b[i] ? a[i] - b[i] : a[i] * b[i]", lambda a, b: np.where(a > b, a - b, a * b)),
     3: ("a[i] < 5 ? b[i] * c[i] : b[i] + c[i]", lambda a, b, c: np.where(a < 5, b * c, b + c)),
 }
-_SHAPE, _LARGE_SHAPE = (3, 7, 37), (5, 211, 1021)
+_SHAPE = (3, 7, 37)
+_LARGE_SHAPE = (5, 211, 1021)
 _HEAD = "#include <blobkit/kernel.h>\n#include <math.h>\nBLOBKIT_KERNEL(args) {\n"
 _SOFTMAX = """for (unsigned row = 0, n = bk_row_length(args, 0); row < bk_rows(args); row++) {
     const float *x = bk_row(args, 0, row);

@@ -14,10 +14,20 @@ from blobkit.probes.suite.checks import EXACT, Trial
 from blobkit.running.arrays import Array
 
 _CONDITIONS = {h.EQ: np.equal, h.GT | h.EQ: np.greater_equal, h.LT: np.less, h.GT | h.LT: np.not_equal}
-_REQUESTS, _HANDLER = 31, 26  # control registers
+# Control registers.
+_REQUESTS = 31
+_HANDLER = 26
 _COUNTED = BRANCH_DELAY_CYCLES + 3
 _COUNT = ["IAU.INCS i1 1"] * _COUNTED
 _CLEAR = "LSU0.LDIL i1 0"
+# An operation of each unit, by its bit in the mask of PCCX.
+_GUARDED = {
+    1: "IAU.ADD i5 i4 0",
+    2: "SAU.OR i5 i4 i4",
+    4: "CMU.CP.32 i5 i4",
+    16: "LSU0.CP.32 i5 i4",
+    32: "LSU1.CP.32 i5 i4",
+}
 
 
 class Program(NamedTuple):
@@ -73,15 +83,8 @@ def _call(tag: int) -> list[str]:
 
 def _guard(condition: int) -> list[str]:
     """Each unit that the compiler guards adds its own bit."""
-    guarded = {
-        1: "IAU.ADD i5 i4 0",
-        2: "SAU.OR i5 i4 i4",
-        4: "CMU.CP.32 i5 i4",
-        16: "LSU0.CP.32 i5 i4",
-        32: "LSU1.CP.32 i5 i4",
-    }
     lines = [_CLEAR]
-    for bit, operation in guarded.items():
+    for bit, operation in _GUARDED.items():
         lines += [f"LSU0.LDIL i4 {bit}", "LSU0.LDIL i5 0", "CMU.CMII.I32 i2 i3"]
         lines += [f"{operation} || PEU.PCCX {condition} {bit}", "NOP 2", "IAU.OR i1 i1 i5"]
     return lines
@@ -103,7 +106,7 @@ CONTROL = {
     "BRU.BRA:#,#": Program(_branch, lambda holds, a, b: np.where(holds, BRANCH_DELAY_CYCLES, _COUNTED)),
     "BRU.JMP:i,#": Program(_jump, lambda holds, a, b: BRANCH_DELAY_CYCLES),
     "BRU.SWP:i,#": Program(_call, lambda holds, a, b: _COUNTED + 100),
-    "PEU.PCCX:#,#": Program(_guard, lambda holds, a, b: holds * 0b110111),
+    "PEU.PCCX:#,#": Program(_guard, lambda holds, a, b: np.where(holds, sum(_GUARDED), 0)),
     **{f"PEU.PVV{bits}:#": _lanes(bits) for bits in (32, 16, 8)},
     "CMU.CMTI.BITN:i,#": Program(lambda condition: _counted_if(condition, *_POLL), lambda holds, a, b: holds),
     "PEU.ANDACC": Program(

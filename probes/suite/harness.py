@@ -22,10 +22,16 @@ from blobkit.probes.trial import Site
 from blobkit.running.arrays import Array
 
 CHIP = NPU3720.name
-ROWS, VARIANTS, SLOT_BYTES = 32, 4, 16
+ROWS = 32
+VARIANTS = 4
+SLOT_BYTES = 16
 ROW_BYTES = VARIANTS * SLOT_BYTES  # in the input: the three scalars and a spare word, then the three vectors
-INPUT, OUTPUT = "i8", "i9"  # the row's addresses; i0 holds 0, and v0 has every bit set
-EQ, GT, LT = 1, 2, 4
+# The row's addresses. i0 holds 0, and v0 has every bit set.
+INPUT = "i8"
+OUTPUT = "i9"
+EQ = 1
+GT = 2
+LT = 4
 SETTLE = "NOP 16"
 _SHAPE = (ROWS, ROW_BYTES // 4)
 

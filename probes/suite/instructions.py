@@ -38,8 +38,9 @@ _ACCESS_OFFSETS = {8: (0, 4, 2, 5), 4: (0, 4, 8, 12), 2: (0, 2, 6, 14), 1: (0, 1
 
 def name_of(form: Form) -> str:
     """Such as `CMU.CP.32:v.e,i`."""
-    kinds = (field.kind.replace("s", "#") + ".e" * bool(field.element_width) for field in form.fields)
-    return f"{form.unit.name}.{form.name}" + f":{','.join(kinds)}" * bool(form.fields)
+    name = f"{form.unit.name}.{form.name}"
+    kinds = [field.kind.replace("s", "#") + (".e" if field.element_width else "") for field in form.fields]
+    return f"{name}:{','.join(kinds)}" if kinds else name
 
 
 def generated_forms() -> dict[str, Form]:
@@ -77,11 +78,13 @@ class _FormTest:
         self.form = form
         self.family = form.name.partition(".")[0]
         self.compares = self.family in ("CMII", "CMVV", "CMZ", "CMPI")
-        self.stores, self.loads = self.family == "STO", self.family == "LDO"
+        self.stores = self.family == "STO"
+        self.loads = self.family == "LDO"
         self.file = form.fields[0].kind
         types = [name.lower().replace("x", "u") for name in re.findall(r"\.([FIUX](?:8|16|32))", form.name)]
         types = types or ["f16" if _APPROXIMATE.match(form.name) else "i32"]
-        self.source_type, self.result_type = types[0], types[-1]
+        self.source_type = types[0]
+        self.result_type = types[-1]
 
     @property
     def _access_bytes(self) -> int:
@@ -95,9 +98,11 @@ class _FormTest:
                 if self.loads
                 else f"{h.OUTPUT} {h.SLOT_BYTES * variant + offset}"
             )
-            operands = [f"{self.file}{1 + self.stores}", place]
+            register = 2 if self.stores else 1
+            operands = [f"{self.file}{register}", place]
         else:
-            fields = enumerate(self.form.fields, start=1 + self.compares)
+            first_register = 2 if self.compares else 1  # a compare has no destination
+            fields = enumerate(self.form.fields, start=first_register)
             operands = [self._operand(field, number, variant) for number, field in fields]
         return f"{self.form.unit.name}.{self.form.name} {' '.join(operands)}"
 
@@ -115,7 +120,8 @@ class _FormTest:
         return f"{field.kind}{number}.{(0, -1, number, 5 * number + 2)[variant] % count}"
 
     def _immediates(self, field: Field) -> Sequence[int]:
-        limit, bits = 1 << field.width, 8 * numpy_dtype(self.source_type).itemsize
+        limit = 1 << field.width
+        bits = 8 * numpy_dtype(self.source_type).itemsize
         if self.source_type.startswith("f"):
             return _FLOAT_SELECTORS
         if self.family in ("SHL", "SHR", "ROL"):
@@ -141,7 +147,8 @@ class _FormTest:
         return ["CMU.CPZV v1 0", line, f"VAU.OR v1 v0 v0 || PEU.PVV{lanes} {_CONDITIONS[variant]}"]
 
     def _operands(self, edges: bool) -> list[Array]:
-        kind, random = numpy_dtype(self.source_type), np.random.default_rng(0)
+        kind = numpy_dtype(self.source_type)
+        random = np.random.default_rng(0)
         shape = (3, h.ROWS, h.SLOT_BYTES // kind.itemsize)
         if edges:
             values = random.choice(Domain().edges(self.source_type), shape)
@@ -154,7 +161,7 @@ class _FormTest:
             values[1:] >>= random.integers(0, 4 * kind.itemsize + 1, values[1:].shape).astype(kind)
         old, a, b = values
         if self.family in ("SHL", "SHR"):
-            b &= 8 * kind.itemsize - 1
+            b %= 8 * kind.itemsize
         elif self.family in ("DIV", "MOD") and kind.kind != "f":
             b[(b == 0) | (b == -1)] = 3
         elif self.compares:
@@ -170,9 +177,11 @@ class _FormTest:
             or (self.form.unit.name == "SAU" and "F" in self.form.name)
             or self.family in ("DIV", "MOD")
         )
-        return np.ascontiguousarray(
-            h.slots(output)[..., : (width if is_narrow else 4) if is_scalar else None]
-        )
+        if not is_scalar:
+            width = h.SLOT_BYTES
+        elif not is_narrow:
+            width = 4
+        return np.ascontiguousarray(h.slots(output)[..., :width])
 
     def values(self, harness: h.Harness, edges: bool = False) -> Trial:
         if self.stores:
@@ -203,7 +212,9 @@ class _FormTest:
         copies = {"i": "IAU.ADD i{0} i1 0", "v": "VAU.OR v{0} v1 v1"}
         if self.form.unit.name != "CMU":  # two results from one unit in one cycle would collide
             copies = {"i": "CMU.CP.32 i{0} i1", "v": "CMU.CP.128 v{0} v1"}
-        row = [*h.load_operands(), *self._body(1), *[f"NOP {first - 1}"] * (first > 1)]
+        row = [*h.load_operands(), *self._body(1)]
+        if first > 1:
+            row.append(f"NOP {first - 1}")
         row += [*(copies[self.file].format(4 + at) for at in range(h.VARIANTS)), h.SETTLE]
         row += [line for at in range(h.VARIANTS) for line in h.store(f"{self.file}{4 + at}", at)]
         operands = self._operands(edges=False)

@@ -53,7 +53,9 @@ def run_suite(
     """Run the checks whose ids match a pattern in `only`, or start with one. An unfinished run is resumed."""
     check_limits(seconds, shard)
     tools = Tools(chip, compiler, openvino, toolchain, backend)
-    environment, device, started = tools.environment(), tools.device(), time.monotonic()
+    environment = tools.environment()
+    device = tools.device()
+    started = time.monotonic()
     checks = _chosen(list(list_checks(tools, environment["chip"])), [only] if isinstance(only, str) else only)
     checks = checks[shard[0] - 1 :: shard[1]]
     if device is None:
@@ -64,11 +66,8 @@ def run_suite(
     results: list[Result] = []
     with open_journal(key, 0, device is not None, journal, fresh) as kept:
         for check in checks:
-            if (
-                check.id not in kept.results
-                and results
-                and time.monotonic() - started > (seconds or math.inf)
-            ):
+            is_late = time.monotonic() - started > (seconds or math.inf)
+            if is_late and results and check.id not in kept.results:
                 log.warning(
                     "Time is up. Run this again to go on with the last %d checks.", len(checks) - len(results)
                 )
@@ -120,8 +119,7 @@ def _self_test(device: DeviceInfo, name: str) -> Result:
     )
     if failed := next((rung for rung in rungs if rung.is_failure), None):
         status, symptom = ("lost", "loss") if failed.status == "lost" else ("failed", "mismatch")
-        detail = (
-            f"{failed.name}: {failed.detail.partition(chr(10))[0]}; code of that kind stays on the emulator"
-        )
+        first_line = failed.detail.partition("\n")[0]
+        detail = f"{failed.name}: {first_line}; code of that kind stays on the emulator"
         return replace(result, status=status, blame="device", symptom=symptom, detail=detail)
     return result

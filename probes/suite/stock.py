@@ -21,41 +21,42 @@ from blobkit.probes.results import Result
 from blobkit.probes.suite.checks import EXACT, Check, Trial
 from blobkit.running.arrays import Array
 
-SHAPE, ODD_SHAPE, TILED_SHAPE = (16, 128), (3, 7, 37), (5, 211, 1021)
+SHAPE = (16, 128)
+ODD_SHAPE = (3, 7, 37)
+TILED_SHAPE = (5, 211, 1021)
 # FP16 allows for a few roundings, and for transcendental instructions that are good to 6e-4.
 TOLERANCES = {"f16": Tolerance(4e-3, 4e-3), "f32": Tolerance(1e-5, 1e-5), "i32": EXACT}
 
 # Where Intel's kernels differ from NumPy, as seen in emulation. wiki/evidence.md has the evidence.
 READS_HALVES = (
-    *(
-        "Floor",
-        "Ceiling",
-        "Round",
-        "Sin",
-        "Cos",
-        "Tan",
-        "Asin",
-        "Acos",
-        "Atan",
-        "Sinh",
-        "Cosh",
-        "Tanh",
-        "Asinh",
-    ),
-    *(
-        "Acosh",
-        "Atanh",
-        "Erf",
-        "Sigmoid",
-        "HSigmoid",
-        "HSwish",
-        "Swish",
-        "Mish",
-        "SoftPlus",
-        "SoftSign",
-        "Elu",
-    ),
-    *("Selu", "Gelu", "LogSoftmax", "PRelu"),
+    "Floor",
+    "Ceiling",
+    "Round",
+    "Sin",
+    "Cos",
+    "Tan",
+    "Asin",
+    "Acos",
+    "Atan",
+    "Sinh",
+    "Cosh",
+    "Tanh",
+    "Asinh",
+    "Acosh",
+    "Atanh",
+    "Erf",
+    "Sigmoid",
+    "HSigmoid",
+    "HSwish",
+    "Swish",
+    "Mish",
+    "SoftPlus",
+    "SoftSign",
+    "Elu",
+    "Selu",
+    "Gelu",
+    "LogSoftmax",
+    "PRelu",
 )
 RETURNS_AT_ONCE = (
     "Sign",
@@ -124,9 +125,9 @@ def _trial(blob: Blob, operation: Operation, dtype: str) -> Trial:
     tasks = file.schedule.tasks
     # The compiler keeps some operations in FP16 whatever it is told.
     narrows = any(o.dtype == "f16" for task in file.schedule.invocations for o in task.outputs)
-    tolerance = TOLERANCES[
-        "f16" if dtype == "f32" and (narrows or any(t.engine == "DPU" for t in tasks)) else dtype
-    ]
+    uses_dpu = any(task.engine == "DPU" for task in tasks)
+    runs_in_f16 = dtype == "f32" and (narrows or uses_dpu)
+    tolerance = TOLERANCES["f16" if runs_in_f16 else dtype]
     return Trial(
         file,
         inputs,

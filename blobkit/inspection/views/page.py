@@ -25,7 +25,8 @@ def _allowed(source: str) -> str:
 
 def render(blob: BlobFile, name: str) -> str:
     """Text from the blob reaches the page only as JSON, and the script sets it only as text."""
-    script, style = "\n".join(map(_asset, _SCRIPTS)), _asset("page.css")
+    script = "\n".join(map(_asset, _SCRIPTS))
+    style = _asset("page.css")
     slots = {
         "policy": f"default-src 'none'; script-src {_allowed(script)}; style-src {_allowed(style)}",
         "style": style,

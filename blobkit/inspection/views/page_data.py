@@ -20,10 +20,8 @@ from blobkit.inspection.views.timeline import lay_out, occupations
 from blobkit.patches.splice import KernelSummary
 
 MAX_EMBEDDED_BYTES = 32 << 20
-_BULK_KINDS, _BULK_BYTES = (
-    ("constants", "wrapper", "unknown", "padding"),
-    64 << 10,
-)  # only their start is shown
+_BULK_KINDS = ("constants", "wrapper", "unknown", "padding")  # only their start is shown
+_BULK_BYTES = 64 << 10
 _MAX_LISTED_CODE_BYTES = 4 << 20
 
 
@@ -75,12 +73,16 @@ def _embedded(blob: BlobFile, stretches: list[Stretch]) -> Iterator[tuple[int, s
     return ((start, base64.b64encode(blob.raw[start:stop]).decode()) for start, stop in spans)
 
 
+def _queue_order(name: str) -> tuple[bool, bool, str]:
+    """DMA first, and ACT last."""
+    return not name.startswith("DMA"), name.startswith("A"), name
+
+
 def _schedule(blob: BlobFile) -> dict[str, Any]:
     schedule = blob.schedule
-    timeline, finder = lay_out(schedule), FactFinder(blob)
-    queues = sorted(
-        {task.queue for task in schedule.tasks}, key=lambda name: (name[:3] != "DMA", name[0] == "A", name)
-    )
+    timeline = lay_out(schedule)
+    finder = FactFinder(blob)
+    queues = sorted({task.queue for task in schedule.tasks}, key=_queue_order)
     codes = list(dict.fromkeys(code for task in schedule.invocations if (code := task.code or task.preloads)))
     groups: dict[Task, int] = {task: group.index for group in blob.groups for task in group.invocations}
     numbers = {task: number for number, task in enumerate(schedule.tasks)}

@@ -26,23 +26,36 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator
 
 
 def _cell(value: object) -> str:
-    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+    if value is None:
+        return ""
+    return f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def _width(text: str) -> int:
-    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 
 def size_text(size: float) -> str:
     for unit in ("bytes", "kB", "MB"):
         if size < 1000:
-            return f"{size:.{unit != 'bytes':d}f} {unit}"
+            decimals = 0 if unit == "bytes" else 1
+            return f"{size:.{decimals}f} {unit}"
         size /= 1000
     return f"{size:.1f} GB"
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def _aside(text: str) -> str:
+    return f" ({text})" if text else ""
+
+
+def _first_few(items: Sequence[str], most: int) -> str:
+    return ", ".join(items if len(items) <= most else [*items[:most], "..."])
 
 
 def headline(report: Report) -> str:
@@ -74,7 +87,7 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
 
 
 def _needs(needs: Report) -> Iterator[str]:
-    yield f"NPU{needs['chip']}" + f" ({' or '.join(needs['products'])})" * bool(needs["products"])
+    yield f"NPU{needs['chip']}" + _aside(" or ".join(needs["products"]))
     if version := needs["loader_abi"]:
         yield f"a driver that loads ELF {version} or a later {version.partition('.')[0]}.x"
     if version := needs["mapped_inference"]:
@@ -84,7 +97,7 @@ def _needs(needs: Report) -> Iterator[str]:
         )
         yield (
             f"firmware that runs mapped inference {version} or a later {version.partition('.')[0]}.x"
-            + f" ({where})" * bool(where)
+            + _aside(where)
         )
 
 
@@ -129,7 +142,9 @@ def _engine_row(engine: str, tasks: Report) -> Sequence[object]:
     where = ", ".join(f"{count:,} on {place} {at}" for at, count in tasks[f"by_{place}"].items())
     others = [f"{count:,} {kind}" for kind, count in tasks.get("by_kind", {}).items() if kind != "kernel"]
     name = "ACT (SHAVE)" if engine == "act" else engine.upper()
-    return name, tasks["count"], where + f" (among them {', '.join(others)})" * bool(others)
+    if others:
+        where += f" (among them {', '.join(others)})"
+    return name, tasks["count"], where
 
 
 def _route_row(route: Report) -> Sequence[object]:
@@ -140,15 +155,16 @@ def _route_row(route: Report) -> Sequence[object]:
 
 
 def _group_row(group: Report) -> Sequence[object]:
-    kernel, invocations = group["kernel"], group["invocations"]
+    kernel = group["kernel"]
+    invocations = group["invocations"]
     sizes = Counter(sum(chunk["elements"] for chunk in one["outputs"][:1]) for one in invocations)
-    chunks = [f"{size:,}" + f" ({count}x)" * (count > 1) for size, count in sizes.items()]
+    chunks = [f"{size:,} ({count}x)" if count > 1 else f"{size:,}" for size, count in sizes.items()]
     origin = ", ".join(filter(None, (kernel["toolchain"], f"{kernel['size']:,} bytes")))
     return (
         group["index"],
         f"({', '.join(group['input_dtypes'])}) -> {', '.join(group['output_dtypes'])}",
         len(invocations),
-        ", ".join(chunks[:_CHUNK_SIZES_SHOWN] + ["..."] * (len(chunks) > _CHUNK_SIZES_SHOWN)),
+        _first_few(chunks, _CHUNK_SIZES_SHOWN),
         f"{kernel['name'] or kernel['sha256'][:8]} ({origin})",
         group["node"],
     )
@@ -180,7 +196,7 @@ def _outline_table(heading: str, rows: Sequence[tuple[str, Report]]) -> Iterator
         kinds = ("weightless-export" if w.get("weightless") else w["kind"] for w in row["wrappers"])
         versions = row["versions"]
         ports = (
-            ", ".join(f"{p['dtype']}{p['shape']}" for p in row[side][:2]) + ", ..." * (len(row[side]) > 2)
+            _first_few([f"{port['dtype']}{port['shape']}" for port in row[side]], 2)
             for side in ("inputs", "outputs")
         )
         made_by = versions["openvino"] or (versions["compiler"] and f"compiler {versions['compiler']}")

@@ -17,6 +17,7 @@ from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import DpuTask, Schedule, Task
 
 _CELL_BYTES = 256  # the grain at which a read is matched with the writes that it sees
+_UNWRITTEN = -1
 
 
 class Timeline(NamedTuple):
@@ -39,10 +40,13 @@ class Occupation:
 
 def lay_out(schedule: Schedule) -> Timeline:
     try:
-        order, problem = execution_order(schedule), None
+        order = execution_order(schedule)
+        problem = None
     except KernelFault as fault:
-        order, problem = list(schedule.tasks), fault.cause
-    steps, ready = {}, [0] * len(schedule.barriers)
+        order = list(schedule.tasks)
+        problem = fault.cause
+    steps = {}
+    ready = [0] * len(schedule.barriers)
     free: dict[str, int] = {}
     for task in order:
         steps[task] = max([free.get(task.queue, 0), *(ready[index] for index in task.waits)])
@@ -72,7 +76,7 @@ class _Occupancy:
         self.schedule = schedule
         self.steps = timeline.steps
         tiles = (segment for segment in schedule.segments if segment.tile is not None)
-        self.holders = {segment: np.full(segment.size // _CELL_BYTES + 1, -1) for segment in tiles}
+        self.holders = {segment: np.full(segment.size // _CELL_BYTES + 1, _UNWRITTEN) for segment in tiles}
         self.found: list[Occupation] = []
 
     def observe(self, task: Task) -> None:
@@ -87,5 +91,6 @@ class _Occupancy:
                 cells[:] = len(self.found)
                 self.found.append(Occupation(segment.tile, offset, len(span), step, step, task))
                 continue
-            for index in {int(cells[0]), *cells[1:][cells[1:] != cells[:-1]].tolist()} - {-1}:
+            at_changes = cells[1:][cells[1:] != cells[:-1]]  # cheaper than sorting all cells
+            for index in {int(cells[0]), *at_changes.tolist()} - {_UNWRITTEN}:
                 self.found[index].last = max(self.found[index].last, step)
