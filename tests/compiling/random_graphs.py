@@ -1,8 +1,9 @@
 """Seeded graphs that mix custom and stock nodes, against NumPy.
 
-`python -m tests.compiling.random_graphs FIRST LAST [CHIP]` runs a range of seeds.
+`python -m tests.compiling.random_graphs FIRST LAST [CHIP] [--shape 1,16,16,16]` runs a range of seeds.
 """
 
+import argparse
 import random
 import sys
 
@@ -12,8 +13,8 @@ import blobkit as npu
 from tests.formats.corpus_models import evaluate
 from tests.kernels import elementwise, kernel
 
-# No shape has C = H = W: there, the 2026.5.1 compiler gets some graphs of stock nodes alone wrong.
 SHAPES = [
+    (1, 16, 16, 16),
     (1, 16, 8, 8),
     (1, 16, 12, 20),
     (1, 32, 9, 7),
@@ -119,8 +120,8 @@ class Builder:
         ]
         return self.chance.choice(endings)()
 
-    def graph(self):
-        shape = self.chance.choice(SHAPES)
+    def graph(self, shape=None):
+        shape = shape or self.chance.choice(SHAPES)
         x = npu.input("x", shape=shape, dtype="f16")
         tensors = [x]
         while len(tensors) < self.chance.randint(4, 10) or not self.functions:
@@ -129,10 +130,10 @@ class Builder:
         return npu.Graph([x], [self.ending(tensor) for tensor in tensors if tensor not in used])
 
 
-def check(seed, chip=None):
+def check(seed, chip=None, shape=None, **options):
     builder = Builder(seed)
-    graph = builder.graph()
-    program = npu.compile(graph, compiler="offline", chip=chip, backend="emulator")
+    graph = builder.graph(shape)
+    program = npu.compile(graph, compiler="offline", chip=chip, backend="emulator", **options)
     inputs = {"x": builder.generator.uniform(-2, 2, graph.inputs[0].shape).astype(np.float16)}
     results = program.run(inputs)
     for name, expected in evaluate(graph, inputs, builder.functions).items():
@@ -141,13 +142,24 @@ def check(seed, chip=None):
     assert sorted(nodes) == sorted(builder.functions)
 
 
-if __name__ == "__main__":
-    seeds, failures = range(int(sys.argv[1]), int(sys.argv[2]) + 1), 0
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("first", type=int)
+    parser.add_argument("last", type=int)
+    parser.add_argument("chip", nargs="?")
+    parser.add_argument("--shape", type=lambda text: tuple(map(int, text.split(","))), help="for every graph")
+    options = parser.parse_args()
+    seeds = range(options.first, options.last + 1)
+    failures = 0
     for seed in seeds:
         try:
-            check(seed, *sys.argv[3:])
+            check(seed, options.chip, options.shape)
         except (npu.BlobkitError, AssertionError) as error:
             failures += 1
             print(f"seed {seed}: {type(error).__name__}: {str(error).strip()[:600]}", flush=True)
     print(f"{len(seeds) - failures} of {len(seeds)} graphs match NumPy")
-    sys.exit(bool(failures))
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -26,6 +26,11 @@ def test_random_graphs_on_later_chips(seed, chip):
     random_graphs.check(seed, chip)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_random_graphs_on_a_cube(seed):
+    random_graphs.check(seed, shape=SHAPE)
+
+
 def test_two_kernels_and_a_stock_node_on_one_input_and_one_carrier():
     x = tensor("x", SHAPE)
     outputs = [npu.custom(x, source=source, carrier="Abs") for source in (ADD_ONE, DOUBLE)]
@@ -116,12 +121,11 @@ def test_a_carrier_keeps_its_attributes_for_the_kernel():
     assert_computes([x], [y], lambda x: 3 * x)
 
 
-def test_a_compiler_with_narrow_descriptors(offline):
-    if not offline.is_available("2026.2.1"):
-        pytest.skip("needs `blobkit setup --openvino 2026.2.1`")
+def test_a_compiler_with_narrow_descriptors(earlier_release):
     x = tensor("x", (33, 65), "f32")
     y = npu.custom(x, source=elementwise("a + bk_index(args, i)", ["f32"]))
-    program = assert_computes([x], [y], lambda x: x + np.arange(x.size).reshape(x.shape), openvino="2026.2.1")
+    positions = np.arange(33 * 65).reshape(x.shape)
+    program = assert_computes([x], [y], lambda x: x + positions, openvino=earlier_release)
     assert program.blob.descriptor_size == 0x24
 
 
