@@ -40,7 +40,7 @@ def _unary(bound, wide, exact, low, high, **options):
 FUNCTIONS = {
     "exp": _unary(1.2, np.exp, mp.exp, -750, 750),
     "exp2": _unary(1.3, np.exp2, lambda x: 2**x, -1100, 1100),
-    "expm1": _unary(2.2, np.expm1, mp.expm1, -50, 750),
+    "expm1": _unary(2.2, np.expm1, mp.expm1, -50, 750),  # doubles reach 1.88
     "log": _unary(1.3, np.log, mp.log, 0, 16),
     "log2": _unary(1.3, np.log2, lambda x: mp.log(x, 2), 0, 16),
     "log10": _unary(1.3, np.log10, mp.log10, 0, 16),
@@ -48,8 +48,8 @@ FUNCTIONS = {
     "pow": Function(1.5, np.power, mp.power, ((0, 16), (-2000, 2000))),
     "cbrt": _unary(1, np.cbrt, lambda x: mp.sign(x) * mp.cbrt(abs(x)), -64, 64),
     "hypot": Function(1.3, np.hypot, mp.hypot, ((-8, 8), (-8, 8))),
-    "sin": _unary(3, np.sin, mp.sin, -8000, 8000),
-    "cos": _unary(3, np.cos, mp.cos, -8000, 8000),
+    "sin": _unary(2.5, np.sin, mp.sin, -8000, 8000),
+    "cos": _unary(2.5, np.cos, mp.cos, -8000, 8000),
     "tan": _unary(4, np.tan, mp.tan, -8000, 8000),
     "asin": _unary(2.5, np.arcsin, mp.asin, -1, 1),
     "acos": _unary(1.5, np.arccos, mp.acos, -1, 1),
@@ -57,6 +57,7 @@ FUNCTIONS = {
     "atan2": Function(2.5, np.arctan2, mp.atan2, ((-8, 8), (-8, 8))),
     "sinh": _unary(2, np.sinh, mp.sinh, -750, 750),
     "cosh": _unary(2, np.cosh, mp.cosh, -750, 750),
+    # One expm1 and one division, chosen for speed over a form that stays within 1.5. Floats reach 2.50.
     "tanh": _unary(2.6, np.tanh, mp.tanh, -24, 24),
     "asinh": _unary(2, np.arcsinh, mp.asinh, -16, 16),
     "acosh": _unary(2.5, np.arccosh, mp.acosh, 1, 16),
@@ -64,7 +65,7 @@ FUNCTIONS = {
     "erf": _unary(1.5, _scalar(math.erf, None), mp.erf, -7, 7),
     "erfc": _unary(4, _scalar(math.erfc, None), mp.erfc, -7, 28),
     "lgamma": _unary(
-        3.5,
+        3,  # the worst of all floats from 1 to 2 is 2.98, at 1.5354995
         _scalar(math.lgamma, lambda x: math.inf),
         lambda x: mp.loggamma(x).real,
         -40,
@@ -72,7 +73,7 @@ FUNCTIONS = {
         absolute_below_zero=True,
     ),
     "tgamma": _unary(
-        3.5, _scalar(math.gamma, lambda x: math.nan if x else math.copysign(math.inf, x)), mp.gamma, -190, 190
+        3, _scalar(math.gamma, lambda x: math.nan if x else math.copysign(math.inf, x)), mp.gamma, -190, 190
     ),
 }
 
