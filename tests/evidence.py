@@ -15,6 +15,15 @@ def missing(what):
     pytest.skip(f"needs {what}")
 
 
+def from_shared(name):
+    """A folder of ../shared, which is not distributed. Only where ../shared exists can it be compulsory."""
+    if not SHARED.is_dir():
+        pytest.skip(f"needs ../shared/{name}, which is not part of the project")
+    if not (SHARED / name).is_dir():
+        missing(f"../shared/{name}")
+    return SHARED / name
+
+
 def corpus_blobs(pattern="2026.*/3720/*.blob"):
     """Parameters for a test over the corpus; the test also takes the `corpus` fixture."""
     paths = sorted((SHARED / "corpus").glob(pattern))

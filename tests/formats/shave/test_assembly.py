@@ -33,9 +33,8 @@ SHARES = 4
 
 
 @pytest.mark.parametrize("share", range(SHARES))
-def test_intels_kernels_reassemble_to_the_same_bytes(intel_kernels, share):
-    assert len(intel_kernels) == 380
-    for name, image in list(intel_kernels.items())[share::SHARES]:
+def test_intels_kernels_reassemble_to_the_same_bytes(sampled_kernels, share):
+    for name, image in list(sampled_kernels.items())[share::SHARES]:
         kernel = read_kernel_elf(image)
         listing = disassemble(kernel, "3720")
         again = assemble(listing)

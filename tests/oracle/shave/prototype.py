@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 
-from tests.evidence import SHARED, missing
+from tests.evidence import SHARED, from_shared
 
 PROTOTYPES = SHARED / "prototypes"
 
@@ -24,8 +24,7 @@ class _Bus:
 
 def run_prototype(kernel, staged):
     """Run a staged call, and return its cycles."""
-    if not PROTOTYPES.is_dir():
-        missing("the prototype interpreter")
+    from_shared(PROTOTYPES.name)
     with (
         mock.patch.multiple(sys, path=[str(PROTOTYPES), *sys.path], dont_write_bytecode=True),
         np.errstate(all="ignore"),

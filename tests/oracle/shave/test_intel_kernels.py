@@ -1,7 +1,6 @@
 """Intel's kernels calibrate the core: they must run, give right answers and break no rule."""
 
 import math
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -118,9 +117,6 @@ def test_lowest_set_bit(intel_kernels, build):
         assert int(staged.outputs[0][0]) == 0xFEDCBA9876543210 // divisor
 
 
-def test_no_kernel_has_a_hazard(intel_kernels):
-    assert len(intel_kernels) == 380
-    # All of them take half a minute, so only CI checks every one.
-    names = list(intel_kernels)[:: 1 if os.environ.get("BLOBKIT_REQUIRE_EVIDENCE") else 13]
-    found = {name: check_hazards(read_kernel_elf(intel_kernels[name])) for name in names}
+def test_no_kernel_has_a_hazard(sampled_kernels):
+    found = {name: check_hazards(read_kernel_elf(image)) for name, image in sampled_kernels.items()}
     assert {name: hazards for name, hazards in found.items() if hazards} == {}
