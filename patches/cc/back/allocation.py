@@ -180,11 +180,13 @@ def _add_frame(function: MachineFunction, target: Target, saved: list[Register])
     check_frame(function)
 
     def adjust(key: str) -> list[Instr]:
+        if not size:
+            return []
         ops = [] if size < 256 else [Instr(target.load_immediate(machine.SCRATCH, size))]
         change = target.op(
             key, machine.STACK, machine.STACK, machine.SCRATCH if ops else size, writes=machine.WHOLE
         )
-        return [*ops, Instr([change], access=machine.BARRIER if key == "IAU.ADD" else None)] if size else []
+        return [*ops, Instr([change], access=machine.BARRIER if key == "IAU.ADD" else None)]
 
     def transfers(store: bool) -> list[Instr]:
         area = machine.SPILL_AREA

@@ -68,7 +68,9 @@ def _step_of(instr: Instr) -> int | None:
         return None
     operand = first.operands[2]
     amount = operand.constant if isinstance(operand, Register) else operand
-    return (amount if first.operation.name == "ADD" else -amount) if isinstance(amount, int) else None
+    if not isinstance(amount, int):
+        return None
+    return amount if first.operation.name == "ADD" else -amount
 
 
 def _is_transfer(each: Op) -> bool:

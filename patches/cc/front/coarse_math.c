@@ -11,7 +11,8 @@ INLINE float clamp(float x, float limit) {
 /* Fitted up to 3.1. From there the polynomial rises past 1, so the tails are exactly -1 and 1. */
 float __coarse_erf(float x) {
     x = clamp(x, 4);
-    float z = x * x, p = 2.77498709e-10f;
+    float z = x * x;
+    float p = 2.77498709e-10f;
     p = p * z - 1.69197198e-08f;
     p = p * z + 4.67451585e-07f;
     p = p * z - 7.82327465e-06f;
@@ -29,8 +30,10 @@ float __coarse_erf(float x) {
 INLINE float shifted_sine(float x, float offset) {
     const float shifter = 0x1.8p23f; /* a sum with this has no fraction, and its parity in bit 0 */
     float turns = x * 0.318309886f;
-    float sum = (offset ? turns + offset : turns) + shifter, k = sum - shifter - offset;
-    float r = x - k * 3.140625f - k * 0x1.fcp-11f - k * -1.27951568e-06f, z = r * r;
+    float sum = (offset ? turns + offset : turns) + shifter;
+    float k = sum - shifter - offset;
+    float r = x - k * 3.140625f - k * 0x1.fcp-11f - k * -1.27951568e-06f;
+    float z = r * r;
     float y = r * (0.999998905f + z * (-0.166654205f + z * (0.00831023953f + z * -0.000184375562f)));
     return __builtin_bit_cast(float, __builtin_bit_cast(unsigned, y) ^ __builtin_bit_cast(unsigned, sum) << 31);
 }

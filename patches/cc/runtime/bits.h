@@ -31,8 +31,13 @@ typedef struct {
 } Uint128;
 
 INLINE Uint128 multiply_wide(uint64_t a, uint64_t b) {
-    uint64_t a0 = (uint32_t)a, a1 = a >> 32, b0 = (uint32_t)b, b1 = b >> 32;
-    uint64_t low = a0 * b0, first = a1 * b0 + (low >> 32), second = a0 * b1 + (uint32_t)first;
+    uint64_t a0 = (uint32_t)a;
+    uint64_t a1 = a >> 32;
+    uint64_t b0 = (uint32_t)b;
+    uint64_t b1 = b >> 32;
+    uint64_t low = a0 * b0;
+    uint64_t first = a1 * b0 + (low >> 32);
+    uint64_t second = a0 * b1 + (uint32_t)first;
     return (Uint128){a1 * b1 + (first >> 32) + (second >> 32), second << 32 | (uint32_t)low};
 }
 
@@ -61,15 +66,19 @@ INLINE Unpacked unpack(uint64_t magnitude, int fraction_bits, int bias) {
 /* The magnitude nearest to significand * 2^exponent, ties to even. It may be subnormal or infinite. */
 INLINE uint64_t pack(uint64_t significand, int exponent, int fraction_bits, int bias) {
     if (!significand) return 0;
-    int shift = leading_zeros(significand), field = exponent + 63 - shift + bias;
+    int shift = leading_zeros(significand);
+    int field = exponent + 63 - shift + bias;
     if (RARELY(field > 2 * bias)) return (uint64_t)(2 * bias + 1) << fraction_bits;
     significand <<= shift;
     if (RARELY(field < 1)) {
         significand = shift_right_sticky(significand, 1 - field);
         field = 1;
     }
-    uint64_t kept = significand >> (63 - fraction_bits), lost = significand << (fraction_bits + 1);
-    kept += (lost | (kept & 1)) > 1ull << 63;
+    uint64_t kept = significand >> (63 - fraction_bits);
+    uint64_t lost = significand << (fraction_bits + 1);
+    const uint64_t half = 1ull << 63;
+    int rounds_up = (lost | (kept & 1)) > half; /* an odd last bit breaks a tie */
+    kept += rounds_up;
     /* The leading bit, and a carry out of the rounding, add to the exponent field. */
     return ((uint64_t)(field - 1) << fraction_bits) + kept;
 }

@@ -38,7 +38,8 @@ uint16_t __truncdfhf2(double x) { return change_format(double_bits(x), BINARY64,
 INLINE uint64_t to_integer(uint64_t bits, uint64_t lowest, uint64_t highest, int fraction_bits, int bias) {
     int negative = bits >> sign_position(fraction_bits, bias);
     int power = ((int)(bits >> fraction_bits) & (2 * bias + 1)) - bias;
-    uint64_t fraction = bits << (64 - fraction_bits), limit = negative ? lowest : highest;
+    uint64_t fraction = bits << (64 - fraction_bits);
+    uint64_t limit = negative ? lowest : highest;
     if (power < 0 || (power > bias && fraction)) return 0;
     uint64_t whole = power > 63 ? limit : (1ull << 63 | fraction >> 1) >> (63 - power);
     if (whole > limit) whole = limit;

@@ -66,7 +66,8 @@ long double nanl(const char *payload) { return nan(payload); }
 long double remquol(long double x, long double y, int *low_bits) { return remquo(x, y, low_bits); }
 
 long double modfl(long double x, long double *whole) {
-    double part, fraction = modf(x, &part);
+    double part;
+    double fraction = modf(x, &part);
     *whole = part;
     return fraction;
 }

@@ -25,7 +25,8 @@ OUT_OF_LINE uint64_t add(uint64_t a, uint64_t b) {
     }
     if (RARELY(!is_finite(a))) return is_nan(a) || (a ^ b) == SIGN ? a | QUIET_NAN : a;
     if (is_zero(b)) return is_zero(a) ? a & b : a;
-    Unpacked x = unpack(a & ~SIGN, BINARY64), y = unpack(b & ~SIGN, BINARY64);
+    Unpacked x = unpack(a & ~SIGN, BINARY64);
+    Unpacked y = unpack(b & ~SIGN, BINARY64);
     uint64_t larger = x.significand << 10;
     uint64_t aligned = shift_right_sticky(y.significand << 10, x.exponent - y.exponent);
     uint64_t sum = (a ^ b) & SIGN ? larger - aligned : larger + aligned;
@@ -40,14 +41,16 @@ INLINE uint64_t multiply(uint64_t a, uint64_t b) {
     if (RARELY(!is_finite(a) || !is_finite(b)))
         return has_zero || is_nan(a) || is_nan(b) ? QUIET_NAN : INFINITE;
     if (has_zero) return 0;
-    Unpacked x = unpack(a & ~SIGN, BINARY64), y = unpack(b & ~SIGN, BINARY64);
+    Unpacked x = unpack(a & ~SIGN, BINARY64);
+    Unpacked y = unpack(b & ~SIGN, BINARY64);
     Uint128 product = multiply_wide(x.significand << 11, y.significand);
     return rounded(product.high << 11 | product.low >> 53 | (product.low << 11 != 0),
                    x.exponent + y.exponent + 42);
 }
 
 double __muldf3(double a, double b) {
-    uint64_t x = double_bits(a), y = double_bits(b);
+    uint64_t x = double_bits(a);
+    uint64_t y = double_bits(b);
     return double_from_bits(((x ^ y) & SIGN) | multiply(x, y));
 }
 
@@ -56,9 +59,11 @@ INLINE uint64_t divide(uint64_t a, uint64_t b) {
     if (RARELY(!is_finite(b))) return is_nan(b) ? QUIET_NAN : 0;
     if (RARELY(is_zero(b))) return is_zero(a) ? QUIET_NAN : INFINITE;
     if (is_zero(a)) return 0;
-    Unpacked x = unpack(a & ~SIGN, BINARY64), y = unpack(b & ~SIGN, BINARY64);
+    Unpacked x = unpack(a & ~SIGN, BINARY64);
+    Unpacked y = unpack(b & ~SIGN, BINARY64);
     /* Long division, 14 bits a step. No digit is too large, and the rest stays below twice the divisor. */
-    uint64_t rest = x.significand, quotient = 0;
+    uint64_t rest = x.significand;
+    uint64_t quotient = 0;
     uint32_t divisor_top = (uint32_t)(y.significand >> 36) + 1;
     for (int step = 0; step < 4; step++) {
         uint32_t digit = (uint32_t)(rest >> 22) / divisor_top;
@@ -73,7 +78,8 @@ INLINE uint64_t divide(uint64_t a, uint64_t b) {
 }
 
 double __divdf3(double a, double b) {
-    uint64_t x = double_bits(a), y = double_bits(b);
+    uint64_t x = double_bits(a);
+    uint64_t y = double_bits(b);
     return double_from_bits(((x ^ y) & SIGN) | divide(x, y));
 }
 

@@ -15,8 +15,15 @@ INLINE void copy_upwards(unsigned char *to, const unsigned char *from, size_t si
         /* Four loads go out before the first store, which hides most of their latency. */
         for (; size >= 16; size -= 16, to += 16, from += 16) {
             const Word *source = (const Word *)from;
-            Word a = source[0], b = source[1], c = source[2], d = source[3], *target = (Word *)to;
-            target[0] = a, target[1] = b, target[2] = c, target[3] = d;
+            Word a = source[0];
+            Word b = source[1];
+            Word c = source[2];
+            Word d = source[3];
+            Word *target = (Word *)to;
+            target[0] = a;
+            target[1] = b;
+            target[2] = c;
+            target[3] = d;
         }
     }
     while (size--) *to++ = *from++;
@@ -43,7 +50,8 @@ void *memmove(void *target, const void *source, size_t size) {
 }
 
 void *memset(void *target, int value, size_t size) {
-    unsigned char *to = target, byte = value;
+    unsigned char *to = target;
+    unsigned char byte = value;
     for (; size && !is_aligned(to); size--) *to++ = byte;
     for (; size >= 4; size -= 4, to += 4) *(Word *)to = byte * 0x01010101u;
     while (size--) *to++ = byte;

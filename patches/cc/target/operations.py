@@ -1,4 +1,4 @@
-"""What the scheduler knows of the core: which units run an operation, and what it occupies there."""
+"""The core's operations: their conditions, which units run them, and what they occupy there."""
 
 from __future__ import annotations
 

@@ -6,11 +6,15 @@ INLINE real zero_if_nan(real x) { return is_nan(x) ? with_sign_of(0, x) : x; }
 INLINE complex_real complex_of(real x, real y) { return __builtin_complex(x, y); }
 
 complex_real HELPER(__mul, c3)(real a, real b, real c, real d) {
-    real x = a * c - b * d, y = a * d + b * c;
-    int left_infinite = is_infinite(a) || is_infinite(b), right_infinite = is_infinite(c) || is_infinite(d);
+    real x = a * c - b * d;
+    real y = a * d + b * c;
+    int left_infinite = is_infinite(a) || is_infinite(b);
+    int right_infinite = is_infinite(c) || is_infinite(d);
     if (!is_nan(x) || !is_nan(y) || !(left_infinite || right_infinite)) return complex_of(x, y);
-    a = left_infinite ? direction(a) : zero_if_nan(a), b = left_infinite ? direction(b) : zero_if_nan(b);
-    c = right_infinite ? direction(c) : zero_if_nan(c), d = right_infinite ? direction(d) : zero_if_nan(d);
+    a = left_infinite ? direction(a) : zero_if_nan(a);
+    b = left_infinite ? direction(b) : zero_if_nan(b);
+    c = right_infinite ? direction(c) : zero_if_nan(c);
+    d = right_infinite ? direction(d) : zero_if_nan(d);
     return complex_of(INFINITY * (a * c - b * d), INFINITY * (a * d + b * c));
 }
 
@@ -19,13 +23,22 @@ complex_real HELPER(__div, c3)(real a, real b, real c, real d) {
     real factor = 1;
     int k = 0;
     if (is_infinite(c) || is_infinite(d)) {
-        c = direction(c), d = direction(d), factor = 0;
+        c = direction(c);
+        d = direction(d);
+        factor = 0;
     } else if (!is_nan(c) && !is_nan(d)) { /* scaled, so that the squares stay in range */
         k = exponent_of(NAME(fmax)(magnitude(c), magnitude(d)));
-        c = NAME(ldexp)(c, -k), d = NAME(ldexp)(d, -k);
+        c = NAME(ldexp)(c, -k);
+        d = NAME(ldexp)(d, -k);
     }
-    if (is_infinite(a) || is_infinite(b)) a = direction(a), b = direction(b), factor *= INFINITY;
-    real norm = c * c + d * d, x = (a * c + b * d) / norm, y = (b * c - a * d) / norm;
+    if (is_infinite(a) || is_infinite(b)) {
+        a = direction(a);
+        b = direction(b);
+        factor *= INFINITY;
+    }
+    real norm = c * c + d * d;
+    real x = (a * c + b * d) / norm;
+    real y = (b * c - a * d) / norm;
     return complex_of(factor * NAME(ldexp)(x, -k), factor * NAME(ldexp)(y, -k));
 }
 

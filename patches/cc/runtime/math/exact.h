@@ -46,11 +46,16 @@ real NAME(nextafter)(real x, real y) {
 static real long_division(real x, real y, uint32_t *quotient) {
     *quotient = 0;
     if (magnitude_bits(x) < magnitude_bits(y)) return magnitude(x);
-    Unpacked a = parts_of(x), b = parts_of(y);
-    word rest = a.significand, divisor = b.significand;
+    Unpacked a = parts_of(x);
+    Unpacked b = parts_of(y);
+    word rest = a.significand;
+    word divisor = b.significand;
     uint32_t digits = 0;
     for (int steps = a.exponent - b.exponent;; steps--, rest <<= 1, digits <<= 1) {
-        if (rest >= divisor) rest -= divisor, digits++;
+        if (rest >= divisor) {
+            rest -= divisor;
+            digits++;
+        }
         if (!steps) break;
     }
     *quotient = digits;
@@ -68,8 +73,12 @@ real NAME(remquo)(real x, real y, int *low_bits) {
     *low_bits = 0;
     if (has_no_remainder(x, y)) return NAN;
     uint32_t quotient;
-    real rest = long_division(x, y, &quotient), excess = magnitude(y) - rest;
-    if (rest > excess || (rest == excess && quotient & 1)) rest = -excess, quotient++;
+    real rest = long_division(x, y, &quotient);
+    real excess = magnitude(y) - rest;
+    if (rest > excess || (rest == excess && quotient & 1)) {
+        rest = -excess;
+        quotient++;
+    }
     quotient &= INT32_MAX;
     *low_bits = sign_of(x) != sign_of(y) ? -quotient : quotient;
     return flip_sign(rest, sign_of(x));
@@ -94,10 +103,13 @@ real NAME(fma)(real x, real y, real z) {
 
     /* Both terms as 128-bit integers that leave room for a carry and a sign. */
     const int shift = 62 - FRACTION_BITS;
-    Unpacked a = parts_of(x), b = parts_of(y), c = parts_of(z);
+    Unpacked a = parts_of(x);
+    Unpacked b = parts_of(y);
+    Unpacked c = parts_of(z);
     Uint128 product = multiply_wide(a.significand << shift, b.significand << shift);
     Uint128 addend = {c.significand << (shift - 1), 0};
-    int exponent = a.exponent + b.exponent - 2 * shift, gap = c.exponent - (shift + 63) - exponent;
+    int exponent = a.exponent + b.exponent - 2 * shift;
+    int gap = c.exponent - (shift + 63) - exponent;
     if (gap > 0) {
         product = shift_wide_sticky(product, gap);
         exponent += gap;

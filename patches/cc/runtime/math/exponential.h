@@ -24,7 +24,9 @@ INLINE Exponential exp_of_reduced(real r, int32_t exponent) {
 SHARED Exponential exp_parts(real x) {
     Nearest k = nearest_integer(x * LOG2_E);
     /* `high` is exact, so only the small terms see the rounding of r. */
-    real high = x - k.value * LN2_1, low = k.value * LN2_2, r = high - low;
+    real high = x - k.value * LN2_1;
+    real low = k.value * LN2_2;
+    real r = high - low;
     return (Exponential){high + (r * r * exp_tail(r) - low), k.integer};
 }
 
@@ -35,7 +37,8 @@ INLINE real exp_in_range(real x) {
 }
 
 SHARED real exp_of_wide(Wide x) {
-    real high = clamp(x.high, EXP_LIMIT), low = select(high == x.high, x.low, 0);
+    real high = clamp(x.high, EXP_LIMIT);
+    real low = select(high == x.high, x.low, 0);
     Nearest k = nearest_integer((high + low) * LOG2_E);
     Exponential e = exp_of_reduced((high - k.value * LN2_1) + (low - k.value * LN2_2), k.integer);
     return scale(1 + e.excess, e.exponent);

@@ -7,7 +7,9 @@ INLINE real half_exp(real a) {
 }
 
 real NAME(sinh)(real x) {
-    real a = magnitude(x), z = a * a, half = half_exp(a);
+    real a = magnitude(x);
+    real z = a * a;
+    real half = half_exp(a);
     return flip_sign(CHOOSE(a < 1, a + a * z * sinh_tail(z), half - HALF * HALF / half), sign_of(x));
 }
 
@@ -19,7 +21,8 @@ real NAME(cosh)(real x) {
 /* m / (m + 2), where m = expm1(2 |x|). The divider works beside the vector unit, so dividing costs little. */
 real NAME(tanh)(real x) {
     Exponential e = exp_parts(2 * at_most(magnitude(x), BY_TYPE(10, 20)));
-    real power = power_of_two(e.exponent), m = power * e.excess + (power - 1);
+    real power = power_of_two(e.exponent);
+    real m = power * e.excess + (power - 1);
     return flip_sign(m / (m + 2), sign_of(x));
 }
 
@@ -27,7 +30,8 @@ real NAME(tanh)(real x) {
 #define HYPERBOLA_IS_STRAIGHT 0x1p28f
 
 real NAME(asinh)(real x) {
-    real a = magnitude(x), z = a * a;
+    real a = magnitude(x);
+    real z = a * a;
     int straight = a > HYPERBOLA_IS_STRAIGHT;
     real result = log_of_one_plus(CHOOSE(straight, a - 1, a + z / (1 + square_root(1 + z))));
     return flip_sign(CHOOSE(straight, result + LN2, result), sign_of(x));
@@ -42,6 +46,7 @@ real NAME(acosh)(real x) {
 
 real NAME(atanh)(real x) {
     /* (1 + a) / (1 - a) - 1, with its leading term exact. */
-    real a = magnitude(x), excess = 2 * (a + a * a / (1 - a));
+    real a = magnitude(x);
+    real excess = 2 * (a + a * a / (1 - a));
     return select(a > 1, NAN, flip_sign(HALF * log_of_one_plus(excess), sign_of(x)));
 }

@@ -7,24 +7,28 @@ INLINE real back_from(real quadrants, real angle) {
 
 /* asin(a) up to 1/2. Beyond, acos(a) / 2, which is asin(sqrt((1 - a) / 2)). */
 SHARED real small_arc(real a) {
-    real z = CHOOSE(a > HALF, HALF - HALF * a, a * a), s = CHOOSE(a > HALF, square_root(z), a);
+    real z = CHOOSE(a > HALF, HALF - HALF * a, a * a);
+    real s = CHOOSE(a > HALF, square_root(z), a);
     return s + s * z * asin_tail(z);
 }
 
 real NAME(asin)(real x) {
-    real a = magnitude(x), arc = small_arc(a);
+    real a = magnitude(x);
+    real arc = small_arc(a);
     return flip_sign(CHOOSE(a > HALF, back_from(1, 2 * arc), arc), sign_of(x));
 }
 
 real NAME(acos)(real x) {
-    real a = magnitude(x), arc = small_arc(a);
+    real a = magnitude(x);
+    real arc = small_arc(a);
     real near_an_end = CHOOSE(x < 0, back_from(2, 2 * arc), 2 * arc);
     return CHOOSE(a > HALF, near_an_end, back_from(1, flip_sign(arc, sign_of(x))));
 }
 
 /* The angle of a slope in [0, 1], measured from the vertical if `steep`. */
 SHARED real slope_angle(real slope, int steep) {
-    real z = slope * slope, angle = slope + slope * z * atan_tail(z);
+    real z = slope * slope;
+    real angle = slope + slope * z * atan_tail(z);
     return CHOOSE(steep, back_from(1, angle), angle);
 }
 
@@ -34,7 +38,8 @@ real NAME(atan)(real x) {
 }
 
 real NAME(atan2)(real y, real x) {
-    real run = magnitude(x), rise = magnitude(y);
+    real run = magnitude(x);
+    real rise = magnitude(y);
     int steep = rise > run;
     /* Two zeros lie on the axis, and two infinities on the diagonal. */
     real slope =

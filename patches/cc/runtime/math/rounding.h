@@ -39,7 +39,8 @@ real NAME(ceil)(real x) {
 }
 
 real NAME(round)(real x) {
-    real a = magnitude(x), nearest = nearest_even(a);
+    real a = magnitude(x);
+    real nearest = nearest_even(a);
     return flip_sign(CHOOSE(a - nearest == HALF, nearest + 1, nearest), sign_of(x));
 }
 

@@ -27,7 +27,8 @@ OUT_OF_LINE Wide log_of_wide(Wide x) {
 
 /* For x in [EPSILON / 4, 2^70]: Stirling's series, after gamma(x + 1) = x gamma(x) has moved x up to 8. */
 OUT_OF_LINE Wide log_gamma_positive(real x) {
-    Wide z = widen(x), product = {1, 0};
+    Wide z = widen(x);
+    Wide product = {1, 0};
     for (int step = 1; z.high < 8; step++) {
         product = wide_multiply(product, z);
         z = wide_total(widen(step), widen(x));

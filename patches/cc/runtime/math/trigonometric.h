@@ -21,9 +21,14 @@ OUT_OF_LINE Angle reduce_long(real a) {
     enum { WORDS = 6 };
     if (!is_finite(a)) return (Angle){NAN, 0};
     Unpacked parts = parts_of(a);
-    uint32_t low = parts.significand, high = parts.significand >> 32, previous = 0, product[WORDS];
-    uint64_t low_carry = 0, high_carry = 0;
-    int first_bit = parts.exponent + 62, shift = first_bit % 32;
+    uint32_t low = parts.significand;
+    uint32_t high = parts.significand >> 32;
+    uint32_t previous = 0;
+    uint32_t product[WORDS];
+    uint64_t low_carry = 0;
+    uint64_t high_carry = 0;
+    int first_bit = parts.exponent + 62;
+    int shift = first_bit % 32;
     const uint32_t *digits = TWO_OVER_PI_BITS + first_bit / 32;
 #pragma nounroll
     for (int i = WORDS; i--;) {
@@ -56,7 +61,9 @@ SHARED real sine(Angle angle) {
 INLINE real cosine(Angle angle) { return sine((Angle){angle.rest, angle.quadrants + 1}); }
 
 SHARED real tangent(Angle angle) {
-    real r = angle.rest, z = r * r, result = r + r * z * tan_tail(z);
+    real r = angle.rest;
+    real z = r * r;
+    real result = r + r * z * tan_tail(z);
     return CHOOSE(angle.quadrants & 1, -1 / result, result);
 }
 
@@ -67,19 +74,22 @@ RARE_PATH real long_cosine(real a) { return cosine(reduce_long(a)); }
 RARE_PATH real long_tangent(real a) { return tangent(reduce_long(a)); }
 
 real NAME(sin)(real x) {
-    real a = magnitude(x), result = sine(reduce_short(a));
+    real a = magnitude(x);
+    real result = sine(reduce_short(a));
     if (RARELY(a > SHORT_ANGLE)) result = long_sine(a);
     return flip_sign(result, sign_of(x));
 }
 
 real NAME(cos)(real x) {
-    real a = magnitude(x), result = cosine(reduce_short(a));
+    real a = magnitude(x);
+    real result = cosine(reduce_short(a));
     if (RARELY(a > SHORT_ANGLE)) result = long_cosine(a);
     return result;
 }
 
 real NAME(tan)(real x) {
-    real a = magnitude(x), result = tangent(reduce_short(a));
+    real a = magnitude(x);
+    real result = tangent(reduce_short(a));
     if (RARELY(a > SHORT_ANGLE)) result = long_tangent(a);
     return flip_sign(result, sign_of(x));
 }
