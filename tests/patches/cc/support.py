@@ -9,9 +9,11 @@ from blobkit.formats.shave.hazards import check_hazards
 from blobkit.oracle.host import build_host_kernel
 from blobkit.oracle.shave.core import ShaveCore
 from blobkit.patches.cc import compile_c
+from blobkit.patches.cc.back.liveness import coalesce, remove_dead_code
 from blobkit.patches.cc.front.program import Program
 from blobkit.patches.cc.ir.printer import format_function
 from blobkit.patches.cc.ir.verifier import verify
+from blobkit.patches.cc.select.selection import select_instructions
 from tests.harness import stage
 
 PRELUDE = "#include <blobkit/kernel.h>\n#include <stdint.h>\n"
@@ -68,3 +70,28 @@ def lines_of(function):
     """The function's body as text, once it has passed the verifier."""
     verify(function, after="the pass under test")
     return [line.strip() for line in format_function(function).splitlines()[1:]]
+
+
+def selected(function, target):
+    machine_function = select_instructions(function, target, pool=None, hoist=True)
+    remove_dead_code(machine_function)
+    coalesce(machine_function)
+    return machine_function
+
+
+SQUARING_LOOP = """
+    define void @f(ptr %p, i32 %n) {
+    entry:
+      br label %loop
+    loop:
+      %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+      %at = getelementptr float, ptr %p, i32 %i
+      %x = load float, ptr %at, align 4
+      %y = fmul float %x, %x
+      store float %y, ptr %at, align 4
+      %next = add i32 %i, 1
+      %more = icmp ult i32 %next, %n
+      br i1 %more, label %loop, label %done
+    done:
+      ret void
+    }"""

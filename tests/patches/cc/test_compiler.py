@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from blobkit._base.errors import CompileError, InputError, ToolError
 from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.listing import disassemble
 from blobkit.patches.cc import compile_c
+from blobkit.patches.cc.compiler import SOURCE_FOLDERS
 from tests.evidence import ROOT
 from tests.patches.cc.support import compiled, elementwise, emulate
 
@@ -196,3 +198,19 @@ def test_a_fault_in_the_back_end_names_the_file_and_a_way_round(monkeypatch, tmp
     monkeypatch.setattr("blobkit.patches.cc.driver.build_kernel", lambda *_: {}["lost"])
     with pytest.raises(ToolError, match=r"(?s)mine\.c: the open compiler failed .* try -O1"):
         compile_c(CSource("void controlled_act(unsigned args) {}", "mine.c"))
+
+
+def test_the_cache_key_covers_all_the_code_that_a_compilation_loads():
+    script = """if True:
+        import sys
+        import blobkit.patches.cc.driver
+        for name, module in sys.modules.items():
+            if name.startswith("blobkit.") and name != "blobkit.patches":
+                print(module.__file__)"""
+    done = subprocess.run(
+        [sys.executable, "-X", "utf8", "-c", script], cwd=ROOT, check=True, capture_output=True
+    )
+    files = [Path(line).resolve() for line in done.stdout.decode().splitlines()]
+    assert {"chips.py", "twins.py", "clang.py"} <= {file.name for file in files}
+    folders = [folder.resolve() for folder in SOURCE_FOLDERS]
+    assert [file for file in files if not any(map(file.is_relative_to, folders))] == []
