@@ -12,6 +12,7 @@ MINILM = os.environ.get("BLOBKIT_TEST_MINILM")
 BENCHMARKS = {
     "main_job": [],
     "kernel_cycles": [],
+    "tuned_kernels": [],
     "emulator_speed": [],
     "large_blob": [MINILM],
     "device_overhead": [],

@@ -1,145 +1,131 @@
-"""Measure the open compiler's code against Intel's kernels, each patched into the same blob.
+"""Measure kernels in plain C, as users write them, against Intel's for the same operation and shape.
 
-    python -m benchmarks.kernel_cycles [NAME ...]
+    python -m benchmarks.kernel_cycles [--chip CHIP] [NAME ...]
 
-The result is Markdown. Cycles are the emulator's, without memory stalls, summed over the invocations. Errors
-are the largest against float64, relative and absolute below 1. It needs `blobkit setup`.
-Without the corpus, the FP16 carrier is the packaged sample, which has
-another shape. The exit code is 1 if a target is missed.
+Both graphs of a case go through Intel's compiler (`blobkit setup`) and run on the emulator, and both results
+are checked against NumPy. Cycles are SHAVE cycles without memory stalls, summed over the invocations. The
+result is Markdown. The exit code is 1 if a side of any case is wrong or cannot be measured.
 """
 
-import math
+import argparse
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
 
-import blobkit.blob
-from benchmarks.intel_kernels import activation_kernels
-from blobkit._base.errors import BlobkitWarning
-from tests.evidence import SHARED
+import blobkit as npu
+from benchmarks.kernel_cases import CASES
+from blobkit.formats.chips import CORES
 
 KERNELS = Path(__file__).parent / "kernels"
-SAMPLES = Path(blobkit.blob.__file__).parent / "samples"
-# Abs on [1, 2048]. Each of the two tiles computes all of it, in two invocations.
-CARRIERS = {"f16": SHARED / "corpus/2026.5.1/3720/abs_f16_1x2048.blob", "f32": SAMPLES / "abs_f32.blob"}
-TILES = 2
-INPUT_RANGE = (0.1, 4.1)
-MOST_MEAN_RATIO, MOST_RATIO, MOST_GELU_CYCLES = 0.5, 1.5, 25
+MODES = {"-O2": False, "-O2 -ffast-math": True}
+WITHOUT_DPU = '--config NPU_COMPILATION_MODE="ReferenceSW"'
 
 
-class Case(NamedTuple):
-    name: str
-    reference: object
-    fast_math: bool = False
-    stock: tuple = ()  # Intel's kernels, in order, if not the one of this name
-
-    @property
-    def dtype(self):
-        return "f32" if self.name.endswith("_f32") else "f16"
+class Unmeasured(Exception):
+    """Why one side of a case has no count of cycles."""
 
 
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
+class Run(NamedTuple):
+    cycles: int
+    kernels: list
 
 
-erf = np.vectorize(math.erf)
-VECTOR_CODE = (  # where Intel's kernel takes under 2 cycles an element
-    Case("abs", np.abs),
-    Case("exp", np.exp, fast_math=True),
-    Case("sigmoid", sigmoid, fast_math=True),
-    Case("hswish", lambda x: x * np.clip(x + 3, 0, 6) / 6, fast_math=True),
-    Case("mish", lambda x: x * np.tanh(np.log1p(np.exp(x))), fast_math=True),
-    Case("gelu", lambda x: x * (1 + erf(x / math.sqrt(2))) / 2, fast_math=True),
-    Case("abs_f32", np.abs),
-)
-SLOW_CODE = (
-    Case("floor", np.floor),
-    Case("erf", erf, fast_math=True),
-    Case("softplus", lambda x: np.log1p(np.exp(x)), fast_math=True),
-    Case("sin", np.sin, fast_math=True),
-    Case("exp_f32", np.exp),
-    Case("sqrt_f32", np.sqrt),
-)
-FUSED = (
-    Case("abs_sqrt_tanh", lambda x: np.tanh(np.sqrt(np.abs(x))), True, ("abs", "sqrt", "tanh")),
-    Case("negative_exp_sigmoid", lambda x: sigmoid(np.exp(-x)), True, ("negative", "exp", "sigmoid")),
-    Case("exp_abs_sin_abs", lambda x: np.abs(np.sin(np.exp(x))), True, ("exp", "abs", "sin", "abs")),
-)
+def check(case, result):
+    expected = case.reference(*(array.astype(np.float64) for array in case.inputs))
+    if result.shape != expected.shape:
+        raise Unmeasured(f"wrong shape, {result.shape} for {expected.shape}")
+    error = np.max(abs(result - expected) / np.maximum(abs(expected), case.floor))
+    if np.isnan(error) or error > case.tolerance:
+        raise Unmeasured(f"wrong result, off by {error:.1e}")
 
 
-def carrier(dtype):
-    path = CARRIERS[dtype]
-    blob = blobkit.blob.open(path if path.exists() else SAMPLES / f"abs_{dtype}.blob")
-    (port,) = blob.inputs
-    x = np.random.default_rng(0).uniform(*INPUT_RANGE, port.shape)
-    return blob, x.astype({"f16": np.float16, "f32": np.float32}[dtype])
+def measure(case, build, **options):
+    """Compile the graph that `build` makes, run it and check it."""
+    arrays = {f"x{index}": array for index, array in enumerate(case.inputs)}
+    tensors = [npu.input(name, shape=array.shape, dtype=array.dtype) for name, array in arrays.items()]
+    graph = npu.Graph(tensors, [build(*tensors)])
+    with npu.compile(graph, compiler="offline", toolchain="open", backend="emulator", **options) as program:
+        summary = program.blob.inspect()
+        if summary["dpu"]:
+            raise Unmeasured("some of its work is on the DPU, whose time is not counted")
+        (result,) = program.run(arrays).values()
+        check(case, result)
+        return Run(program.last_run.shave_cycles, [group["kernel"]["name"] for group in summary["groups"]])
 
 
-def run(blob, kernels, x, **options):
-    """The output and the cycles of these kernels, one after another."""
-    cycles = 0
-    for kernel in kernels:
-        result = blob.patch(kernel, toolchain="open", **options).run(x, backend="emulator")
-        (x,) = result.values()
-        cycles += result.shave_cycles
-    return x, cycles
+def attempt(label, case, build, **options):
+    """The run, or None once stderr has the reason."""
+    try:
+        return measure(case, build, **options)
+    except npu.MissingToolError as error:
+        sys.exit(str(error))
+    except (npu.BlobkitError, Unmeasured) as error:
+        print(f"{label}: {error}", file=sys.stderr)
+        return None
 
 
-def compare(case, intel):
-    """Prints a row. Returns our cycles over Intel's, and whether our error is no larger."""
-    blob, x = carrier(case.dtype)
-    stock = [intel[name] for name in case.stock or [case.name.split("_")[0]]]
-    ours, our_cycles = run(blob, [KERNELS / f"{case.name}.c"], x, fast_math=case.fast_math)
-    theirs, their_cycles = run(blob, stock, x)
-    exact = case.reference(x.astype(np.float64))
-    our_error, their_error = (np.max(abs(y - exact) / np.maximum(abs(exact), 1)) for y in (ours, theirs))
-    print(
-        f"| {case.name} | {'yes' if case.fast_math else 'no'} | {our_cycles:,} | {their_cycles:,}"
-        f" | {our_cycles / their_cycles:.2f} | {our_error:.2e} | {their_error:.2e} |",
-        flush=True,
-    )
-    return our_cycles / their_cycles, our_error <= their_error
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
-def table(cases, intel):
-    print("\n| Kernel | -ffast-math | Cycles | Intel's | Ratio | Error | Intel's |\n" + "|---" * 7 + "|")
-    return {case.name: compare(case, intel) for case in cases}
+def heading(*cells):
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
 
 
-def main(names):
-    warnings.simplefilter("ignore", BlobkitWarning)
-    intel = activation_kernels()
-    if not intel:
-        sys.exit("Run `blobkit setup`, which brings Intel's kernels.")
-    if names:
-        table([case for case in (*VECTOR_CODE, *SLOW_CODE, *FUSED) if case.name in names], intel)
-        return 0
+def compare(name, chip):
+    """Prints a row. Returns our cycles over Intel's, for each mode in which both were measured."""
+    case = CASES[name]
+    flags = WITHOUT_DPU if case.without_dpu else ""
+    intel = attempt(f"Intel's {name} on NPU{chip}", case, case.stock, chip=chip, build_flags=flags)
+    custom = partial(case.custom, KERNELS / f"{name}.c")
+    cells = [name, f"{intel.cycles:,}" if intel else "FAILED"]
+    ratios = {}
+    for mode, fast_math in MODES.items():
+        ours = attempt(f"{name}.c at {mode} on NPU{chip}", case, custom, chip=chip, fast_math=fast_math)
+        if ours and intel:
+            ratios[mode] = ours.cycles / intel.cycles
+        cells.append(f"{ours.cycles:,}" if ours else "FAILED")
+        cells.append(f"{ratios[mode]:.2f}" if mode in ratios else "")
+    row(*cells, " + ".join(map(str, intel.kernels)) if intel else "")
+    return ratios
 
-    single, fused = table((*VECTOR_CODE, *SLOW_CODE), intel), table(FUSED, intel)
-    mean, vector_mean, slow_mean = (
-        geometric_mean(single[case.name][0] for case in cases)
-        for cases in (VECTOR_CODE + SLOW_CODE, VECTOR_CODE, SLOW_CODE)
-    )
-    worst = max(ratio for ratio, _ in single.values())
-    less_accurate = [name for name, (_, accurate) in single.items() if not accurate]
-    blob, x = carrier("f32")
-    gelu = run(blob, [SAMPLES / "gelu.c"], x)[1] / (TILES * x.size)
-    targets = {
-        f"Geometric mean of the ratios: {mean:.2f} (at most {MOST_MEAN_RATIO}); {vector_mean:.2f} for the"
-        f" first seven and {slow_mean:.2f} for the other six": mean <= MOST_MEAN_RATIO,
-        f"Largest ratio: {worst:.2f} (at most {MOST_RATIO})": worst <= MOST_RATIO,
-        f"Less accurate than Intel's: {', '.join(less_accurate) or 'none'}": not less_accurate,
-        "Each fused kernel beats its chain": all(ratio < 1 for ratio, _ in fused.values()),
-        f"FP32 GELU: {gelu:.1f} cycles for each element computed (at most {MOST_GELU_CYCLES})": gelu
-        <= MOST_GELU_CYCLES,
-    }
-    print("", *(f"- {text}: {'met' if met else 'MISSED'}" for text, met in targets.items()), sep="\n")
-    return int(not all(targets.values()))
+
+def summary(by_name, mode):
+    ratios = {name: by_mode[mode] for name, by_mode in by_name.items() if mode in by_mode}
+    if not ratios:
+        return "FAILED"
+    worst = max(ratios, key=ratios.get)
+    text = f"{geometric_mean(ratios.values()):.2f}; worst {ratios[worst]:.2f} ({worst})"
+    return text if len(ratios) == len(by_name) else f"{text}; only {len(ratios)} of {len(by_name)} kernels"
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--chip", choices=list(CORES), action="append", help="by default, each of them")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="the kernels to run; by default all")
+    options = parser.parse_args(argv)
+    if unknown := [name for name in options.names if name not in CASES]:
+        parser.error(f"there is no kernel {unknown[0]}. Choose from {', '.join(CASES)}.")
+    warnings.simplefilter("ignore", npu.BlobkitWarning)
+
+    results = {}
+    for chip in options.chip or CORES:
+        columns = [title for mode in MODES for title in (mode, "Ratio")]
+        heading(f"NPU{chip}", "Intel's cycles", *columns, "Intel's kernels")
+        results[chip] = {name: compare(name, chip) for name in options.names or CASES}
+    heading("Geometric mean of the ratios", *MODES)
+    for chip, by_name in results.items():
+        row(f"NPU{chip}", *(summary(by_name, mode) for mode in MODES))
+    complete = all(len(ratios) == len(MODES) for by_name in results.values() for ratios in by_name.values())
+    return 0 if complete else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())
