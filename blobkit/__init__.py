@@ -65,6 +65,7 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.kernels.objects import CompiledKernel as CompiledKernel
     from blobkit.kernels.objects import KernelSpec as KernelSpec
     from blobkit.kernels.objects import compile_kernel as compile_kernel
+    from blobkit.kernels.stages import emit_stage as emit_stage
     from blobkit.oracle.call import Outcome as Outcome
     from blobkit.oracle.call import PacketCount as PacketCount
     from blobkit.oracle.compare import Comparison as Comparison
@@ -122,6 +123,7 @@ _EXPORTS = {
     "inspection.differences": "Difference",
     "intel.offline": "compile_ir",
     "kernels.objects": "CompiledKernel KernelSpec compile_kernel",
+    "kernels.stages": "emit_stage",
     "oracle.call": "Outcome PacketCount",
     "oracle.compare": "Comparison Mismatch",
     "oracle.host": "HostKernel build_host_kernel",

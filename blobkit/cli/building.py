@@ -7,40 +7,66 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from blobkit._base.errors import InputError
 from blobkit._base.files import read_source, refuse_overwriting, write_atomic
 from blobkit.cli import options
 from blobkit.cli.output import note, print_json, say
 
 if TYPE_CHECKING:
+    from blobkit._base.clang import CSource
     from blobkit.formats.kernels.kernel import Kernel
     from blobkit.patches.splice import KernelSummary
+    from blobkit.patches.toolchains import BuildOptions, Target
 
 
 @click.command()
 @click.argument("source", metavar="K.c")
-@options.output("K.elf", "The kernel to write. With -S it may be left out, for stdout.", required=False)
+@options.output(
+    "K.elf", "The kernel to write. With -S or --emit it may be left out, for stdout.", required=False
+)
 @click.option("--for", "blob", metavar="BLOB", help="Take the chip and the descriptor layout from this blob.")
+@click.option("--chip", metavar="CHIP", help="3720, 4000, 5010 or 5020.  [default: 3720]")
 @options.c_compiler
 @click.option("-S", "as_assembly", is_flag=True, help="Write assembly text in place of an ELF.")
+@click.option(
+    "--emit",
+    "stage",
+    metavar="STAGE",
+    help="Write the code as a stage of the open compiler leaves it: llvm, read, approximate, expand, "
+    "simplify, vectorize, legalize, select, pipeline, allocate or asm.",
+)
 @options.as_json
 def cc(
-    source: str, output: str | None, blob: str | None, as_assembly: bool, as_json: bool, **build: Any
+    source: str,
+    output: str | None,
+    blob: str | None,
+    chip: str | None,
+    as_assembly: bool,
+    stage: str | None,
+    as_json: bool,
+    **build: Any,
 ) -> None:
     """Compile a C kernel to SHAVE code."""
-    from blobkit.blob import open as open_blob
     from blobkit.formats.kernels.kernel_elf import write_kernel_elf
     from blobkit.formats.shave.listing import disassemble
     from blobkit.kernels.building import build_for_shave
     from blobkit.kernels.reading import read_c
-    from blobkit.patches.toolchains import BuildOptions, Target
+    from blobkit.patches.toolchains import BuildOptions
 
-    if output is None and (as_json or not as_assembly):
+    if as_assembly and stage is not None:
+        raise click.UsageError("Give -S or --emit, not both.")
+    writes_text = as_assembly or stage is not None
+    if output is None and (as_json or not writes_text):
         raise click.UsageError("Missing option '-o' / '--output'.")
     if output is not None:
         refuse_overwriting(output, [source, blob])
-    target = Target() if blob is None else open_blob(blob)._target()
+    target = _target(blob, chip)
     text = read_c(source, build.pop("definitions"), build.pop("include_dirs"))
-    built = build_for_shave(text, target, BuildOptions(**build))
+    settings = BuildOptions(**build)
+    if stage is not None:
+        _emit(text, stage, target, settings, output, as_json)
+        return
+    built = build_for_shave(text, target, settings)
     for remark in built.remarks:
         note(remark)
     if output is None:
@@ -52,17 +78,70 @@ def cc(
     _report_kernel("cc", output, built.kernel, as_json, warnings=built.warnings, remarks=built.remarks)
 
 
+def _target(blob: str | None, chip: str | None) -> Target:
+    from blobkit.blob import open as open_blob
+    from blobkit.formats.chips import chip_named
+    from blobkit.patches.toolchains import Target
+
+    named = None if chip is None else chip_named(chip)
+    if blob is None:
+        return Target(named.name) if named else Target()
+    target = open_blob(blob)._target()
+    if named and named.name != target.chip:
+        raise InputError(
+            f"the blob is for NPU{target.chip}, but --chip asks for {named}",
+            "Leave out --chip: --for takes the chip from the blob.",
+            file=blob,
+        )
+    return target
+
+
+def _emit(
+    source: CSource, stage: str, target: Target, settings: BuildOptions, output: str | None, as_json: bool
+) -> None:
+    from blobkit.patches.cc import stage_text
+
+    if settings.toolchain == "movitools":
+        raise InputError("--emit shows the stages of the open compiler", "For MoviTools' assembly, give -S.")
+    text = stage_text(
+        source,
+        stage,
+        descriptor_size=target.descriptor_size,
+        optimization=settings.optimization,
+        fast_math=settings.fast_math,
+        chip=target.chip,
+    )
+    if output is None:
+        click.echo(text, nl=False)
+        return
+    write_atomic(output, text.encode())
+    if as_json:
+        facts = {"output": output, "stage": stage, "chip": target.chip, "toolchain": "open"}
+        print_json({"schema": "blobkit.emit.v1", **facts})
+    else:
+        say(f"{output}: stage {stage} for NPU{target.chip}, toolchain open")
+
+
 @click.command()
 @click.argument("source", metavar="K.s")
 @options.output("K.elf", "The kernel to write.")
+@click.option("--chip", metavar="CHIP", help="3720, 4000, 5010 or 5020.  [default: its .chip line, or 3720]")
 @options.as_json
-def asm(source: str, output: str, as_json: bool) -> None:
+def asm(source: str, output: str, chip: str | None, as_json: bool) -> None:
     """Assemble SHAVE text into a kernel ELF."""
+    from blobkit.formats.chips import DEFAULT_CHIP, chip_named, run_the_same_code
     from blobkit.formats.kernels.kernel_elf import write_kernel_elf
     from blobkit.formats.shave.assembler import assemble
 
     refuse_overwriting(output, [source])
-    kernel = assemble(read_source(source), source)
+    wanted = chip_named(DEFAULT_CHIP if chip is None else chip)
+    kernel = assemble(read_source(source), source, wanted.name)
+    if chip is not None and not run_the_same_code(kernel.notes.chip or chip, chip):
+        raise InputError(
+            f"its .chip line says NPU{kernel.notes.chip}, but --chip asks for {wanted}",
+            "Leave out one of the two.",
+            file=source,
+        )
     write_atomic(output, write_kernel_elf(kernel))
     _report_kernel("asm", output, kernel, as_json)
 

@@ -110,8 +110,11 @@ def compile_kernel(
     native_dir: object = None,
     libraries: object = None,
 ) -> CompiledKernel:
-    """Compile C to a linked ELF. The last three keywords name parts of npunlock, and have no effect."""
-    source = kernel_of(kernel)
+    """Compile C, or assemble a `.s` file, to a linked ELF.
+
+    The last three keywords name parts of npunlock, and have no effect.
+    """
+    source = kernel_of(kernel, chip)
     if source.is_complete and (definitions or linker_script is not None or include_dirs):
         raise InputError("a KernelSpec's own settings cannot be overridden", "Put them in the KernelSpec.")
     timeout = seconds(timeout_ms, DEFAULT_TIMEOUT)

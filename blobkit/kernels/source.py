@@ -11,6 +11,7 @@ from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, read_bytes
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.kernels.building import build_for_shave
 from blobkit.kernels.reading import Definitions, read_kernel, with_preprocessor
@@ -53,8 +54,8 @@ class HasKernel(Protocol):
     def _kernel(self) -> KernelSource: ...
 
 
-def kernel_of(given: object) -> KernelSource:
-    """From C text as bytes, a path, a KernelSpec or a CompiledKernel."""
+def kernel_of(given: object, chip: str = DEFAULT_CHIP) -> KernelSource:
+    """From C text as bytes, a path, a KernelSpec or a CompiledKernel. Assembly is for `chip`."""
     if isinstance(given, HasKernel) and isinstance(given._kernel, KernelSource):
         return given._kernel
     if not isinstance(given, bytes | str | os.PathLike):
@@ -62,7 +63,7 @@ def kernel_of(given: object) -> KernelSource:
             f"a {type(given).__name__} is not a kernel",
             "Give C text as bytes, a path, a KernelSpec or a CompiledKernel.",
         )
-    found = read_kernel(given)
+    found = read_kernel(given, chip=chip)
     if isinstance(found, BlobFile):
         with blaming("the kernel's blob" if isinstance(given, bytes) else given):
             found = found.kernel(choose_group(found, None, "Blob.kernel_elf(group)").code)
