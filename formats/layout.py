@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
+from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
@@ -209,23 +210,51 @@ class Record:
         span(raw, offset, count * self.size, f"the table of {count:,} {self.name} records")
         return list(map(self._row, repeat(raw), range(offset, offset + count * self.size, self.size)))
 
+    @cached_property
+    def _integers(self) -> struct.Struct:
+        return struct.Struct("<" + "".join(field.fmtstr[1] for _, field in self._fields.values()))
+
+    @cached_property
+    def _named_tuple(self) -> Any:
+        return namedtuple("Values", self._fields)  # type: ignore[misc]
+
+    @cached_property
+    def _fields_by_name(self) -> dict[str, Field]:
+        return {field.name: field for field in self.fields}
+
+    def values(self, raw: Buffer, offset: int) -> Any:
+        """A record of plain integers as a named tuple. Quicker than a row, if most fields are wanted."""
+        if not 0 <= offset <= len(raw) - self.size:
+            span(raw, offset, self.size, f"a {self.name}")
+        return self._named_tuple._make(self._integers.unpack_from(raw, offset))
+
     def tuples(self, raw: Buffer) -> Iterator[tuple[int, ...]]:
         """Every record of a table of plain integers, as fast as Python reads them."""
-        codes = "".join(field.fmtstr[1] for _, field in self._fields.values())
-        return struct.iter_unpack("<" + codes, raw[: len(raw) - len(raw) % self.size])
+        return self._integers.iter_unpack(raw[: len(raw) - len(raw) % self.size])
 
     def columns(self, table: Buffer, names: str) -> list[Sequence[int]]:
         """For each of the numeric fields in `names`, its value in every record. Much quicker than rows."""
-        fields = {field.name: field for field in self.fields}
-        wanted = [fields[name] for name in names.split()]
+        wanted = [self._fields_by_name[name] for name in names.split()]
         words = {field.offset: field for field in sorted(wanted, key=lambda field: field.offset)}
         codes, position = "<", 0
         for start, word in words.items():
             codes += f"{start - position}x{word.code}"
             position = start + word.size
         records = struct.iter_unpack(f"{codes}{self.size - position}x", table)
-        values = dict(zip(words, zip(*records, strict=True) if len(table) else repeat(()), strict=False))
+        columns = zip(*records, strict=True) if len(table) else repeat(())
+        values = dict(zip(words, columns, strict=False))
         return [field.cut(values[field.offset]) for field in wanted]
+
+    def without(self, table: Buffer, names: str) -> Iterator[tuple[bytes, ...]]:
+        """The bytes of each record, less those of the fields in `names`."""
+        codes = "<"
+        position = 0
+        for start, size in sorted((self.offset(n), self._fields[n][1].sizeof()) for n in names.split()):
+            if start > position:
+                codes += f"{start - position}s"
+            codes += f"{size}x"
+            position = start + size
+        return struct.iter_unpack(f"{codes}{self.size - position}s", table)
 
     def offset(self, field: str) -> int:
         """Where a field starts. Nested fields are named with dots."""
@@ -257,7 +286,8 @@ class Record:
                 start, size, shift, width = self._bits[name]
                 assert 0 <= value < 1 << width, f"{name} cannot hold {value}"
                 word = int.from_bytes(record[start : start + size], "little")
-                built = (word & ~((1 << width) - 1 << shift) | value << shift).to_bytes(size, "little")
+                mask = ((1 << width) - 1) << shift
+                built = (word & ~mask | value << shift).to_bytes(size, "little")
             record[start : start + len(built)] = built
 
     @cached_property

@@ -6,6 +6,7 @@ import math
 import struct
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from operator import mul
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ from blobkit.formats.kernels.descriptor import (
     MAX_RANK,
     STRIDE,
 )
-from blobkit.formats.layout import Buffer, Record, Row, align, span
+from blobkit.formats.layout import Buffer, Record, align, span
 
 BLOCK_ALIGNMENT = 64
 # The attributes of the one carrier whose own blobkit reads. The axis counts from the innermost in memory.
@@ -30,6 +31,7 @@ CUMSUM_ATTRIBUTES = Record(
     "CumSum's attributes", 24, "axis" / c.Int64sl, "exclusive" / c.Int64sl, "reverse" / c.Int64sl
 )
 _DIM_BYTES, _STRIDE_BYTES = DIM.sizeof(), STRIDE.sizeof()
+_IMPOSSIBLE_EXTENT = 1 << 40  # in elements, or in bits
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Operand:
     @classmethod
     def dense(cls, address: int, dtype: str, shape: Sequence[int], location: int = LOCATION_CMX) -> Operand:
         strides = tuple(dtype_bits(dtype) * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-        order = sum(axis + 1 << 4 * axis for axis in range(len(shape)))
+        order = sum((axis + 1) << (4 * axis) for axis in range(len(shape)))
         return cls(address, dtype, tuple(shape), strides, order, location)
 
     @property
@@ -81,47 +83,58 @@ def read_parameter_block(
 
     No count is stored, but a descriptor's dims pointer is always among the relocated `pointers`.
     """
-    layout = next(
-        (
-            layout
-            for layout in DESCRIPTORS.values()  # the narrow one's strides lie where the wide one's dims do
-            if address + layout.offset("dims") in pointers and address + layout.offset("strides") in pointers
-        ),
-        None,
-    )
-    if layout is None:
-        return ParameterBlock(range(address, address))
-    rows = [layout.at(section, address - base)]
-    arrays = rows[0].dims
-    while (at := address + len(rows) * layout.size) + layout.size <= arrays:
-        if at + layout.offset("dims") not in pointers:
+    # The narrow descriptor is tried first: its strides lie where the wide one's dims do.
+    for layout in DESCRIPTORS.values():
+        dims_field = layout.offset("dims")
+        if address + dims_field in pointers and address + layout.offset("strides") in pointers:
             break
-        rows.append(layout.at(section, at - base))
-    operands = tuple(_operand(row, section, base) for row in rows)
+    else:
+        return ParameterBlock(range(address, address))
+    first = layout.values(section, address - base)
+    descriptors = [first]
+    at = address + layout.size
+    while at + layout.size <= first.dims and at + dims_field in pointers:
+        descriptors.append(layout.values(section, at - base))
+        at += layout.size
     # The arrays run: every input's dims, their strides, every output's dims, their strides.
-    inputs = sum(row.dims < rows[0].strides for row in rows)
-    end = max(row.strides + row.rank * _STRIDE_BYTES for row in rows)
-    attributes = span(section, at - base, arrays - at, "a kernel's attributes")
-    return ParameterBlock(
-        range(address, max(end, arrays)), operands[:inputs], operands[inputs:], bytes(attributes), layout.size
-    )
+    operands = []
+    input_count = 0
+    end = first.dims
+    for descriptor in descriptors:
+        operands.append(_operand(descriptor, section, base))
+        if descriptor.dims < first.strides:
+            input_count += 1
+        end = max(end, descriptor.strides + descriptor.rank * _STRIDE_BYTES)
+    attributes = bytes(span(section, at - base, first.dims - at, "a kernel's attributes"))
+    inputs = tuple(operands[:input_count])
+    outputs = tuple(operands[input_count:])
+    return ParameterBlock(range(address, end), inputs, outputs, attributes, layout.size)
 
 
-def _operand(row: Row, section: Buffer, base: int) -> Operand:
-    rank = row.rank
+def _operand(descriptor: Any, section: Buffer, base: int) -> Operand:
+    rank = descriptor.rank
     if rank > MAX_RANK:
         raise DamagedError(f"a tensor descriptor has rank {rank}")
-    dims = struct.unpack(
-        _format(DIM, rank), span(section, row.dims - base, rank * _DIM_BYTES, "a dims array")
+    dims = span(section, descriptor.dims - base, rank * _DIM_BYTES, "a dims array")
+    strides = span(section, descriptor.strides - base, rank * _STRIDE_BYTES, "a strides array")
+    shape, bit_strides = _geometry(dims.tobytes(), strides.tobytes())
+    dtype = KERNEL_DTYPES.get(descriptor.dtype) or f"type{descriptor.dtype}"
+    is_static = bool(descriptor.is_static)
+    return Operand(
+        descriptor.data, dtype, shape, bit_strides, descriptor.order, descriptor.location, is_static
     )
-    strides = struct.unpack(
-        _format(STRIDE, rank), span(section, row.strides - base, rank * _STRIDE_BYTES, "a strides array")
-    )
+
+
+@lru_cache(maxsize=1024)  # a model's thousands of chunks have few shapes
+def _geometry(raw_dims: bytes, raw_strides: bytes) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The dims and the strides, outermost first."""
+    rank = len(raw_dims) // _DIM_BYTES
+    dims = struct.unpack(_format(DIM, rank), raw_dims)
+    strides = struct.unpack(_format(STRIDE, rank), raw_strides)
     reach = sum(dim * stride for dim, stride in zip(dims, strides, strict=True) if dim > 1)
-    if min((*dims, *strides), default=0) < 0 or max(reach, math.prod(dims)) >> 40:
+    if min((*dims, *strides), default=0) < 0 or max(reach, math.prod(dims)) >= _IMPOSSIBLE_EXTENT:
         raise DamagedError(f"a tensor descriptor has dims {dims} and strides {strides}")
-    dtype = KERNEL_DTYPES.get(row.dtype, f"type{row.dtype}")
-    return Operand(row.data, dtype, dims[::-1], strides[::-1], row.order, row.location, bool(row.is_static))
+    return dims[::-1], strides[::-1]
 
 
 def _format(field: Any, count: int) -> str:

@@ -27,9 +27,9 @@ from blobkit.formats.readers.npu3720.records import (
     BARRIER,
     DMA,
     MAPPED_INFERENCE,
-    NO_SUCCESSOR,
     barrier_group,
 )
+from blobkit.formats.readers.tables import NO_SUCCESSOR
 from blobkit.patches.builtin.container import Container
 from blobkit.patches.builtin.jobs import Job
 from blobkit.patches.builtin.planner import Copy, Launch, Place, Plan

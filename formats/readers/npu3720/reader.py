@@ -26,13 +26,12 @@ from blobkit.formats.readers.npu3720.records import (
     DMA,
     DMA_TYPE_PLAIN,
     MAPPED_INFERENCE,
-    NO_SUCCESSOR,
     PLAIN_DMA,
     RANGE_KINDS,
 )
-from blobkit.formats.readers.tables import Table
+from blobkit.formats.readers.tables import Table, read_barriers
 from blobkit.formats.tasks.dpu import DpuWork
-from blobkit.formats.tasks.schedule import ActTask, Barrier, Code, DmaTask, DpuTask, Pattern, Schedule, Site
+from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Pattern, Schedule, Site
 
 _LISTS = {
     "dma_0": DMA,
@@ -78,8 +77,7 @@ class _Reader:
         _, self.entry_index, data = image.stored_at(entry.address, "the entry symbol")
         self.inference = MAPPED_INFERENCE.at(data)
         self.lists = {name: self._list(name, layout) for name, layout in _LISTS.items()}
-        columns = self.lists["barriers"].columns("real_id producer_count consumer_count next_same_id")
-        self.barriers = tuple(map(self._barrier, *columns))
+        self.barriers = read_barriers(self.lists["barriers"])
         self.users: dict[int, list[int]] = {}  # of each physical id, in order
         for index, barrier in enumerate(self.barriers):
             self.users.setdefault(barrier.physical_id, []).append(index)
@@ -94,11 +92,6 @@ class _Reader:
         address, length = self.inference[f"{name}.address"], self.inference[f"{name}.count"]
         return Table.at(self.image, layout, address, length) if length else Table(layout)
 
-    def _barrier(self, physical_id: int, producers: int, consumers: int, successor: int) -> Barrier:
-        if not NO_SUCCESSOR <= successor < self.lists["barriers"].length:
-            raise DamagedError(f"a barrier is followed by barrier {successor}, which does not exist")
-        return Barrier(physical_id, producers, consumers, None if successor == NO_SUCCESSOR else successor)
-
     def _barriers_in(self, mask: int, start_after: int) -> tuple[int, ...]:
         """Masks hold physical ids. A task starts after the last user below `start_after` has taken each."""
         indices = []
@@ -108,7 +101,8 @@ class _Reader:
             users = self.users.get(physical_id)
             if users is None:
                 raise DamagedError(f"a task uses physical barrier {physical_id}, which is never set up")
-            indices.append(users[(bisect_left(users, start_after) or 1) - 1])
+            earlier = bisect_left(users, start_after)
+            indices.append(users[max(earlier - 1, 0)])
         return tuple(sorted(indices))
 
     def _common(self, index: int, row: Row, site: Site) -> dict[str, Any]:

@@ -7,7 +7,6 @@ import construct as c
 from blobkit.formats.layout import Record, bits
 
 API_VERSION = 0x70000
-NO_SUCCESSOR = -1
 RANGE_KINDS = {0: "kernel", 5: "cache flush", 6: "cache invalidate", 7: "cache flush and invalidate"}
 
 BARRIER_FIELDS = (

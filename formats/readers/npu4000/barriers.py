@@ -6,10 +6,9 @@ tells by time: an id means the barrier that holds it when the task runs. So the 
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from blobkit._base.errors import DamagedError
 from blobkit.formats.tasks.schedule import Barrier, Task
@@ -26,28 +25,33 @@ class Pending:
     released_by: int | Task | None = None
 
 
-@lru_cache(maxsize=4096)
-def _ids(mask: int) -> tuple[int, ...]:
-    return tuple(bit for bit in range(mask.bit_length()) if mask >> bit & 1)
-
-
 class _Player:
     def __init__(self, barriers: Sequence[Barrier]) -> None:
         self.barriers = barriers
         self.producers = [barrier.producers for barrier in barriers]
         self.consumers = [barrier.consumers for barrier in barriers]
-        self.holders = {barrier.physical_id: index for index, barrier in reversed(list(enumerate(barriers)))}
+        # What each mask of at most one id means now. Most masks are such.
+        self.holders: dict[int, tuple[int, ...]] = {0: ()}
+        for index, barrier in reversed(list(enumerate(barriers))):
+            self.holders[1 << barrier.physical_id] = (index,)
         self.done: set[Hashable] = set()  # retired barriers and finished tasks
         self.blocked: dict[Hashable, list[deque[Pending]]] = {}
         self.ready: deque[deque[Pending]] = deque()
-        for index in list(self.holders.values()):
+        for (index,) in list(filter(None, self.holders.values())):
             self._retire(index)
 
     def resolve(self, mask: int) -> tuple[int, ...]:
-        try:
-            return tuple(sorted([self.holders[physical_id] for physical_id in _ids(mask)])) if mask else ()
-        except KeyError as error:
-            raise DamagedError(f"a task uses physical barrier {error}, which is never set up") from None
+        if mask in self.holders:
+            return self.holders[mask]
+        indices: list[int] = []
+        while mask:
+            lowest_bit = mask & -mask
+            if lowest_bit not in self.holders:
+                physical_id = lowest_bit.bit_length() - 1
+                raise DamagedError(f"a task uses physical barrier {physical_id}, which is never set up")
+            indices += self.holders[lowest_bit]
+            mask -= lowest_bit
+        return tuple(sorted(indices))
 
     def play(self, queues: Iterable[deque[Pending]]) -> None:
         self.ready.extend(queues)
@@ -63,20 +67,22 @@ class _Player:
         if pending.released_by is not None and pending.released_by not in self.done:
             return pending.released_by
         task = pending.task
-        if pending.wait_mask or pending.post_mask:
+        if pending.wait_mask:
             task.waits = self.resolve(pending.wait_mask)
             for index in task.waits:
                 if self.producers[index] > 0:
                     return "produced", index
+        if pending.post_mask:
             task.posts = self.resolve(pending.post_mask)
-            for index in task.waits:
-                self.consumers[index] -= task.weight
+        for index in task.waits:
+            self.consumers[index] -= task.weight
+            if self.consumers[index] <= 0:
                 self._retire(index)
-            for index in task.posts:
-                self.producers[index] -= task.weight
-                if self.producers[index] <= 0:
-                    self.ready.extend(self.blocked.pop(("produced", index), ()))
-                    self._retire(index)
+        for index in task.posts:
+            self.producers[index] -= task.weight
+            if self.producers[index] <= 0:
+                self.ready.extend(self.blocked.pop(("produced", index), ()))
+                self._retire(index)
         self._happen(task)
         return None
 
@@ -86,18 +92,20 @@ class _Player:
             barrier = self.barriers[index]
             if barrier.successor is None:
                 return
-            index = self.holders[barrier.physical_id] = barrier.successor
+            index = barrier.successor
+            self.holders[1 << barrier.physical_id] = (index,)
 
     def _happen(self, event: Hashable) -> None:
         self.done.add(event)
-        self.ready.extend(self.blocked.pop(event, ()))
+        if event in self.blocked:
+            self.ready.extend(self.blocked.pop(event))
 
 
 def resolve_barriers(barriers: Sequence[Barrier], tasks: Iterable[Pending]) -> list[str]:
     """Fill in each task's waits and posts. The result says where the schedule stalls, if it does."""
-    queues: dict[str, deque[Pending]] = {}
+    queues: dict[str, deque[Pending]] = defaultdict(deque)
     for pending in tasks:
-        queues.setdefault(pending.task.queue, deque()).append(pending)
+        queues[pending.task.queue].append(pending)
     player = _Player(barriers)
     player.play(queues.values())
     stalls = []

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from itertools import count
 
+from blobkit.formats.layout import align
 from blobkit.formats.readers.npu4000 import memory_map
 from blobkit.formats.readers.npu4000.barriers import Pending
 from blobkit.formats.readers.npu4000.lists import Lists
@@ -42,9 +44,9 @@ class Dispatch:
         items = self.lists.work_items.rows()
         at_once = self.lists.managed.rows()[0].bootstrap_workitems_count
         triggers: dict[int, int | None] = dict.fromkeys(range(min(at_once, len(items))))
-        for index, barrier in enumerate(self.lists.barriers.rows()):
-            number = barrier.work_item_idx
-            for _ in range(barrier.enqueue_count):
+        enqueued = zip(*self.lists.barriers.columns("work_item_idx enqueue_count"), strict=True)
+        for index, (number, item_count) in enumerate(enqueued):
+            for _ in range(item_count):
                 if number >= len(items) or number in triggers:
                     self.faults.append(f"barrier {index} starts work item {number}, which is not its own")
                     break
@@ -69,16 +71,18 @@ class Dispatch:
             task.kind, task.unsupported = "fetch", "DMA records that a kernel rewrites"
         elif table := self._tables.get(found.section):
             task.kind, size = "fetch", table.layout.size
-            for index in range(-(-offset // size), min((offset + task.source.width) // size, table.length)):
-                self._copies[table.section][index] = destination + index * size - offset
+            first = align(offset, size) // size
+            stop = min((offset + task.source.width) // size, table.length)
+            places = count(destination + first * size - offset, size)
+            self._copies[table.section].update(zip(range(first, stop), places, strict=False))
 
-    def cmx_addresses(self, table: Table) -> list[int]:
-        """Where each record of a list is copied to."""
+    def cmx_offsets(self, table: Table) -> list[int]:
+        """Where in its tile each record of a list is copied to."""
         copies = self._copies[table.section]
         if len(copies) < table.length:
             name = self.lists.image.sections[table.section].name
             self.faults.append(f"no DMA task copies {table.length - len(copies):,} records of {name} to CMX")
-        return [copies.get(index, 0) for index in range(table.length)]
+        return [memory_map.cmx_offset(copies.get(index, 0)) for index in range(table.length)]
 
     def release(
         self, engine: Engine, tasks: Sequence[Pending], addresses: Sequence[int], links: Sequence[int]

@@ -62,7 +62,7 @@ class Lists:
         tables = [self.inference, self.managed, self.barriers, self.work_items, self.initial_barriers]
         tables += [self.runtime, *(table for lists in self.tasks.values() for table in lists.values())]
         for table in tables:
-            yield from map(table.site, range(table.length))
+            yield from table.sites()
 
     def _task_lists(self) -> dict[Record, dict[tuple[int, int], Table]]:
         """The mapped inference omits the second SHAVE's lists on NPU5010, so they are found by name."""

@@ -19,10 +19,13 @@ DPU_FIFO, SHAVE_FIFO, BARRIER_FIFO = 0x2F000000, 0x2F00C000, 0x2F010000
 FIFO_BYTES = 0x20
 
 _OFFSET_MASK = (1 << _TILE_SHIFT) - 1
+_TILES_BY_MASK = {
+    mask: tuple(tile for tile in range(MAX_TILES) if mask >> tile & 1) for mask in range(1 << MAX_TILES)
+}
 
 
 def cmx_address(tile: int, offset: int = 0) -> int:
-    return CMX_BASE | 1 << _TILE_SHIFT + tile | offset
+    return CMX_BASE | 1 << (_TILE_SHIFT + tile) | offset
 
 
 def cmx_offset(address: int) -> int:
@@ -31,10 +34,7 @@ def cmx_offset(address: int) -> int:
 
 def tiles_of(address: int) -> tuple[int, ...]:
     """The tiles that an address names; none if it is not in CMX."""
-    mask = address - CMX_BASE >> _TILE_SHIFT
-    if not 0 < mask < 1 << MAX_TILES:
-        return ()
-    return tuple(tile for tile in range(MAX_TILES) if mask >> tile & 1)
+    return _TILES_BY_MASK.get((address - CMX_BASE) >> _TILE_SHIFT, ())
 
 
 def default_stack(tile: int) -> range:

@@ -16,7 +16,7 @@ from blobkit.formats.layout import Row
 from blobkit.formats.readers.npu4000 import memory_map
 from blobkit.formats.readers.npu4000.barriers import Pending, resolve_barriers
 from blobkit.formats.readers.npu4000.dispatch import Dispatch
-from blobkit.formats.readers.npu4000.dma import read_transfer
+from blobkit.formats.readers.npu4000.dma import read_transfers
 from blobkit.formats.readers.npu4000.dpu_reader import operation_of, read_work
 from blobkit.formats.readers.npu4000.dpu_records import INVARIANT, VARIANT
 from blobkit.formats.readers.npu4000.lists import Lists
@@ -24,15 +24,14 @@ from blobkit.formats.readers.npu4000.records import (
     ACT_INVOCATION,
     ACT_RANGE,
     DMA,
-    NO_SUCCESSOR,
     RANGE_KINDS,
     WORK_DMA,
     WORK_DPU,
     WORK_SHAVE,
 )
-from blobkit.formats.readers.tables import Table
+from blobkit.formats.readers.tables import Table, read_barriers
 from blobkit.formats.tasks.dpu import DpuWork
-from blobkit.formats.tasks.schedule import ActTask, Barrier, Code, DmaTask, DpuTask, Schedule, Task
+from blobkit.formats.tasks.schedule import ActTask, Code, DpuTask, Schedule, Task
 
 _DMA_LISTS = ("DDR", "CMX")  # what a port's first and second list read from
 _JOB_SHIFT = 5  # a variant names the next by its offset in CMX, in units of 32 bytes
@@ -81,58 +80,57 @@ def _numbered(tasks: Sequence[Pending]) -> list[Task]:
     """The tasks of all tiles as one list, in the order of their barriers, with each queue still in order."""
     reached: dict[str, tuple[int, int]] = {}
     keys = {}
-    for task in (pending.task for pending in tasks):
-        place = max(task.waits, default=-1), min(task.posts, default=-1)
-        keys[task] = reached[task.queue] = max(place, reached.get(task.queue, place))
+    for pending in tasks:
+        task = pending.task
+        last_wait = task.waits[-1] if task.waits else -1
+        first_post = task.posts[0] if task.posts else -1
+        place = max((last_wait, first_post), reached.get(task.queue, (-1, -1)))
+        keys[task] = reached[task.queue] = place
     ordered = sorted(keys, key=keys.__getitem__)
     for index, task in enumerate(ordered):
         task.index = index
     return ordered
 
 
-def _masks(row: Row) -> tuple[int, int]:
-    return row.wait_mask | row.wait_mask_hi << 64, row.post_mask | row.post_mask_hi << 64
+def _masks(table: Table) -> list[Sequence[int]]:
+    """Each record's wait mask, and each one's post mask."""
+    waits, high_waits, posts, high_posts = table.columns("wait_mask wait_mask_hi post_mask post_mask_hi")
+    return [_joined(waits, high_waits), _joined(posts, high_posts)]
+
+
+def _joined(lows: Sequence[int], highs: Sequence[int]) -> Sequence[int]:
+    return [high << 64 | low for low, high in zip(lows, highs, strict=True)] if any(highs) else lows
 
 
 class _Reader:
+    """Lists are long, so it reads them by columns."""
+
     def __init__(self, image: Image) -> None:
         self.image = image
         self.lists = Lists(image)
         self.dispatch = Dispatch(self.lists)
-        self.barriers = tuple(map(self._barrier, self.lists.barriers.rows()))
-
-    def _barrier(self, row: Row) -> Barrier:
-        successor = row.next_same_id
-        if not NO_SUCCESSOR <= successor < self.lists.barriers.length:
-            raise DamagedError(f"a barrier is followed by barrier {successor}, which does not exist")
-        successor = None if successor == NO_SUCCESSOR else successor
-        return Barrier(row.real_id, row.producer_count, row.consumer_count, successor)
+        self.barriers = read_barriers(self.lists.barriers)
 
     def dma_tasks(self) -> Iterator[Pending]:
         counts: dict[int, int] = {}
         for (port, number), table in self.lists.of(DMA).items():
             queue = f"DMA {port} from {_DMA_LISTS[number] if number < len(_DMA_LISTS) else number}"
-            rows, first, tasks = table.rows(), counts.get(port, 0), []
-            for index, row in enumerate(rows):
-                task = DmaTask(
-                    index=first + index,
-                    queue=queue,
-                    waits=(),
-                    posts=(),
-                    site=table.site(index),
-                    port=port,
-                    **read_transfer(row),
-                )
-                self.dispatch.observe(task, row.dst)
-                tasks.append(Pending(task, *(_masks(row) if row.barrier_en else (0, 0))))
-            counts[port] = first + len(rows)
-            addresses = list(map(table.address_of, range(len(rows))))
+            first_index = counts.get(port, 0)
+            counts[port] = first_index + table.length
+            transfers = read_transfers(table, port, queue, first_index)
+            destinations, links, uses_barriers = table.columns("dst link_address barrier_en")
+            for task, destination in zip(transfers, destinations, strict=True):
+                self.dispatch.observe(task, destination)
+            tasks = list(map(Pending, transfers, *_masks(table)))
+            for pending, is_enabled in zip(tasks, uses_barriers, strict=True):
+                if not is_enabled:
+                    pending.wait_mask = pending.post_mask = 0
             # Records that a kernel rewrites run from a copy in CMX, and the list goes on behind them.
             links = [
-                address + DMA.size if memory_map.tiles_of(row.link_address) else row.link_address
-                for address, row in zip(addresses, rows, strict=True)
+                address + DMA.size if memory_map.tiles_of(link) else link
+                for address, link in zip(table.addresses(), links, strict=True)
             ]
-            self.dispatch.release((WORK_DMA, port), tasks, addresses, links)
+            self.dispatch.release((WORK_DMA, port), tasks, table.addresses(), links)
             yield from tasks
 
     def act_tasks(self) -> Iterator[Pending]:
@@ -140,85 +138,100 @@ class _Reader:
         has_own_lists = any(shave for _, shave in tiles)
         for (tile, shave), table in tiles.items():
             ranges = self.lists.of(ACT_RANGE).get((tile, shave), Table(ACT_RANGE))
-            rows, codes, places = table.rows(), ranges.rows(), self.dispatch.cmx_addresses(ranges)
             queue = f"ACT {tile}.{shave}" if has_own_lists else f"ACT {tile}"
-            tasks = []
-            for index, row in enumerate(rows):
-                number = row.kernel_range_index
-                if number >= len(codes):
-                    raise DamagedError(f"an invocation uses range {number} of {queue}, which does not exist")
-                if memory_map.cmx_offset(row.range) != memory_map.cmx_offset(places[number]):
-                    self.dispatch.faults.append(
-                        f"no DMA task puts range {number} of {queue} at {row.range:#x}"
-                    )
-                kind, code, block = self._call(row, codes[number])
-                task = ActTask(
-                    index=index,
-                    queue=queue,
-                    waits=(),
-                    posts=(),
-                    site=table.site(index),
-                    kind=kind,
-                    tile=tile,
-                    code=code if kind == "kernel" else None,
-                    preloads=None if kind == "kernel" else code,
-                    range_index=number,
-                    range_site=ranges.site(number),
-                    parameters=block,
-                )
-                tasks.append(Pending(task, *_masks(row)))
-            addresses = list(map(memory_map.cmx_offset, self.dispatch.cmx_addresses(table)))
-            links = [memory_map.cmx_offset(row.next_aki_wl_addr) for row in rows]
-            self.dispatch.release((WORK_SHAVE, tile), tasks, addresses, links)
+            tasks = list(map(Pending, self._invocations(table, ranges, tile, queue), *_masks(table)))
+            links = list(map(memory_map.cmx_offset, *table.columns("next_aki_wl_addr")))
+            self.dispatch.release((WORK_SHAVE, tile), tasks, self.dispatch.cmx_offsets(table), links)
             yield from tasks
 
-    def _call(self, invocation: Row, code_range: Row) -> tuple[str, Code | None, ParameterBlock]:
-        kind = RANGE_KINDS.get(code_range.type, f"type {code_range.type}")
-        code = Code(code_range.text_window_base, code_range.code_size, code_range.kernel_entry)
-        if kind != "kernel":
-            return kind, code if kind == "cache prefetch" else None, ParameterBlock(range(0))
-        segment, _, data = self.image.stored_at(invocation.kernel_args, "an invocation's parameter block")
-        block = read_parameter_block(data, segment.address, invocation.kernel_args, self.image.pointers)
-        return "warm-up" if _is_warm_up(invocation, block) else kind, code, block
+    def _invocations(self, table: Table, ranges: Table, tile: int, queue: str) -> Iterator[ActTask]:
+        places = self.dispatch.cmx_offsets(ranges)
+        range_sites = ranges.sites()
+        types, *code_fields = ranges.columns("type text_window_base code_size kernel_entry")
+        codes = list(map(Code, *code_fields))
+        columns = table.columns("kernel_range_index range kernel_args wait_mask")
+        records = zip(table.sites(), *columns, strict=True)
+        for index, (site, number, range_address, arguments, wait_mask) in enumerate(records):
+            if number >= len(codes):
+                raise DamagedError(f"an invocation uses range {number} of {queue}, which does not exist")
+            if memory_map.cmx_offset(range_address) != places[number]:
+                self.dispatch.faults.append(
+                    f"no DMA task puts range {number} of {queue} at {range_address:#x}"
+                )
+            kind = RANGE_KINDS.get(types[number]) or f"type {types[number]}"
+            block = self._parameters(arguments) if kind == "kernel" else ParameterBlock(range(0))
+            if _is_warm_up(wait_mask, block):
+                kind = "warm-up"
+            yield ActTask(
+                index=index,
+                queue=queue,
+                waits=(),
+                posts=(),
+                site=site,
+                kind=kind,
+                tile=tile,
+                code=codes[number] if kind == "kernel" else None,
+                preloads=codes[number] if kind in ("warm-up", "cache prefetch") else None,
+                range_index=number,
+                range_site=range_sites[number],
+                parameters=block,
+            )
+
+    def _parameters(self, address: int) -> ParameterBlock:
+        segment, _, data = self.image.stored_at(address, "an invocation's parameter block")
+        return read_parameter_block(data, segment.address, address, self.image.pointers)
 
     def dpu_tasks(self) -> Iterator[Pending]:
-        for (tile, number), table in self.lists.of(INVARIANT).items():
-            listed = self.lists.of(VARIANT).get((tile, number), Table(VARIANT))
-            variants, tasks = listed.rows(), []
-            owners: list[Pending] = []  # of each variant
-            self.dispatch.cmx_addresses(table)
-            for index, row in enumerate(table.rows()):
-                own = variants[len(owners) : len(owners) + row.variant_count]
-                if not own or len(own) < row.variant_count:
-                    raise DamagedError(
-                        f"a DPU task of tile {tile} lacks some of its {row.variant_count} variants"
-                    )
-                # The variants count at the barriers: all of them, or the first to wait and the last to post.
-                masks = list(map(_masks, own))
-                task = DpuTask(
-                    index=index,
-                    queue=f"DPU {tile}",
-                    waits=(),
-                    posts=(),
-                    site=table.site(index),
-                    tile=tile,
-                    weight=max(1, *(sum(map(bool, side)) for side in zip(*masks, strict=True))),
-                    operation=operation_of(row),
-                    workloads=partial(_workloads, row, own),
-                )
-                tasks.append(Pending(task, masks[0][0], masks[-1][1]))
-                owners += [tasks[-1]] * len(own)
-            addresses = list(map(memory_map.cmx_offset, self.dispatch.cmx_addresses(listed)))
-            links = [row.next_sram_job_valid * row.next_sram_job_addr << _JOB_SHIFT for row in variants]
+        for (tile, number), invariants in self.lists.of(INVARIANT).items():
+            variants = self.lists.of(VARIANT).get((tile, number), Table(VARIANT))
+            self.dispatch.cmx_offsets(invariants)  # it notes any that are never copied
+            tasks, owners = _dpu_tasks(invariants, variants, tile)
             used = len(owners)
-            self.dispatch.release((WORK_DPU, tile), owners, addresses[:used], links[:used])
+            are_valid, successors = variants.columns("next_sram_job_valid next_sram_job_addr")
+            links = [
+                job << _JOB_SHIFT if valid else 0 for valid, job in zip(are_valid, successors, strict=True)
+            ]
+            offsets = self.dispatch.cmx_offsets(variants)
+            self.dispatch.release((WORK_DPU, tile), owners, offsets[:used], links[:used])
             yield from tasks
 
 
-def _is_warm_up(invocation: Row, block: ParameterBlock) -> bool:
+def _dpu_tasks(invariants: Table, variants: Table, tile: int) -> tuple[list[Pending], list[Pending]]:
+    """A task for each invariant, and the one that each variant belongs to."""
+    tasks: list[Pending] = []
+    owners: list[Pending] = []
+    queue = f"DPU {tile}"
+    variant_rows = variants.rows()
+    wait_masks, post_masks = _masks(variants)
+    for index, (row, site) in enumerate(zip(invariants.rows(), invariants.sites(), strict=True)):
+        count = row.variant_count
+        own = slice(len(owners), len(owners) + count)
+        if not count or own.stop > len(variant_rows):
+            raise DamagedError(f"a DPU task of tile {tile} lacks some of its {count} variants")
+        # The variants count at the barriers: all of them, or the first to wait and the last to post.
+        waiting = count - wait_masks[own].count(0)
+        posting = count - post_masks[own].count(0)
+        task = DpuTask(
+            index=index,
+            queue=queue,
+            waits=(),
+            posts=(),
+            site=site,
+            tile=tile,
+            weight=max(1, waiting, posting),
+            operation=operation_of(row),
+            workloads=partial(_workloads, row, variant_rows[own]),
+        )
+        pending = Pending(task, wait_masks[own.start], post_masks[own.stop - 1])
+        tasks.append(pending)
+        owners += [pending] * count
+    return tasks, owners
+
+
+def _is_warm_up(wait_mask: int, block: ParameterBlock) -> bool:
     """A call that only fills the instruction cache waits for nothing, and works on one element."""
     operands = (*block.inputs, *block.outputs)
-    return not invocation.wait_mask and bool(operands) and all(operand.count == 1 for operand in operands)
+    return not wait_mask and bool(operands) and all(operand.count == 1 for operand in operands)
 
 
 def _workloads(invariant: Row, variants: list[Row]) -> tuple[DpuWork, ...]:

@@ -10,7 +10,6 @@ from blobkit.formats.readers.npu4000.memory_map import MAX_TILES, SHAVES_PER_TIL
 
 _U8, _U16, _U32, _U64 = c.Int8ul, c.Int16ul, c.Int32ul, c.Int64ul
 
-NO_SUCCESSOR = -1
 RANGE_KINDS = {
     0: "kernel",
     5: "cache flush",

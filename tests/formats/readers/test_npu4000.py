@@ -7,8 +7,9 @@ import pytest
 import blobkit
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.readers.npu4000 import memory_map
-from blobkit.formats.readers.npu4000.dma import read_transfer
+from blobkit.formats.readers.npu4000.dma import read_transfers
 from blobkit.formats.readers.npu4000.records import BARRIER, DMA, MAPPED_INFERENCE, WORK_ITEM
+from blobkit.formats.readers.tables import Table
 from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import DmaTask, Pattern
 from blobkit.patches.verify import verify
@@ -26,6 +27,10 @@ def read(chip):
 
 def site_of(blob, layout, index=0):
     return [site for site in blob.schedule.sites() if site.layout is layout][index]
+
+
+def transfers(*records):
+    return read_transfers(Table(DMA, data=b"".join(DMA.make(**fields) for fields in records)), 0, "DMA", 0)
 
 
 def messages(raw, check):
@@ -52,17 +57,31 @@ def test_stacks_lie_outside_every_segment(chip):
 
 
 def test_a_broadcast_has_one_destination_for_each_tile():
-    row = DMA.at(DMA.make(src=0x80000000, dst=0x41A18000, src_width=64, dst_width=64))
-    assert [d.address for d in read_transfer(row)["destinations"]] == [0x40218000, 0x40818000, 0x41018000]
+    (task,) = transfers({"src": 0x80000000, "dst": 0x41A18000, "src_width": 64, "dst_width": 64})
+    assert [d.address for d in task.destinations] == [0x40218000, 0x40818000, 0x41018000]
+
+
+def test_records_of_one_shape_keep_their_own_addresses():
+    first = {"src": 0x80000000, "dst": 0x40218000, "src_width": 64, "dst_width": 64}
+    tasks = transfers(
+        first, first | {"src": 0x80000100}, first | {"dst": 0x2F000000}, first | {"memset_en": 1}
+    )
+    assert [(task.source.address, task.kind, task.unsupported) for task in tasks] == [
+        (0x80000000, "data", None),
+        (0x80000100, "data", None),
+        (0x80000000, "register", None),
+        (0x80000000, "data", "a memset"),
+    ]
 
 
 def test_dimensions_become_loops_outermost_first():
     sizes = {"dim_size_src_1": 2, "stride_src_1": 32, "dim_size_src_2": 4, "stride_src_2": 128}
     sizes |= {"dim_size_src_3": 1, "stride_src_3": 4096, "dim_size_dst_1": 29, "stride_dst_1": 8}
-    row = DMA.at(DMA.make(src=0x80000000, dst=0x40218000, num_dim=3, src_width=8, dst_width=8, **sizes))
-    transfer = read_transfer(row)
-    assert transfer["source"] == Pattern(0x80000000, 8, ((2, 4096), (5, 128), (3, 32)))
-    assert (transfer["destinations"], transfer["unsupported"]) == ((Pattern(0x40218000, 240),), None)
+    (transfer,) = transfers(
+        dict(src=0x80000000, dst=0x40218000, num_dim=3, src_width=8, dst_width=8, **sizes)
+    )
+    assert transfer.source == Pattern(0x80000000, 8, ((2, 4096), (5, 128), (3, 32)))
+    assert (transfer.destinations, transfer.unsupported) == ((Pattern(0x40218000, 240),), None)
 
 
 @pytest.mark.parametrize(
@@ -75,8 +94,8 @@ def test_dimensions_become_loops_outermost_first():
     ],
 )
 def test_what_is_more_than_a_copy_is_named(fields, conversion, feature):
-    transfer = read_transfer(DMA.at(DMA.make(src=0x80000000, dst=0x40218000, src_width=64, **fields)))
-    assert (transfer["conversion"], transfer["unsupported"]) == (conversion, feature)
+    (transfer,) = transfers(dict(src=0x80000000, dst=0x40218000, src_width=64, **fields))
+    assert (transfer.conversion, transfer.unsupported) == (conversion, feature)
 
 
 @pytest.mark.parametrize("pattern", ["2026.*/4000/*.blob", "2026.*/5010/*.blob", "rare/*.blob"])
