@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from importlib import import_module
 
 from blobkit._base.errors import DamagedError, UnsupportedError
 from blobkit.formats.chips import CHIPS
@@ -16,6 +15,7 @@ from blobkit.formats.container.versions import Versions, read_versions
 from blobkit.formats.groups.group import Group, find_groups
 from blobkit.formats.kernels.kernel import Kernel, KernelNotes, installed_kernel
 from blobkit.formats.layout import Buffer
+from blobkit.formats.readers.generations import reader_of
 from blobkit.formats.remembering import is_worth_remembering, remembered
 from blobkit.formats.tasks.schedule import Code, Schedule
 from blobkit.formats.wrappers.foreign import refusal
@@ -76,10 +76,7 @@ class BlobFile:
         if self.chip not in CHIPS:
             known = ", ".join(map(str, CHIPS.values()))
             raise UnsupportedError(f"blobkit cannot read the tasks of NPU{self.chip}", f"It reads {known}.")
-        chip = CHIPS[self.chip]
-        reader = import_module(f"blobkit.formats.readers.{chip.reader}.reader")
-        schedule: Schedule = reader.read_schedule(self.elf, self.metadata, chip.name)
-        return schedule
+        return reader_of(CHIPS[self.chip]).read_schedule(self.elf, self.metadata, self.chip)
 
     @cached_property
     def groups(self) -> tuple[Group, ...]:

@@ -20,8 +20,12 @@ _WORD_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _UNKNOWN_FIELD = re.compile(r"(^|[._])(reserved|unused|unk|rsvd)|(^|_)pad($|_[0-9a-f]+$|_runtime)")
 
 
+def ceil_div(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
 def align(value: int, alignment: int) -> int:
-    return -(-value // alignment) * alignment if alignment > 1 else value
+    return ceil_div(value, alignment) * alignment if alignment > 1 else value
 
 
 def c_string(raw: Buffer) -> str:
@@ -216,7 +220,7 @@ class Record:
 
     @cached_property
     def _named_tuple(self) -> Any:
-        return namedtuple("Values", self._fields)  # type: ignore[misc]
+        return namedtuple("Values", self._fields)
 
     @cached_property
     def _fields_by_name(self) -> dict[str, Field]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from blobkit._base.errors import DamagedError, InputError, UnsupportedError
@@ -37,9 +36,7 @@ def summarize(blob: BlobFile) -> dict[str, Any]:
     try:
         report |= _container(blob, blob.metadata)
         if is_worth_remembering(blob.elf):
-            report |= remembered(
-                "summaries", blob.elf, lambda: _work(blob), Path(__file__), Path(usage.__file__)
-            )
+            report |= remembered("summaries", blob.elf, lambda: _work(blob))
         else:
             report |= _work(blob)
     except (UnsupportedError, DamagedError) as error:

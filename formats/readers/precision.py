@@ -8,13 +8,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from blobkit.formats.chips import CHIPS, NPU3720
+from blobkit.formats.chips import CHIPS
 from blobkit.formats.container.elf import Elf
+from blobkit.formats.readers.generations import reader_of
 from blobkit.formats.tasks.schedule import DpuTask
 
 _INPUTS = dict(enumerate(("f16", "u8", "i8", "i4", "i2", "bf16", "u4", "u1", "f8e5m2", "f8e4m3")))
-_OUTPUT_BITS_3720 = {0: 16, 1: 8, 2: 8, 3: 8, 4: 32, 5: 4, 6: 2, 8: 1}
-_OUTPUT_BITS_LATER = {code: 1 << code for code in range(6)}
 _WITH_WEIGHTS = ("convolution", "depthwise")
 
 
@@ -28,9 +27,7 @@ def dpu_precision(file: Elf, chip: str, task: DpuTask) -> Precision:
     section, offset, layout = task.site
     invariant = layout.at(file.sections[section].data, offset)
     source, weights = (_INPUTS.get(code, f"type{code}") for code in (invariant.amode, invariant.wmode))
-    bits = (_OUTPUT_BITS_3720 if CHIPS[chip].reader == NPU3720.reader else _OUTPUT_BITS_LATER).get(
-        invariant.odu_dtype
-    )
+    bits = reader_of(CHIPS[chip]).DPU_OUTPUT_BITS.get(invariant.odu_dtype)
     if bits == 16:
         output = "bf16" if source == "bf16" else "f16"
     elif bits == 32:

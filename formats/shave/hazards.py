@@ -15,8 +15,9 @@ from enum import Enum
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from blobkit.formats.chips import DEFAULT_CHIP, NPU3720
+from blobkit.formats.chips import DEFAULT_CHIP, core_of
 from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
+from blobkit.formats.layout import align
 from blobkit.formats.shave.flow import branch_of, branch_target, code_packets
 from blobkit.formats.shave.forms import Form, Reg, Slot, Unit
 from blobkit.formats.shave.isa import Packet, instruction_set
@@ -66,32 +67,31 @@ class _Rule(NamedTuple):
 
 _COMPARES = r"CMU\.CM(II|VV|Z|PI|TI)"
 _EXTREMES = r"CMU\.(MIN|MAX)"
-_RULES = {
-    NPU3720.name: (
-        _Rule(
-            rf"(?!{_COMPARES}|CMU\.CPIT|.AU\.(MAC|ACC)[PN]Z?\.|LSU.\.(ST|SWZ)|BRU|PEU)",
-            "{unit}_{file}",
-            on_landing=True,
-        ),
-        _Rule(r"LSU.\.LD.?\.128", "{unit}_V", delay=1, on_landing=True),
-        _Rule(r"LSU.\.LD.?\.64 i", "{other}_I", on_landing=True),
-        _Rule(r"LSU.\.(LD(?!I[LH])|ST)", "{unit}_ACCESS"),
-        _Rule(r"LSU.\.(LD|ST).?\.128", "{unit}_ACCESS", delay=1),
-        _Rule(r"LSU.\.(ST\S* i|CP\S* .i)", "{unit}_DATA"),
-        _Rule(r"LSU.\.ST.?\.64 i", "{other}_DATA"),
-        _Rule(r"CMU\.CMII|LSU1\.(LD(?!I[LH])|ST)", "LSU1_BASE"),
-        _Rule(rf"SAU\.SUMX|CMU\.ALIGNVEC|{_EXTREMES}\S* v", "SECOND_VECTOR"),
-        _Rule(r"VAU|SAU\.(?!DIV|MOD|SUMX|SQT|RCP|RQT|SIN|COS|LOG|EXP)", "DATAPATH"),
-        _Rule(r".AU\.(MAC|ACC)\w+\.F", "{unit}_ACC{last}", cycles=2),
-        _Rule(_COMPARES, "FLAGS"),
-        _Rule(_EXTREMES, "FLAGS", delay=1),
+_RULES = (
+    _Rule(
+        rf"(?!{_COMPARES}|CMU\.CPIT|.AU\.(MAC|ACC)[PN]Z?\.|LSU.\.(ST|SWZ)|BRU|PEU)",
+        "{unit}_{file}",
+        on_landing=True,
     ),
-}
+    _Rule(r"LSU.\.LD.?\.128", "{unit}_V", delay=1, on_landing=True),
+    _Rule(r"LSU.\.LD.?\.64 i", "{other}_I", on_landing=True),
+    _Rule(r"LSU.\.(LD(?!I[LH])|ST)", "{unit}_ACCESS"),
+    _Rule(r"LSU.\.(LD|ST).?\.128", "{unit}_ACCESS", delay=1),
+    _Rule(r"LSU.\.(ST\S* i|CP\S* .i)", "{unit}_DATA"),
+    _Rule(r"LSU.\.ST.?\.64 i", "{other}_DATA"),
+    _Rule(r"CMU\.CMII|LSU1\.(LD(?!I[LH])|ST)", "LSU1_BASE"),
+    _Rule(rf"SAU\.SUMX|CMU\.ALIGNVEC|{_EXTREMES}\S* v", "SECOND_VECTOR"),
+    _Rule(r"VAU|SAU\.(?!DIV|MOD|SUMX|SQT|RCP|RQT|SIN|COS|LOG|EXP)", "DATAPATH"),
+    _Rule(r".AU\.(MAC|ACC)\w+\.F", "{unit}_ACC{last}", cycles=2),
+    _Rule(_COMPARES, "FLAGS"),
+    _Rule(_EXTREMES, "FLAGS", delay=1),
+)
 _RESOURCES = list(Resource)
 _CYCLE_BITS = len(_RESOURCES)
 _GUARD_BITS = (Unit.IAU, Unit.SAU, Unit.CMU, Unit.VAU, Unit.LSU0, Unit.LSU1)
 _FLAG_TESTS = ("PC1C", "PCCX", "PCXC")  # Intel's topk does mask lanes by the flags of a MAX
-_FLAGS_LOST, _FLAGS_GOING = 1, 3  # MIN and MAX write the flags when their result lands, two cycles on
+_FLAGS_LOST = 1
+_FLAGS_GOING = 3  # MIN and MAX write the flags when their result lands, two cycles on
 
 
 class Hazard(NamedTuple):
@@ -126,12 +126,14 @@ def _form_claims(form: Form, last: int, chip: str) -> int:
     kinds = "".join(field.kind for field in form.fields)
     other = Unit.LSU0 if form.unit == Unit.LSU1 else Unit.LSU1
     claims = 0
-    for rule in _RULES.get(chip, ()):
+    for rule in _RULES if core_of(chip).has_known_hazards else ():
         if re.match(rule.pattern, f"{form.unit.name}.{form.name} {kinds}"):
             name = rule.resource.format(
                 unit=form.unit.name, other=other.name, file=kinds[0].upper(), last=last
             )
-            first = rule.delay + rule.on_landing * latency(form, chip)
+            first = rule.delay
+            if rule.on_landing:
+                first += latency(form, chip)
             for cycle in range(first, first + rule.cycles):
                 claims |= 1 << cycle * _CYCLE_BITS + _RESOURCES.index(Resource[name])
     return claims
@@ -146,7 +148,8 @@ def claims_of(slot: Slot, chip: str) -> int:
 
 
 def _conflict(clash: int) -> Conflict:
-    return Conflict(_RESOURCES[((clash & -clash).bit_length() - 1) % _CYCLE_BITS].value)
+    lowest_bit = clash & -clash
+    return Conflict(_RESOURCES[(lowest_bit.bit_length() - 1) % _CYCLE_BITS].value)
 
 
 class _Needs(NamedTuple):
@@ -164,7 +167,7 @@ def _needs(slots: tuple[Slot, ...], chip: str) -> _Needs:
         if own & claims:
             raise _conflict(own & claims)
         claims |= own
-        if slot.unit == Unit.CMU and chip in _RULES:
+        if slot.unit == Unit.CMU and core_of(chip).has_known_hazards:
             compares = bool(re.match(_COMPARES, f"CMU.{slot.name}")) or slot.name == "CPIT"
             has_extreme = bool(re.match(_EXTREMES, f"CMU.{slot.name}"))
     tests_flags = bool(slots) and slots[-1].name in _FLAG_TESTS
@@ -184,7 +187,12 @@ class Scoreboard(NamedTuple):
             raise _conflict(claims & self.claims)
         if tests_flags and self.flags == _FLAGS_LOST:
             raise Conflict("a MIN or MAX has rewritten the flags between this predicate and its compare")
-        return Scoreboard(self.claims | claims, 0 if compares else self.flags or _FLAGS_GOING * has_extreme)
+        flags = self.flags
+        if compares:
+            flags = 0
+        elif has_extreme and not flags:
+            flags = _FLAGS_GOING
+        return Scoreboard(self.claims | claims, flags)
 
     def after(self, cycles: int) -> Scoreboard:
         return Scoreboard(
@@ -216,7 +224,7 @@ class _Routes:
             for slot in sorted(packet.slots, key=lambda slot: slot.name == "LDIH"):
                 _track_constant(slot, loaded)
         end = max(packets, default=0)
-        words = (kernel.text[at : at + 4] for at in range(end + -end % 4, len(kernel.text), 4))
+        words = (kernel.text[at : at + 4] for at in range(align(end, 4), len(kernel.text), 4))
         self._tabled = {int.from_bytes(word, "little") - TEXT_BASE for word in words} & packets.keys()
 
     def _note(self, packet: Packet, flow: Slot, loaded: dict[object, int]) -> None:
@@ -293,7 +301,9 @@ class _Checker:
             yield _Point(packet.offset, scoreboard, branches, age)
         taken = (*branches, (BRANCH_DELAY_CYCLES + 1, packet.offset))
         ways = [taken if flow and branch_of(packet) else branches]
-        for way in ways + [taken] * (packet.offset in self._routes.loops):
+        if packet.offset in self._routes.loops:
+            ways.append(taken)
+        for way in ways:
             waiting = tuple((wait - cycles, origin) for wait, origin in way)
             if waiting and waiting[0][0] == 0:
                 for target in self._routes.targets(waiting[0][1]):

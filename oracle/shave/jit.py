@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 
 from blobkit._base.cache import cached, source_digest
 from blobkit._base.errors import MissingToolError
-from blobkit.formats.chips import core_of
-from blobkit.formats.shave import isa
+from blobkit.formats import chips
 from blobkit.oracle.shave import access, codegen
 from blobkit.oracle.shave.issue import every_step
 from blobkit.oracle.shave.steps import Routine
 from blobkit.oracle.shave.translate import OWN_ROUTINES
+
+# What generated code depends on. From formats come the forms, the latencies and the address of the text.
+SOURCE_FOLDERS = (Path(__file__).parent, Path(chips.__file__).parent)
 
 _RESUME = "resume"
 _llvm_lock = threading.RLock()
@@ -84,7 +86,7 @@ class NativeCode:
 
     def __init__(self, host: Host, key: Iterable[str], write: Callable[[], str], *, simplify: bool) -> None:
         llvm = _llvm()
-        sources = source_digest(Path(__file__).parent, Path(isa.__file__).parent)
+        sources = source_digest(*SOURCE_FOLDERS)
         with _llvm_lock:
             self.object_code = cached(
                 "shave",
@@ -104,7 +106,7 @@ class NativeCode:
 def library_text(chip: str, converts_halves: bool) -> str:
     routines = dict.fromkeys(OWN_ROUTINES)
     # Routines for wide vectors take too long to compile for that to be done in advance.
-    for step in () if core_of(chip).is_wide else every_step(chip):
+    for step in () if chips.core_of(chip).is_wide else every_step(chip):
         routines |= dict.fromkeys([step.routine, *(r.landing for _, r in step.results if r.landing)])
     resume = codegen.Function(converts_halves)
     resume.jump(resume.address(codegen.STEP))
@@ -123,7 +125,7 @@ class Library(dict[Routine, int]):
     def __init__(self, chip: str, host: Host) -> None:
         super().__init__()
         self.host = host
-        self._vector_bytes = core_of(chip).vector_bytes
+        self._core = chips.core_of(chip)
         self._routines: dict[int, Routine] = {}
         self._later_code: list[NativeCode] = []
         self.code = NativeCode(
@@ -135,7 +137,7 @@ class Library(dict[Routine, int]):
 
     def __missing__(self, routine: Routine) -> int:
         code = self.code
-        if self._vector_bytes > 16 and routine not in OWN_ROUTINES:
+        if self._core.is_wide and routine not in OWN_ROUTINES:
             text = codegen.module([_generic(routine, self.host.converts_halves)])
             code = NativeCode(self.host, ["routine", text], lambda: text, simplify=False)
             self._later_code.append(code)
@@ -147,7 +149,10 @@ class Library(dict[Routine, int]):
         """One function for each block of words, which does what its steps do."""
         functions = []
         for number, words in enumerate(blocks):
-            function, index = codegen.FusedFunction(self.host.converts_halves, words, self._vector_bytes), 0
+            function, index = (
+                codegen.FusedFunction(self.host.converts_halves, words, self._core.vector_bytes),
+                0,
+            )
             while not function.ended:
                 index = function.call(self._routines[words[index]], index)
             functions.append((function, function.text(f"block{number}")))

@@ -15,7 +15,7 @@ from blobkit.formats.container.metadata import Metadata
 from blobkit.formats.container.relocation import MULTICAST_BITS
 from blobkit.formats.container.segments import Segment
 from blobkit.formats.kernels.parameters import ParameterBlock, read_parameter_block
-from blobkit.formats.layout import Record, Row
+from blobkit.formats.layout import Record, Row, ceil_div
 from blobkit.formats.readers.npu3720 import memory_map
 from blobkit.formats.readers.npu3720.dpu_reader import operation_of, read_work
 from blobkit.formats.readers.npu3720.dpu_records import INVARIANT, VARIANT
@@ -32,6 +32,8 @@ from blobkit.formats.readers.npu3720.records import (
 from blobkit.formats.readers.tables import Table, read_barriers
 from blobkit.formats.tasks.dpu import DpuWork
 from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Pattern, Schedule, Site
+
+DPU_OUTPUT_BITS = {0: 16, 1: 8, 2: 8, 3: 8, 4: 32, 5: 4, 6: 2, 8: 1}
 
 _LISTS = {
     "dma_0": DMA,
@@ -206,7 +208,7 @@ def _pattern(
 ) -> Pattern:
     loops = ((more_planes + 1, plane_stride),) if more_planes else ()
     if kind != DMA_TYPE_PLAIN and 0 < width < length and width != stride:
-        return Pattern(address, width, (*loops, (-(-length // width), stride)))
+        return Pattern(address, width, (*loops, (ceil_div(length, width), stride)))
     return Pattern(address, length, loops)
 
 

@@ -33,6 +33,8 @@ from blobkit.formats.readers.tables import Table, read_barriers
 from blobkit.formats.tasks.dpu import DpuWork
 from blobkit.formats.tasks.schedule import ActTask, Code, DpuTask, Schedule, Task
 
+DPU_OUTPUT_BITS = {code: 1 << code for code in range(6)}
+
 _DMA_LISTS = ("DDR", "CMX")  # what a port's first and second list read from
 _JOB_SHIFT = 5  # a variant names the next by its offset in CMX, in units of 32 bytes
 _MAX_FAULTS = 20
