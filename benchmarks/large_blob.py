@@ -28,6 +28,7 @@ import blobkit
 from benchmarks.bytecode import compile_blobkit
 from blobkit._base.files import map_file, write_atomic
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.container.loader import Image
 from blobkit.formats.readers.npu3720.memory_map import runtime_symbols
 from blobkit.graph import Graph, constant, input, op, serialize_ir
@@ -35,7 +36,8 @@ from blobkit.graph.models import read_model
 from blobkit.inspection.usage import purpose_of
 from blobkit.intel import offline
 
-RUNS, PROCESS_RUNS = 5, 21
+RUNS = 5
+PROCESS_RUNS = 21
 MINILM_SHAPES = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), (1, 128))
 # Linux passes a parent's peak on to its child, except in VmHWM.
 PEAK_OF_INSPECT = """
@@ -61,7 +63,8 @@ def best(action, runs=RUNS):
 def show_process(name, arguments, cache):
     times = []
     for _ in range(PROCESS_RUNS):
-        environment, start = {**os.environ, "BLOBKIT_CACHE_DIR": str(cache())}, time.perf_counter()
+        environment = {**os.environ, "BLOBKIT_CACHE_DIR": str(cache())}
+        start = time.perf_counter()
         subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL, env=environment)
         times.append(time.perf_counter() - start)
     show(name, statistics.median(times), f"from {min(times):.3f} to {max(times):.3f}")
@@ -108,12 +111,20 @@ class Bench:
         assert with_pyelftools(raw) == BlobFile(raw).relocation_count
         peer = best(lambda: with_pyelftools(raw), 3)
         show(f"pyelftools reads {BlobFile(raw).relocation_count:,} relocations", peer)
-        for name, action in {
-            "blobkit parses the container and applies them all": lambda: load(path),
-            "  and also reads every task": lambda: BlobFile(map_file(path)).schedule,
-        }.items():
-            seconds = best(action)
-            show(name, seconds, f"{peer / seconds:.1f} times as fast")
+        seconds = best(lambda: load(path))
+        show(
+            "blobkit parses the container and applies them all",
+            seconds,
+            f"{peer / seconds:.1f} times as fast",
+        )
+        # pyelftools reads no tasks, and its time follows the relocations, so chips compare by the task.
+        seconds = best(lambda: BlobFile(map_file(path)).schedule)
+        each = 1e6 * seconds / len(BlobFile(raw).schedule.tasks)
+        show(
+            "  and also reads every task",
+            seconds,
+            f"{peer / seconds:.1f} times as fast; {each:.0f} us a task",
+        )
 
     def patching(self, path):
         blob = blobkit.open(path)
@@ -133,7 +144,8 @@ class Bench:
 
     def inspecting(self, path):
         compile_blobkit()
-        command, kept = ["-m", "blobkit", "inspect", str(path)], self.new_cache()
+        command = ["-m", "blobkit", "inspect", str(path)]
+        kept = self.new_cache()
         show_process("a process that only imports NumPy", ["-c", "import numpy"], lambda: kept)
         show_process("`blobkit inspect`, first", command, self.new_cache)
         show_process("`blobkit inspect`, again", command, lambda: kept)
@@ -187,11 +199,12 @@ def layers(count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("file", type=Path)
-    parser.add_argument("--chip", default="3720")
+    parser.add_argument("--chip", default=DEFAULT_CHIP)
     options = parser.parse_args()
     warnings.simplefilter("ignore", blobkit.BlobkitWarning)
     with tempfile.TemporaryDirectory() as name:
-        folder, path = Path(name), options.file
+        folder = Path(name)
+        path = options.file
         if path.suffix == ".onnx":
             path = compiled(read_model(path, MINILM_SHAPES), options.chip, folder / "model.blob")
         chip = blobkit.open(path).chip

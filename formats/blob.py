@@ -115,7 +115,8 @@ class BlobFile:
     def with_contents(self, contents: Mapping[int, Buffer]) -> list[Buffer]:
         """The whole file in pieces, with new contents for some sections and wrappers that fit."""
         pieces = self.elf.with_contents(contents)
-        size, tail = sum(map(len, pieces)), self.elf.raw[self.elf.end :]
+        size = sum(map(len, pieces))
+        tail = self.elf.raw[self.elf.end :]
         is_padding = 0 < len(tail) < PAYLOAD_ALIGNMENT and not len(self.elf.raw) % PAYLOAD_ALIGNMENT
         if is_padding and not any(tail):
             return self.part.rewrap([*pieces, bytes(-size % PAYLOAD_ALIGNMENT)])

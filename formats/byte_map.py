@@ -56,7 +56,8 @@ def iter_records(blob: BlobFile) -> Iterator[tuple[int, Record]]:
 
 def iter_stretches(blob: BlobFile) -> Iterator[Stretch]:
     """All of `blob.raw` in order, each byte once."""
-    position, gaps = 0, _Gaps(blob)
+    position = 0
+    gaps = _Gaps(blob)
     for offset, layout in iter_records(blob):
         if offset >= position:  # in a damaged file, records may overlap
             if offset > position:
@@ -74,7 +75,8 @@ def content_of(section: Section) -> str:
 
 class _Gaps:
     def __init__(self, blob: BlobFile) -> None:
-        self.raw, base = blob.raw, blob.elf_offset
+        self.raw = blob.raw
+        base = blob.elf_offset
         areas = [
             (base + s.offset, base + s.offset + s.size, content_of(s))
             for s in blob.elf.sections
@@ -125,7 +127,8 @@ def _schedule_records(file: Elf, schedule: Schedule) -> Iterator[tuple[int, Reco
     for site in schedule.sites():
         yield file.sections[site.section].offset + site.offset, site.layout
     for task in schedule.invocations:
-        block, start = task.parameters, parameters_offset(file, schedule, task.parameters)
+        block = task.parameters
+        start = parameters_offset(file, schedule, task.parameters)
         if start is not None and block.descriptor_size:
             for index in range(len(block.inputs) + len(block.outputs)):
                 yield start + index * block.descriptor_size, DESCRIPTORS[block.descriptor_size]

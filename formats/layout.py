@@ -28,6 +28,12 @@ def align(value: int, alignment: int) -> int:
     return ceil_div(value, alignment) * alignment if alignment > 1 else value
 
 
+def signed(value: int, bits: int) -> int:
+    """An unsigned number of so many bits, read as two's complement."""
+    is_negative = value >> (bits - 1)
+    return value - (1 << bits) if is_negative else value
+
+
 def c_string(raw: Buffer) -> str:
     return bytes(raw).partition(b"\0")[0].decode(errors="backslashreplace")
 
@@ -85,7 +91,8 @@ class Row:
     __slots__ = ("_offset", "_raw")
 
     def __init__(self, raw: Buffer, offset: int) -> None:
-        self._raw, self._offset = raw, offset
+        self._raw = raw
+        self._offset = offset
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
@@ -108,7 +115,8 @@ def _field_reader(start: int, field: Any) -> Callable[[Row], Any]:
 
 
 def _bit_reader(start: int, size: int, shift: int, width: int) -> Callable[[Row], int]:
-    unpack, mask = struct.Struct("<" + _WORD_CODES[size]).unpack_from, (1 << width) - 1
+    unpack = struct.Struct("<" + _WORD_CODES[size]).unpack_from
+    mask = (1 << width) - 1
     return lambda row: unpack(row._raw, row._offset + start)[0] >> shift & mask
 
 
@@ -129,7 +137,8 @@ class Field(NamedTuple):
 
     def cut(self, words: Sequence[int]) -> Sequence[int]:
         """Its value in each of these words."""
-        shift, mask = self.shift, (1 << self.width) - 1
+        shift = self.shift
+        mask = (1 << self.width) - 1
         return [word >> shift & mask for word in words] if mask else words
 
     def read(self, raw: Buffer, record: int = 0) -> Any:
@@ -138,7 +147,7 @@ class Field(NamedTuple):
             f"<{self.size // struct.calcsize('<' + self.code)}{self.code}", raw, record + self.offset
         )
         if self.width:
-            return values[0] >> self.shift & (1 << self.width) - 1
+            return values[0] >> self.shift & ((1 << self.width) - 1)
         return values[0] if len(values) == 1 else values
 
 
@@ -181,7 +190,8 @@ class Record:
         """Every value in order. Together they cover each bit of the record once."""
         found = []
         for name, (start, field) in self._fields.items():
-            size, shift = field.sizeof(), 0
+            size = field.sizeof()
+            shift = 0
             if isinstance(field, _BitFields):
                 for part, width in field.widths.items():
                     label = f"{name}.{part}" if part == "unused" else part
@@ -240,7 +250,8 @@ class Record:
         """For each of the numeric fields in `names`, its value in every record. Much quicker than rows."""
         wanted = [self._fields_by_name[name] for name in names.split()]
         words = {field.offset: field for field in sorted(wanted, key=lambda field: field.offset)}
-        codes, position = "<", 0
+        codes = "<"
+        position = 0
         for start, word in words.items():
             codes += f"{start - position}x{word.code}"
             position = start + word.size

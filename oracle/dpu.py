@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from blobkit._base.errors import KernelFault, UnsupportedError
 from blobkit.formats.dtypes import numpy_dtype
+from blobkit.formats.layout import ceil_div
 from blobkit.formats.tasks.dpu import (
     FUNCTION_BASE_BITS,
     FUNCTION_LINE,
@@ -69,12 +70,11 @@ def _through_function(memory: Memory, address: int, values: Floats) -> Floats:
     patterns = halves.view(np.uint16).astype(np.intp)
     segment = np.array(table.segments)[patterns >> _MANTISSA_BITS]
     dropped = np.maximum(_MANTISSA_BITS - (segment >> FUNCTION_BASE_BITS), 0)
-    index = segment % (1 << FUNCTION_BASE_BITS) + (patterns % (1 << _MANTISSA_BITS) >> dropped)
+    index = segment % (1 << FUNCTION_BASE_BITS) + ((patterns % (1 << _MANTISSA_BITS)) >> dropped)
     raw = memory.view(address + FUNCTION_TABLE.size, (int(index.max()) + 1) * FUNCTION_LINE.size)
     lines = raw.view(FUNCTION_LINE.dtype)[index]
-    result = _floats(lines["start"]) + _floats(lines["slope"]) * (
-        halves - _floats(patterns >> dropped << dropped)
-    )
+    line_origins = _floats((patterns >> dropped) << dropped)
+    result = _floats(lines["start"]) + _floats(lines["slope"]) * (halves - line_origins)
     for flat, first, last in np.reshape(table.flat_ranges, (-1, 3)):
         within = (first <= patterns) & (patterns <= last)
         result = np.where(within, halves if flat == UNCHANGED else _floats(flat), result)
@@ -114,7 +114,8 @@ def _slide(cmx: _Cmx, work: DpuWork, window: Floats, table: Any) -> Floats:
         columns = patches.transpose(0, 1, 3, 4, 2).reshape(-1, weights.shape[1])
         used = weights.any(axis=0)  # the chip skips zero weights, so junk under them must not spread
         if not used.all():
-            columns, weights = columns[:, used], weights[:, used]
+            columns = columns[:, used]
+            weights = weights[:, used]
         result = (columns @ weights.T).reshape(*patches.shape[:2], -1)
     return result
 
@@ -160,7 +161,8 @@ def _swizzled_pieces(cmx: _Cmx, span: range, key: int) -> tuple[Bytes, NDArray[n
 
     With key k, block b is rotated by b mod 2^k pieces of 1/2^k block.
     """
-    first, last = span.start // cmx.block_bytes, -(-span.stop // cmx.block_bytes)
+    first = span.start // cmx.block_bytes
+    last = ceil_div(span.stop, cmx.block_bytes)
     per_block = 1 << key
     raw = cmx.memory.view(first * cmx.block_bytes, (last - first) * cmx.block_bytes)
     blocks = np.arange(first, last)[:, None]
@@ -179,13 +181,16 @@ def _write(cmx: _Cmx, work: DpuWork, values: Floats) -> None:
     target = work.destination
     stored = values.astype(numpy_dtype(target.dtype))
     for copy in target.copies(work.box):
-        span, within = copy.span, zip(copy.box, work.box, strict=True)
+        span = copy.span
+        within = zip(copy.box, work.box, strict=True)
         part = stored[
             tuple(slice(axis.start - whole.start, axis.stop - whole.start) for axis, whole in within)
         ]
         pieces, places, offset = _swizzled_pieces(cmx, span, target.swizzle)
         if not pieces.flags.writeable:
             raise KernelFault(f"it writes to constants at {span.start:#x}")
+        if offset + len(span) - min(copy.strides) + part.itemsize > pieces.size:
+            raise KernelFault(f"its output at {span.start:#x} has rows of no width")
         logical = pieces[places] if target.swizzle else pieces
         np.ndarray(part.shape, part.dtype, logical, offset, copy.strides)[...] = part
         if target.swizzle:

@@ -106,7 +106,9 @@ class Machine(MemoryObserver):
     """The observer of values: the memory of one inference, and the engines that work on it."""
 
     def __init__(self, blob: BlobFile, settings: Settings) -> None:
-        self.blob, self.schedule, self.settings = blob, blob.schedule, settings
+        self.blob = blob
+        self.schedule = blob.schedule
+        self.settings = settings
         self._check_buffers()
         self.memory = Memory()
         self.cells: dict[Segment, Bytes] = {}

@@ -15,6 +15,10 @@ from blobkit._base.errors import KernelFault
 Bytes = NDArray[np.uint8]
 
 
+def byte_count(size: int) -> str:
+    return "1 byte" if size == 1 else f"{size:,} bytes"
+
+
 def host_address(array: NDArray[Any]) -> int:
     """Where native code finds an array's first element."""
     return array.ctypes.data

@@ -53,7 +53,7 @@ def _sections(blob: BlobFile) -> Iterator[str]:
     file = blob.elf
     stored = [section for section in file.sections if len(section.data)]
     for section in stored:
-        if section.alignment & section.alignment - 1:
+        if section.alignment.bit_count() > 1:
             yield f"{section} has alignment {section.alignment}, which is not a power of two"
         elif section.alignment and section.offset % section.alignment:
             yield f"{section} starts at {section.offset:#x}, off its alignment of {section.alignment}"
@@ -76,7 +76,8 @@ def _loads(blob: BlobFile) -> Iterator[str]:
 
 
 def _buffers(blob: BlobFile) -> Iterator[str]:
-    metadata, schedule = blob.metadata, blob.schedule
+    metadata = blob.metadata
+    schedule = blob.schedule
     for kind, ports, buffers in (
         ("input", metadata.inputs, schedule.inputs),
         ("output", metadata.outputs, schedule.outputs),

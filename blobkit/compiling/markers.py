@@ -118,7 +118,8 @@ def infer_index_map(indices: Integers, levels_left: int = MAX_INDEX_LEVELS) -> I
         runs = np.diff(starts, append=len(indices))
         length = int(runs.max())
         if (runs[1:-1] == length).all():
-            skip, firsts = length - int(runs[0]), indices[starts]
+            skip = length - int(runs[0])
+            firsts = indices[starts]
             firsts[0] -= skip * step
             if outer := infer_index_map(firsts, levels_left - 1):
                 return IndexMap(outer.first, (IndexLevel(skip, length, step), *outer.levels))

@@ -12,30 +12,39 @@ from blobkit._base.errors import DamagedError, UnknownFormatError, UnsupportedEr
 from blobkit.formats.layout import Buffer, Record, align, c_string, span
 
 MAGIC = b"\x7fELF"
-CLASS_32, CLASS_64 = 1, 2
+CLASS_32 = 1
+CLASS_64 = 2
 LITTLE_ENDIAN = 1
-ET_REL, ET_EXEC = 1, 2
-SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_REL = (
-    0,
-    1,
-    2,
-    3,
-    4,
-    7,
-    8,
-    9,
-)
-SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_INFO_LINK = 0x1, 0x2, 0x4, 0x40
+ET_REL = 1
+ET_EXEC = 2
+SHT_NULL = 0
+SHT_PROGBITS = 1
+SHT_SYMTAB = 2
+SHT_STRTAB = 3
+SHT_RELA = 4
+SHT_NOTE = 7
+SHT_NOBITS = 8
+SHT_REL = 9
+SHF_WRITE = 0x1
+SHF_ALLOC = 0x2
+SHF_EXECINSTR = 0x4
+SHF_INFO_LINK = 0x40
 SHN_UNDEF = 0
-STT_NOTYPE, STT_FUNC, STT_SECTION = 0, 2, 3
+STT_NOTYPE = 0
+STT_FUNC = 2
+STT_SECTION = 3
 STB_GLOBAL = 1
-PT_LOAD, PF_RWX = 1, 7
+PT_LOAD = 1
+PF_RWX = 7
 
 # Intel's additions: vpu_extensions.hpp in openvinotoolkit/npu_plugin_elf.
 SHT_METADATA, SHT_PROFILING, SHT_CMX_METADATA, SHT_CMX_WORKSPACE = range(0x8AAAAAAA, 0x8AAAAAAE)
 SHT_PERF_METRICS, SHT_PLATFORM_INFO, SHT_COMPILER_HASH = range(0x8AAAAAAE, 0x8AAAAAB1)
 SHT_COMPATIBILITY = 0x8AAAAAB2
-SHF_JIT, SHF_USER_INPUT, SHF_USER_OUTPUT, SHF_PROFILING_OUTPUT = 0x100000, 0x200000, 0x400000, 0x800000
+SHF_JIT = 0x100000
+SHF_USER_INPUT = 0x200000
+SHF_USER_OUTPUT = 0x400000
+SHF_PROFILING_OUTPUT = 0x800000
 STT_ENTRY = 10
 
 MAX_SECTIONS = 20_000
@@ -180,7 +189,8 @@ class Elf:
         self.sections = self._read_sections()
 
     def _read_sections(self) -> tuple[Section, ...]:
-        header, layout = self.header, self.layouts.section
+        header = self.header
+        layout = self.layouts.section
         if header.e_shnum > MAX_SECTIONS:
             raise UnsupportedError(
                 f"it has {header.e_shnum:,} sections and the limit is {MAX_SECTIONS:,}",
@@ -193,7 +203,10 @@ class Elf:
         names = span(self.raw, table.sh_offset, table.sh_size, "the table of section names")
         sections = []
         for index, row in enumerate(rows):
-            name, kind, offset, size = _name(names, row.sh_name), row.sh_type, row.sh_offset, row.sh_size
+            name = _name(names, row.sh_name)
+            kind = row.sh_type
+            offset = row.sh_offset
+            size = row.sh_size
             stored = size and kind not in _WITHOUT_FILE_BYTES
             data = span(self.raw, offset, size, f"section {index} ({name})") if stored else memoryview(b"")
             links = row.sh_link, row.sh_info, row.sh_addralign, row.sh_entsize

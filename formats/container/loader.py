@@ -15,13 +15,14 @@ from blobkit.formats.layout import Buffer, align
 
 DDR_BASE = 0x80000000
 _GUARD_BYTES = 0x10000  # unmapped, between segments, so that an overrun hits nothing
+_LARGE_BYTES = 1 << 28
 _BUFFER_KINDS = {
     elf.SHF_USER_INPUT: "input",
     elf.SHF_USER_OUTPUT: "output",
     elf.SHF_PROFILING_OUTPUT: "profiling output",
 }
 _APPLIERS = {
-    kind: (cell.unpack_from, cell.pack_into, (1 << 8 * cell.size) - 1, compute)
+    kind: (cell.unpack_from, cell.pack_into, (1 << (8 * cell.size)) - 1, compute)
     for kind, (_, cell, compute) in RELOCATION_TYPES.items()
 }
 _U64_BYTES = RELOCATION_TYPES[R_64_LSHIFT].cell.size
@@ -44,7 +45,7 @@ class Image:
         # Small sections go first: some pointers have 32 bits, and weights may pass 2 GB.
         self.sections = {
             section.index: self._load(section, section.index in relocated)
-            for section in sorted(loaded, key=lambda section: section.size > 1 << 28)
+            for section in sorted(loaded, key=lambda section: section.size > _LARGE_BYTES)
         }
         self._by_address = list(self.sections.values())
         self._starts = [segment.address for segment in self._by_address]
@@ -84,9 +85,9 @@ class Image:
         return address
 
     def _load(self, section: Section, relocated: bool) -> Segment:
-        data = (
-            None if section.type == elf.SHT_NOBITS else bytearray(section.data) if relocated else section.data
-        )
+        data: Buffer | None = None
+        if section.type != elf.SHT_NOBITS:
+            data = bytearray(section.data) if relocated else section.data
         return Segment(section.name, self._place(section.size), section.size, data, section.index)
 
     def _bind(self, flag: int, kind: str) -> tuple[Segment, ...]:
@@ -111,18 +112,21 @@ class Image:
         target = self.sections.get(table.info)
         if target is None or not isinstance(target.data, bytearray):
             raise DamagedError(f"{table} relocates section {table.info}, which has no content to load")
-        data, symbols, base = target.data, self._symbol_values(table), target.address
-        last_word, note_pointer = len(data) - _U64_BYTES, self.pointers.add
+        data = target.data
+        symbols = self._symbol_values(table)
+        base = target.address
+        last_word = len(data) - _U64_BYTES
+        note_pointer = self.pointers.add
         write_32, write_64 = (RELOCATION_TYPES[kind].cell.pack_into for kind in (R_32, R_64))
         # The hottest loop in reading a blob, so the commonest cases do without the table of types.
         try:
             for offset, kind, symbol, addend in elf.RELOCATION.tuples(table.data):
                 value, size = symbols[symbol]
                 if kind == R_32:
-                    write_32(data, offset, value + addend & 0xFFFFFFFF)
+                    write_32(data, offset, (value + addend) & 0xFFFFFFFF)
                     note_pointer(base + offset)
                 elif kind == R_64:
-                    write_64(data, offset, value + addend & 0xFFFFFFFFFFFFFFFF)
+                    write_64(data, offset, (value + addend) & 0xFFFFFFFFFFFFFFFF)
                 elif kind != R_64_LSHIFT or value or offset > last_word:
                     read, write, mask, compute = _APPLIERS[kind]
                     write(data, offset, compute(read(data, offset)[0], value, addend, size) & mask)

@@ -16,7 +16,9 @@ from blobkit._base.errors import DamagedError, UnsupportedError
 from blobkit.formats.dtypes import dtype_bits
 from blobkit.formats.layout import Buffer, Record, Row, align, c_string, fixed_string, span
 
-NAME_BYTES, MAX_NAMES, MAX_RANK = 256, 32, 8
+NAME_BYTES = 256
+MAX_NAMES = 32
+MAX_RANK = 8
 _NAME = c.Bytes(NAME_BYTES)
 
 LIST_HEADER = Record(
@@ -142,7 +144,8 @@ def read_metadata(raw: Buffer) -> Metadata:
     }
     if not (lists["identification"] and lists.get("resources")):
         raise DamagedError("the metadata does not identify the blob")
-    identity, needs = lists["identification"][0], lists["resources"][0]
+    identity = lists["identification"][0]
+    needs = lists["resources"][0]
     return Metadata(
         arch=c_string(identity.arch_name),
         name=c_string(identity.blob_name),
@@ -166,14 +169,15 @@ def _ports(tensors: Sequence[Row], nodes: Sequence[Row]) -> tuple[Port, ...]:
         shape = tensor.dimensions[:rank]
         dtype = _TENSOR_DTYPES.get(tensor.data_type, f"type{tensor.data_type}")
         # An output tensor is named after its producer; the user's names are only in the node.
-        own_name, names = c_string(tensor.name), _tensor_names(node) if node else []
+        own_name = c_string(tensor.name)
+        names = _tensor_names(node) if node else []
         names = [own_name, *names] if own_name in names or not names else [*names, own_name]
         if node:
             names.append(c_string(node.friendly_name))
-            dtype = (
-                "boolean" if _NODE_DTYPES.get(node.type) == "boolean" and dtype_bits(dtype) == 8 else dtype
-            )
-            shape = () if node.shape_size == 0 and shape == (1,) else shape
+            if _NODE_DTYPES.get(node.type) == "boolean" and dtype_bits(dtype) == 8:
+                dtype = "boolean"
+            if node.shape_size == 0 and shape == (1,):
+                shape = ()
         name = next(n for n in (*names, f"{own_name}#{index}") if n not in ports)
         aliases = tuple(dict.fromkeys(n for n in names if n and n != name))
         ports[name] = Port(name, shape, dtype, aliases, _axis_order(tensor.order, len(shape)))
@@ -181,13 +185,16 @@ def _ports(tensors: Sequence[Row], nodes: Sequence[Row]) -> tuple[Port, ...]:
 
 
 def _tensor_names(node: Row) -> list[str]:
-    table, count = node.tensor_names, min(node.tensor_names_count, MAX_NAMES)
+    table = node.tensor_names
+    count = min(node.tensor_names_count, MAX_NAMES)
     return sorted(c_string(span(table, k * NAME_BYTES, NAME_BYTES, "a name")) for k in range(count))
 
 
 def _axis_order(code: int, rank: int) -> tuple[int, ...] | None:
-    axes = tuple((code >> 4 * position & 15) - 1 for position in reversed(range(rank)))
-    return axes if sorted(axes) == list(range(rank)) != list(axes) else None
+    axes = tuple((code >> (4 * position) & 15) - 1 for position in reversed(range(rank)))
+    row_major = tuple(range(rank))
+    is_permutation = tuple(sorted(axes)) == row_major
+    return axes if is_permutation and axes != row_major else None
 
 
 def write_metadata(metadata: Metadata) -> bytes:
@@ -206,7 +213,8 @@ def write_metadata(metadata: Metadata) -> bytes:
     lists = [[identity], [needs], inputs, outputs, inputs, outputs, [], [], *nodes]
     out = bytearray()
     for records in lists:
-        start, body = len(out) + LIST_HEADER.size, b"".join(records)
+        start = len(out) + LIST_HEADER.size
+        body = b"".join(records)
         end = align(start + len(body), _LIST_ALIGNMENT)
         out += LIST_HEADER.make(
             data_offset=start if records else 0,
@@ -227,13 +235,14 @@ def _code(table: dict[int, str], dtype: str) -> int:
 
 
 def _tensor_record(port: Port) -> bytes:
-    shape, bits = port.shape or (1,), dtype_bits(port.dtype)
+    shape = port.shape or (1,)
+    bits = dtype_bits(port.dtype)
     strides = [bits, *(bits * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))]
     return TENSOR.make(
         strides=_padded(strides, MAX_RANK + 1),
         dimensions=_padded(shape, MAX_RANK),
         name=fixed_string(port.name, NAME_BYTES),
-        order=sum(axis + 1 << 4 * (len(shape) - 1 - axis) for axis in range(len(shape))),
+        order=sum((axis + 1) << (4 * (len(shape) - 1 - axis)) for axis in range(len(shape))),
         data_type=_code(_TENSOR_DTYPES, "u8" if port.dtype == "boolean" else port.dtype),
         dimensions_size=len(shape),
         strides_size=len(shape),

@@ -11,7 +11,8 @@ from blobkit.formats.container import elf
 from blobkit.formats.container.elf import Elf
 from blobkit.formats.layout import Record, c_string
 
-NT_LOADER_ABI, NT_MAPPED_INFERENCE = 1, 0xA000
+NT_LOADER_ABI = 1
+NT_MAPPED_INFERENCE = 0xA000
 VERSION_NOTE = Record(
     "version note",
     32,

@@ -70,10 +70,9 @@ def _kinds(schedule: Schedule) -> dict[ActTask, Hashable]:
     # Some attributes repeat the chunk's size, and so differ within one operation.
     for tasks in batches.values():
         variants = {(tuple(o.shape for o in task.outputs), task.parameters.attributes) for task in tasks}
-        if (
-            len(variants) == len(dict(variants))
-            and len({len(task.parameters.attributes) for task in tasks}) == 1
-        ):
+        follow_the_shape = len(variants) == len(dict(variants))
+        have_one_length = len({len(task.parameters.attributes) for task in tasks}) == 1
+        if follow_the_shape and have_one_length:
             kinds |= dict.fromkeys(tasks, kinds[tasks[0]])
     return kinds
 

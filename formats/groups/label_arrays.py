@@ -18,7 +18,8 @@ class LabelArrays:
     """At first, input number k has the label k + 1."""
 
     def __init__(self, schedule: Schedule) -> None:
-        self._schedule, self._shadow = schedule, Shadow(schedule, self._blank)
+        self._schedule = schedule
+        self._shadow = Shadow(schedule, self._blank)
         self._inputs = {segment: label for label, segment in enumerate(schedule.inputs, start=1)}
         self._bytes_left = _MAX_TRACED_BYTES
 

@@ -22,7 +22,8 @@ class LabelRuns:
     """At first, input number k has the label k + 1."""
 
     def __init__(self, schedule: Schedule) -> None:
-        self._starts, self._labels = [_BELOW_ALL], [NO_LABEL]
+        self._starts = [_BELOW_ALL]
+        self._labels = [NO_LABEL]
         self._steps_left = _MAX_STEPS + 100 * len(schedule.tasks)
         for label, segment in enumerate(schedule.inputs, start=1):
             self._replace(segment.address, segment.address + segment.size, [segment.address], [label])
@@ -70,13 +71,15 @@ class LabelRuns:
 
     def _replace(self, start: int, stop: int, starts: Sequence[int], labels: Sequence[int]) -> None:
         if start < stop:
-            first, last = bisect_left(self._starts, start), bisect_right(self._starts, stop)
+            first = bisect_left(self._starts, start)
+            last = bisect_right(self._starts, stop)
             self._starts[first:last] = (*starts, stop)
             self._labels[first:last] = (*labels, self._labels[last - 1])
 
     def _spread(self, pattern: Pattern, label: int) -> None:
         """Give one label to all of a pattern. Order does not matter here, so loops without gaps merge."""
-        span, width = pattern.span, pattern.width
+        span = pattern.span
+        width = pattern.width
         loops = sorted((abs(stride), count) for count, stride in pattern.loops)
         while loops and loops[0][0] <= width:
             stride, count = loops.pop(0)
@@ -84,7 +87,8 @@ class LabelRuns:
         if not (loops and span):
             self._replace(span.start, span.stop, [span.start], [label])
             return
-        (stride, count), firsts = loops[0], [span.start]
+        stride, count = loops[0]
+        firsts = [span.start]
         for outer_stride, outer_count in loops[1:]:
             self._spend(len(firsts) * outer_count)
             firsts = [first + k * outer_stride for first in firsts for k in range(outer_count)]
@@ -94,9 +98,12 @@ class LabelRuns:
     def _stripe(self, rows: range, width: int, label: int) -> None:
         """Label the first `width` bytes of each row, and keep what lies between."""
         self._spend(2 * len(rows))
-        first, stride, stop = rows.start, rows.step, rows[-1] + width
+        first = rows.start
+        stride = rows.step
+        stop = rows[-1] + width
         runs = self._runs_in(first, stop)
-        starts, labels = self._starts[runs][1:], self._labels[runs]
+        starts = self._starts[runs][1:]
+        labels = self._labels[runs]
         changes = {
             start: old
             for start, old in zip(starts, labels[1:], strict=True)

@@ -21,7 +21,8 @@ DATA_BASE = 0x1E000000
 STACK_BYTES = 7 * 1024
 MAX_TEXT_BYTES = 1 << 20
 # In a blob, each kernel starts on this boundary, and zeros follow it for the instruction prefetcher.
-TEXT_ALIGNMENT, TEXT_PADDING = 0x400, 0x80
+TEXT_ALIGNMENT = 0x400
+TEXT_PADDING = 0x80
 
 NOTES_MAGIC = b"BLOBKIT\0"
 NOTES_VERSION = 1

@@ -80,7 +80,9 @@ def _text_section(file: Elf) -> Section:
 
 
 def write_kernel_elf(kernel: Kernel) -> bytes:
-    text_index, symbol_names_index, section_names_index = 2, 5, 6
+    text_index = 2
+    symbol_names_index = 5
+    section_names_index = 6
     names = elf.StringTable()
     symbols = [
         Symbol(f.name, elf.STT_FUNC, text_index, TEXT_BASE + f.offset, f.size, elf.STB_GLOBAL)

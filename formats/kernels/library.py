@@ -43,7 +43,8 @@ def extract_kernels(path: StrPath) -> dict[str, bytes]:
     images = {address(offset): image for offset, image in _images(raw)}
     names = {address(offset): name for offset, name in _names(raw)}
     code = raw[text.offset : text.offset + text.sizeof_raw_data]
-    kernels, name = {}, None
+    kernels = {}
+    name = None
     for target in _addresses_taken(code, text.virtual_address, {*images, *names}):
         if target in images and name:
             kernels[name] = images[target]

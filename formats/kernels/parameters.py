@@ -30,7 +30,8 @@ BLOCK_ALIGNMENT = 64
 CUMSUM_ATTRIBUTES = Record(
     "CumSum's attributes", 24, "axis" / c.Int64sl, "exclusive" / c.Int64sl, "reverse" / c.Int64sl
 )
-_DIM_BYTES, _STRIDE_BYTES = DIM.sizeof(), STRIDE.sizeof()
+_DIM_BYTES = DIM.sizeof()
+_STRIDE_BYTES = STRIDE.sizeof()
 _IMPOSSIBLE_EXTENT = 1 << 40  # in elements, or in bits
 
 

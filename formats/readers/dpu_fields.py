@@ -10,8 +10,10 @@ from blobkit.formats.tasks.dpu import Box
 
 PERMUTATIONS = ("zxy", "zyx", "yzx", "yxz", "xzy", "xyz")  # innermost first
 ADDRESS_UNIT = 16
-NO_LOW_CLAMP, _NO_HIGH_CLAMP = 0x80000000, 0x7FFFFFFF
-_F16_INPUT, _BF16_INPUT = 0, 5
+NO_LOW_CLAMP = 0x80000000
+_NO_HIGH_CLAMP = 0x7FFFFFFF
+_F16_INPUT = 0
+_BF16_INPUT = 5
 _MAX_POOL = 2
 _COMPRESSED_CHANNELS = 4  # in each pixel of a first layer's input, which the DPU reads as 16
 
@@ -34,7 +36,9 @@ def output_box(variant: Row) -> Box:
 
 
 def input_box(variant: Row) -> Box:
-    y, x, z = variant.workload_start_y, variant.workload_start_x, variant.workload_start_z
+    y = variant.workload_start_y
+    x = variant.workload_start_x
+    z = variant.workload_start_z
     return Box(
         range(y, y + variant.workload_size_y),
         range(x, x + variant.workload_size_x),
@@ -65,6 +69,11 @@ def upper_clamp(invariant: Row) -> tuple[float, float]:
     return -math.inf, math.inf if high == _NO_HIGH_CLAMP else half(high)
 
 
+def _has_gaps(pattern: int) -> bool:
+    """Whether some bit below its highest is clear."""
+    return pattern.bit_count() < pattern.bit_length()
+
+
 def unmodelled_feature(
     invariant: Row, variant: Row, *, has_weights: bool, writes_floats: bool, has_lower_clamp: bool
 ) -> str | None:
@@ -76,8 +85,7 @@ def unmodelled_feature(
         "sparse activations": not invariant.act_dense or invariant.sp_out_en,
         "a storage-element table": not variant.dense_se,
         "a continued convolution": variant.conv_cond,
-        "gaps in its input channels": invariant.layer1_wt_sp_ins
-        and invariant.cm_sp_pattern & invariant.cm_sp_pattern + 1,
+        "gaps in its input channels": invariant.layer1_wt_sp_ins and _has_gaps(invariant.cm_sp_pattern),
         "a lower clamp": has_lower_clamp,
         "an unknown output layout": invariant.permutation >= len(PERMUTATIONS),
     }

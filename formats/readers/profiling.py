@@ -17,7 +17,8 @@ from blobkit.formats.layout import Record, span
 from blobkit.formats.tasks.schedule import Schedule
 
 PROFILING_HEADER = Record("profiling header", 8, "encoding" / c.Int32ul, "length" / c.Int32ul)
-_SOFTWARE_TASKS_FIELD, _NAME_FIELD = 6, 0
+_SOFTWARE_TASKS_FIELD = 6
+_NAME_FIELD = 0
 _OFFSET_BYTES = 4
 _MAX_NAME_BYTES = 4096
 

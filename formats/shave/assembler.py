@@ -69,7 +69,9 @@ class _Pass:
         self, name: str, chip: str, known: dict[str, int] | None, delays: dict[int, int], encoded: _Encoded
     ) -> None:
         self.encoded = encoded
-        self.name, self.known, self.delays = name, known, delays
+        self.name = name
+        self.known = known
+        self.delays = delays
         self.isa = instruction_set(chip)
         self.out = bytearray()
         self.labels: dict[str, int] = {}
@@ -178,7 +180,7 @@ class _Pass:
         self.descriptor_size = size
 
     def _data(self, words: list[str], width: int) -> None:
-        limit = 1 << 8 * width
+        limit = 1 << (8 * width)
         for word in words:
             value = self._value(word)
             if not -limit // 2 <= value < limit:
@@ -194,7 +196,8 @@ class _Pass:
         self.out += encoded
 
     def _packet(self, parts: list[list[str]]) -> None:
-        slots, padding = [], None
+        slots = []
+        padding = None
         for words in parts:
             if not words:
                 raise InputError("there is no operation beside ||")

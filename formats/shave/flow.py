@@ -27,16 +27,22 @@ def branch_target(packet: Packet) -> int | None:
 
 def delay_bytes(packets: Sequence[Packet]) -> dict[int, int]:
     """For each branch, by offset: the length of its delay slots, or 0 if it sits in another's."""
-    delays, shadow_end = {}, 0
+    delays = {}
+    shadow_end = 0
     for index, packet in enumerate(packets):
         if not branch_of(packet):
             continue
-        cycles, end = 0, packet.end
+        cycles = 0
+        end = packet.end
         for later in packets[index + 1 : index + 1 + BRANCH_DELAY_CYCLES]:
             if cycles < BRANCH_DELAY_CYCLES:
-                cycles, end = cycles + later.cycles, later.end
-        delays[packet.offset] = 0 if packet.offset < shadow_end else end - packet.end
-        shadow_end = shadow_end if packet.offset < shadow_end else end
+                cycles = cycles + later.cycles
+                end = later.end
+        if packet.offset < shadow_end:
+            delays[packet.offset] = 0
+        else:
+            delays[packet.offset] = end - packet.end
+            shadow_end = end
     return delays
 
 
@@ -46,7 +52,8 @@ def code_packets(kernel: Kernel, isa: InstructionSet) -> list[Packet]:
     Unless the kernel's notes say where that is, the code ends with the last branch's delay slots before
     the first bytes that no branch or symbol leads past and that no assembler would have written.
     """
-    text, notes = kernel.text, kernel.notes
+    text = kernel.text
+    notes = kernel.notes
     known_end = None if notes.code_bytes is None else min(notes.code_bytes, len(text))
     reach = max([known_end or 0, kernel.entry - TEXT_BASE + 1, *(f.offset + f.size for f in notes.functions)])
     packets: list[Packet] = []

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+from blobkit.formats.layout import signed
+
 
 class Unit(IntEnum):
     """The eight units, in the order of their payloads in a packet."""
@@ -61,16 +63,17 @@ class Field(NamedTuple):
 
     def spelling(self) -> str:
         """The text that `parse` reads."""
-        element = f".{self.element_position}:{self.element_width}" * bool(self.element_width)
-        return f"{self.kind}{self.position}:{self.width}{element}" + f"*{self.scale}" * (self.scale > 1)
+        element = f".{self.element_position}:{self.element_width}" if self.element_width else ""
+        scale = f"*{self.scale}" if self.scale > 1 else ""
+        return f"{self.kind}{self.position}:{self.width}{element}{scale}"
 
     def read(self, payload: int) -> Operand:
-        value = payload >> self.position & (1 << self.width) - 1
+        value = payload >> self.position & ((1 << self.width) - 1)
         if self.kind == "#":
             return value * self.scale
         if self.kind == "s":
-            return (value - (value >> self.width - 1 << self.width)) * self.scale
-        element = payload >> self.element_position & (1 << self.element_width) - 1
+            return signed(value, self.width) * self.scale
+        element = payload >> self.element_position & ((1 << self.element_width) - 1)
         return Reg(self.kind, value, element if self.element_width else None)
 
     def place(self, operand: Operand) -> int | None:
@@ -80,7 +83,7 @@ class Field(NamedTuple):
             lowest = -limit // 2 if self.kind == "s" else 0
             stored, remainder = divmod(operand, self.scale)
             fits = self.kind in "#s" and lowest <= stored < lowest + limit and not remainder
-            return stored % limit << self.position if fits else None
+            return (stored % limit) << self.position if fits else None
         if operand.file != self.kind or (operand.element is None) != (self.element_width == 0):
             return None
         element = operand.element or 0
@@ -90,8 +93,8 @@ class Field(NamedTuple):
 
     def __str__(self) -> str:
         if self.kind in "#s":
-            lowest = -(1 << self.width - 1) if self.kind == "s" else 0
-            steps = f" in steps of {self.scale}" * (self.scale > 1)
+            lowest = -(1 << (self.width - 1)) if self.kind == "s" else 0
+            steps = f" in steps of {self.scale}" if self.scale > 1 else ""
             return f"{lowest * self.scale}..{(lowest + (1 << self.width) - 1) * self.scale}{steps}"
         return f"{self.kind}N" + (f".0..{(1 << self.element_width) - 1}" if self.element_width else "")
 

@@ -135,7 +135,7 @@ def _form_claims(form: Form, last: int, chip: str) -> int:
             if rule.on_landing:
                 first += latency(form, chip)
             for cycle in range(first, first + rule.cycles):
-                claims |= 1 << cycle * _CYCLE_BITS + _RESOURCES.index(Resource[name])
+                claims |= 1 << (cycle * _CYCLE_BITS + _RESOURCES.index(Resource[name]))
     return claims
 
 
@@ -161,7 +161,9 @@ class _Needs(NamedTuple):
 
 @lru_cache(maxsize=1 << 15)
 def _needs(slots: tuple[Slot, ...], chip: str) -> _Needs:
-    claims, compares, has_extreme = 0, False, False
+    claims = 0
+    compares = False
+    has_extreme = False
     for slot in slots:
         own = claims_of(slot, chip)
         if own & claims:
@@ -196,7 +198,7 @@ class Scoreboard(NamedTuple):
 
     def after(self, cycles: int) -> Scoreboard:
         return Scoreboard(
-            self.claims >> cycles * _CYCLE_BITS, self.flags and max(self.flags - cycles, _FLAGS_LOST)
+            self.claims >> (cycles * _CYCLE_BITS), self.flags and max(self.flags - cycles, _FLAGS_LOST)
         )
 
 
@@ -263,7 +265,8 @@ def _track_constant(slot: Slot, loaded: dict[object, int]) -> None:
 
 class _Checker:
     def __init__(self, kernel: Kernel, chip: str, flag_reach: int | None) -> None:
-        self._chip, self._flag_reach = chip, flag_reach
+        self._chip = chip
+        self._flag_reach = flag_reach
         self._packets = {packet.offset: packet for packet in code_packets(kernel, instruction_set(chip))}
         self._routes = _Routes(kernel, self._packets)
         self._found: set[Hazard] = set()
@@ -284,7 +287,9 @@ class _Checker:
         return sorted(self._found)
 
     def _successors(self, point: _Point, packet: Packet, holds: bool) -> Iterator[_Point]:
-        scoreboard, branches, age = point.scoreboard, point.branches, point.flag_age
+        scoreboard = point.scoreboard
+        branches = point.branches
+        age = point.flag_age
         flow = packet.slot(Unit.BRU) if holds else None
         if packet.slots:
             try:
@@ -292,7 +297,8 @@ class _Checker:
                 scoreboard = scoreboard.issue(packet, holds, self._chip)
             except Conflict as conflict:
                 self._found.add(Hazard(packet.offset, f"{packet}: {conflict}"))
-                scoreboard, age = Scoreboard(), 0
+                scoreboard = Scoreboard()
+                age = 0
         cycles = min(packet.cycles, branches[0][0]) if branches else packet.cycles
         scoreboard = scoreboard.after(cycles)
         if age and self._flag_reach is not None:

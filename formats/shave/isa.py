@@ -22,7 +22,9 @@ def _units(letters: str) -> tuple[Unit, ...]:
 
 
 # The low nibble of a packet's first byte chooses its header: a NOP, two units, four, or all eight.
-_NOP, _FOUR, _EIGHT = 0x0, 0xE, 0xF
+_NOP = 0x0
+_FOUR = 0xE
+_EIGHT = 0xF
 _PAIR_NAMES = "VC V0 VP C0 BP CI CB CP 01 0I 0P SI IP"
 _FOUR_NAMES = "VC01 VC0P VC0I VC0S VCSI V01I C01I C01P C01S C0SI CIBP 01SI 01IB 01IP 0SIP"
 _PAIRS = dict(enumerate(map(_units, _PAIR_NAMES.split()), start=1))
@@ -37,7 +39,9 @@ _REMEMBERED_SLOTS = 1 << 16
 
 # Payload bits in size classes 1, 2 and 3, for each unit in order.
 SlotBits = tuple[tuple[int, ...], ...]
-_PLAIN, _CMU, _PEU = (16, 20, 24), (16, 24, 28), (4, 8, 12)
+_PLAIN = (16, 20, 24)
+_CMU = (16, 24, 28)
+_PEU = (4, 8, 12)
 
 
 class Packet(NamedTuple):
@@ -63,7 +67,10 @@ class Packet(NamedTuple):
 def encode_nop(cycles: int) -> bytes:
     """`cycles` idle cycles, one byte for each 16."""
     full, rest = divmod(cycles, MAX_NOP_CYCLES)
-    return bytes((count - 1) << 4 for count in [MAX_NOP_CYCLES] * full + [rest] * bool(rest))
+    counts = [MAX_NOP_CYCLES] * full
+    if rest:
+        counts.append(rest)
+    return bytes((count - 1) << 4 for count in counts)
 
 
 class InstructionSet:
@@ -115,16 +122,22 @@ class InstructionSet:
             return Packet(offset, 1, high + 1, ())
         if low == _FOUR and high >= len(_FOURS):
             raise DamagedError(f"invalid packet header {text[offset]:#x} at offset {offset:#x}")
-        units = tuple(Unit) if low == _EIGHT else _FOURS[high] if low == _FOUR else _PAIRS[low]
+        if low == _EIGHT:
+            units = tuple(Unit)
+        elif low == _FOUR:
+            units = _FOURS[high]
+        else:
+            units = _PAIRS[low]
         start = offset + 1 + len(units) // 4
         classes = int.from_bytes(text[offset + 1 : start], "little") if low >= _FOUR else high
-        present = [(unit, size) for k, unit in enumerate(units) if (size := classes >> 2 * k & 3)]
+        present = [(unit, size) for k, unit in enumerate(units) if (size := classes >> (2 * k) & 3)]
         payload_end = start + (sum(self.slot_bits(*entry) for entry in present) + 7) // 8
         padding = high if low == _EIGHT else None
         end = payload_end + (padding or 0)
         if end > len(text):
             raise DamagedError(f"the packet at offset {offset:#x} runs past the end of the code")
-        word, slots = int.from_bytes(text[start:payload_end], "little"), []
+        word = int.from_bytes(text[start:payload_end], "little")
+        slots = []
         for unit, size_class in present:
             word, payload = divmod(word, 1 << self.slot_bits(unit, size_class))
             slots.append(self.decode_slot(unit, size_class, payload))
@@ -145,7 +158,7 @@ class InstructionSet:
 
 def _header(classes: Mapping[Unit, int], padding: int | None) -> bytes:
     def packed(units: Iterable[Unit]) -> int:
-        return sum(classes.get(unit, 0) << 2 * k for k, unit in enumerate(units))
+        return sum(classes.get(unit, 0) << (2 * k) for k, unit in enumerate(units))
 
     if padding is None:
         if nibble := _PAIR_NIBBLES.get(tuple(classes)):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from blobkit._base.text import printable
 from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
+from blobkit.formats.layout import align
 from blobkit.formats.shave.assembler import is_label
 from blobkit.formats.shave.detect import detect_chip
 from blobkit.formats.shave.flow import branch_of, branch_target, code_packets, delay_bytes
@@ -18,10 +19,8 @@ _WORDS_PER_LINE = 4
 
 
 def disassemble(kernel: Kernel, chip: str | None = None) -> str:
-    return (
-        "\n".join(_Listing(kernel, chip or kernel.notes.chip or detect_chip(kernel) or DEFAULT_CHIP).lines())
-        + "\n"
-    )
+    chip = chip or kernel.notes.chip or detect_chip(kernel) or DEFAULT_CHIP
+    return "\n".join(_Listing(kernel, chip).lines()) + "\n"
 
 
 def _address_loads(packet: Packet) -> dict[Operand, int]:
@@ -40,7 +39,8 @@ def _is_half_load(slot: Slot) -> bool:
 
 class _Listing:
     def __init__(self, kernel: Kernel, chip: str) -> None:
-        self.kernel, self.text = kernel, kernel.text
+        self.kernel = kernel
+        self.text = kernel.text
         self.isa = instruction_set(chip)
         self.packets = code_packets(kernel, self.isa)
         self.code_end = self.packets[-1].end if self.packets else 0
@@ -59,7 +59,7 @@ class _Listing:
             if (target := branch_target(packet)) is not None:
                 yield target
             yield from (address - TEXT_BASE for address in _address_loads(packet).values())
-        for at in range(self.code_end + -self.code_end % 4, len(self.text) - 3, 4):
+        for at in range(align(self.code_end, 4), len(self.text) - 3, 4):
             yield self._word(at) - TEXT_BASE
 
     def _can_label(self, offset: int) -> bool:
@@ -127,7 +127,9 @@ class _Listing:
             destination, delay = slot.operands
             target = branch_target(packet)
             words = [operation, self.labels.get(-1 if target is None else target, str(destination))]
-            return " ".join(words + [str(delay)] * (delay != self.delays[packet.offset]))
+            if delay != self.delays[packet.offset]:
+                words.append(str(delay))
+            return " ".join(words)
         if _is_half_load(slot):
             address = _address_loads(packet).get(slot.operands[0], 0)
             if label := self.labels.get(address - TEXT_BASE):

@@ -19,7 +19,9 @@ WEIGHT_TABLE_ROW = Record(
 SWIZZLE_BLOCK_BYTES = 512
 
 # NPU5010 can apply a piecewise linear function to each FP16 result. The layout is as observed.
-FLAT_RANGES, FUNCTION_EXPONENTS, FUNCTION_BASE_BITS = 8, 64, 10
+FLAT_RANGES = 8
+FUNCTION_EXPONENTS = 64
+FUNCTION_BASE_BITS = 10
 UNCHANGED = 0xFFFF  # as the result of a flat range: the argument itself
 FUNCTION_TABLE = Record(
     "function table",
@@ -51,8 +53,11 @@ class Source(NamedTuple):
 
     def spans(self, box: Box) -> list[range]:
         """Address ranges that cover the box's rows."""
-        first, last = box.y.start * self.width + box.x.start, (box.y.stop - 1) * self.width + box.x.stop
-        address, size, split = self.address, self.pixel_bytes, self.split
+        first = box.y.start * self.width + box.x.start
+        last = (box.y.stop - 1) * self.width + box.x.stop
+        address = self.address
+        size = self.pixel_bytes
+        split = self.split
         if split is None:
             return [range(address + first * size, address + last * size)] if first < last else []
         parts = (address, first, min(last, split)), (self.second_address, max(first - split, 0), last - split)

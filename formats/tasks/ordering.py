@@ -66,7 +66,9 @@ def execution_order(schedule: Schedule, seed: int | None = None) -> list[Task]:
     queues: dict[str, deque[Task]] = {}
     for task in schedule.tasks:
         queues.setdefault(task.queue, deque()).append(task)
-    barriers, waiting, order = _Barriers(schedule), list(queues.values()), []
+    barriers = _Barriers(schedule)
+    waiting = list(queues.values())
+    order = []
     shuffle = None if seed is None else _shuffler(seed)
     while waiting:
         if shuffle:

@@ -22,7 +22,10 @@ MANIFEST = "manifest.json"
 MAX_MEMBERS = 20_000
 MAX_MANIFEST_BYTES = 64 << 20
 MAX_UNPACKED_BYTES = 4 << 30
-_MAX_RATIO, _ALWAYS_UNPACKED_BYTES = 200, 64 << 20
+_MAX_RATIO = 200
+_ALWAYS_UNPACKED_BYTES = 64 << 20
+_UNIX = 3
+_READABLE_BY_ALL = 0o644 << 16  # the file's mode is in the high half
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ def write_bundle(bundle: Bundle) -> bytes:
             **bundle.members,
         }.items():
             info = zipfile.ZipInfo(path)
-            info.create_system, info.external_attr = 3, 0o644 << 16
+            info.create_system = _UNIX
+            info.external_attr = _READABLE_BY_ALL
             archive.writestr(info, data)
     return out.getvalue()
 
@@ -100,8 +104,10 @@ def _unpack(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
 def _check_limits(members: list[zipfile.ZipInfo], packed: int) -> None:
     limit = min(MAX_UNPACKED_BYTES, max(_MAX_RATIO * packed, _ALWAYS_UNPACKED_BYTES))
     too_large = sum(info.file_size for info in members) > limit
-    too_large |= any(info.filename == MANIFEST and info.file_size > MAX_MANIFEST_BYTES for info in members)
-    if too_large or len(members) > MAX_MEMBERS:
+    manifest_too_large = any(
+        info.filename == MANIFEST and info.file_size > MAX_MANIFEST_BYTES for info in members
+    )
+    if too_large or manifest_too_large or len(members) > MAX_MEMBERS:
         raise UnsupportedError(
             f"the bundle passes the limit of {MAX_MEMBERS:,} members or {limit:,} unpacked bytes",
             "Check that this is the file you meant.",

@@ -38,7 +38,8 @@ _DOCUMENT = 0x03
 _INTEGERS = {0x10: c.Int32sl, 0x11: c.Int64ul, 0x12: c.Int64sl}
 _FIXED_SIZES = {0x01: 8, 0x08: 1, 0x09: 8, 0x0A: 0} | {kind: f.sizeof() for kind, f in _INTEGERS.items()}
 _BYTES_BEYOND_LENGTH = {0x02: 4, _DOCUMENT: 0, 0x04: 0, 0x05: 5}  # string, document, array, binary
-_MAX_KEY_BYTES, _MAX_KEYS = 4096, 64
+_MAX_KEY_BYTES = 4096
+_MAX_KEYS = 64
 
 
 class _Element(NamedTuple):
@@ -58,7 +59,8 @@ def is_context_binary(raw: memoryview) -> bool:
 
 def read_context_binary(raw: memoryview) -> Wrapper:
     header = HEADER.at(raw)
-    start, size = header.bson_start_offset, header.bson_size
+    start = header.bson_start_offset
+    size = header.bson_size
     span(raw, start, size, "the context binary's index")
     if size > MAX_INDEX_BYTES:
         raise UnsupportedError(
@@ -81,7 +83,8 @@ def read_context_binary(raw: memoryview) -> Wrapper:
 def _elements(raw: memoryview, document: _Element) -> Iterator[tuple[str, _Element]]:
     if document.kind != _DOCUMENT:
         raise _unreadable()
-    position, end = document.value.start + _LENGTH.sizeof(), document.value.stop - 1
+    position = document.value.start + _LENGTH.sizeof()
+    end = document.value.stop - 1
     while position < end:
         kind = raw[position]
         key, ended, _ = bytes(raw[position + 1 : min(position + _MAX_KEY_BYTES, end)]).partition(b"\0")
@@ -103,7 +106,8 @@ def _fields(raw: memoryview, document: _Element) -> dict[str, _Element]:
 def _integer(raw: memoryview, element: _Element | None, key: str) -> _Integer:
     if element is None or element.kind not in _INTEGERS:
         raise DamagedError(f"a blob in the context binary's index has no {key}")
-    field, at = _INTEGERS[element.kind], element.value
+    field = _INTEGERS[element.kind]
+    at = element.value
     return _Integer(at.start, field, field.parse(raw[at.start : at.stop]))
 
 
@@ -116,7 +120,8 @@ def _rewrap(raw: memoryview, offset: _Integer, length: _Integer, pieces: Pieces)
     size = size_of(pieces)
     if size == length.value:
         return [raw[: offset.value], *pieces, raw[offset.value + size :]]
-    start, position = align(len(raw), _BLOB_ALIGNMENT), 0
+    start = align(len(raw), _BLOB_ALIGNMENT)
+    position = 0
     out: Pieces = []
     for number, value in sorted(((offset, start), (length, size)), key=lambda entry: entry[0].offset):
         try:

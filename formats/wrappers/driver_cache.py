@@ -15,7 +15,8 @@ from blobkit.formats.container import elf
 from blobkit.formats.layout import Buffer
 from blobkit.formats.wrappers.wrapper import EXTRACT_ADVICE, Member, Pieces, Wrapper
 
-_SHA1_DIGITS, _CITY_HASH_DIGITS = 40, 80  # drivers 1.17 to 1.28, and 1.30 on
+_SHA1_DIGITS = 40  # drivers 1.17 to 1.28
+_CITY_HASH_DIGITS = 80  # 1.30 on
 _HEX = re.compile(rb"[0-9a-fA-F]+")
 _DELETED = "the driver deletes a cache entry whose checksum is wrong"
 

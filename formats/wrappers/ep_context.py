@@ -21,11 +21,20 @@ from blobkit.formats.wrappers.wrapper import Member, Pieces, Wrapper, check_part
 EP_CONTEXT = "onnx-epcontext"
 MAX_FIELDS = 100_000
 _MODEL_START = b"\x08"  # the tag of `ir_version`, which a small number follows
-_MAX_IR_VERSION, _MAX_VARINT_BYTES, _MAX_NAME_BYTES = 64, 10, 1024
-_GRAPH, _NODE = 7, 1
-_NODE_NAME, _OP_TYPE, _ATTRIBUTE = 3, 4, 5
-_ATTRIBUTE_NAME, _ATTRIBUTE_INT, _ATTRIBUTE_BYTES = 1, 3, 4
-_VARINT, _DELIMITED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
+_MAX_IR_VERSION = 64
+_MAX_VARINT_BYTES = 10
+_MAX_NAME_BYTES = 1024
+_GRAPH = 7
+_NODE = 1
+_NODE_NAME = 3
+_OP_TYPE = 4
+_ATTRIBUTE = 5
+_ATTRIBUTE_NAME = 1
+_ATTRIBUTE_INT = 3
+_ATTRIBUTE_BYTES = 4
+_VARINT = 0
+_DELIMITED = 2
+_FIXED_SIZES = {1: 8, 5: 4}
 
 
 class _Field(NamedTuple):
@@ -38,12 +47,13 @@ class _Field(NamedTuple):
 
 class _Message:
     def __init__(self, raw: memoryview) -> None:
-        self.raw, self.fields_read = raw, 0
+        self.raw = raw
+        self.fields_read = 0
 
     def _varint(self, position: int, stop: int) -> tuple[int, int]:
         value = 0
         for index, byte in enumerate(self.raw[position : min(position + _MAX_VARINT_BYTES, stop)]):
-            value |= (byte & 0x7F) << 7 * index
+            value |= (byte & 0x7F) << (7 * index)
             if byte < 0x80:
                 return value, position + index + 1
         raise _unreadable()
@@ -61,7 +71,7 @@ class _Message:
             number, kind = divmod(tag, 8)
             if kind in (_VARINT, _DELIMITED):
                 value, start = self._varint(length_at, owner.stop)
-                position = start + value * (kind == _DELIMITED)
+                position = start + value if kind == _DELIMITED else start
                 if position > owner.stop:
                     raise _unreadable()
                 yield _Field(number, length_at, start, position, value)
@@ -123,10 +133,13 @@ def _contexts(message: _Message) -> Iterator[_Context]:
             single = {field.number: field for field in fields}
             if message.text(single.get(_OP_TYPE)) != "EPContext":
                 continue
-            strings, integers, path = {}, {}, []
+            strings = {}
+            integers = {}
+            path = []
             for attribute in (field for field in fields if field.number == _ATTRIBUTE):
                 parts = {field.number: field for field in message.fields(attribute)}
-                name, content = message.text(parts.get(_ATTRIBUTE_NAME)), parts.get(_ATTRIBUTE_BYTES)
+                name = message.text(parts.get(_ATTRIBUTE_NAME))
+                content = parts.get(_ATTRIBUTE_BYTES)
                 strings[name] = message.text(content)
                 integers[name] = parts[_ATTRIBUTE_INT].integer if _ATTRIBUTE_INT in parts else 0
                 if name == "ep_cache_context" and content and content.stop > content.start:

@@ -31,7 +31,8 @@ def payload_parts(compiler_version: tuple[int, int], xml: Buffer, weights: Buffe
 def parse_payload(raw: Buffer) -> tuple[tuple[int, int], list[memoryview]]:
     """The compiler version and the elements: the XML, then the weights."""
     header = HEADER.parse(raw)
-    elements, offset = [], HEADER.size
+    elements = []
+    offset = HEADER.size
     for index in range(header.element_count):
         size = ELEMENT_SIZE.parse(raw, offset).size
         offset += ELEMENT_SIZE.size

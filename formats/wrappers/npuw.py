@@ -17,7 +17,10 @@ from blobkit.formats.layout import Record
 from blobkit.formats.wrappers.openvino import is_export
 from blobkit.formats.wrappers.wrapper import MAX_PARTS, Member, Pieces, Wrapper, check_part_count, size_of
 
-_STREAM_MAGIC, _RECORDS_MAGIC, _MODEL_TAG, _LLM_TAG = b"\x13\x37npuw", b"NPUWORC\0", b"COMPMO", b"LLMCMO"
+_STREAM_MAGIC = b"\x13\x37npuw"
+_RECORDS_MAGIC = b"NPUWORC\0"
+_MODEL_TAG = b"COMPMO"
+_LLM_TAG = b"LLMCMO"
 # Up to OpenVINO 2026.1, a stream of private data follows this header.
 STREAM_HEADER = Record("NPUW header", 24, "magic" / c.Bytes(6), "tag" / c.Bytes(6), "openvino" / c.Int32ul[3])
 # From 2026.2 on, nested records follow this one.
@@ -45,7 +48,8 @@ def read_npuw(raw: memoryview) -> Wrapper:
     header = layout.at(raw)
     leaves = dict(_leaves(raw)) if has_records else {}
     is_llm = not has_records and header.tag == _LLM_TAG
-    members, records = [], {0: layout}
+    members = []
+    records = {0: layout}
     for number, export in enumerate(_exports(raw)):
         lengths: Lengths | None = () if not has_records and header.tag == _MODEL_TAG else None
         for start in range(export.start - _MAX_LEAF_PREFIX, export.start - LENGTH.size + 1) if leaves else ():
@@ -68,12 +72,14 @@ def read_npuw(raw: memoryview) -> Wrapper:
             "Export the model again, without encryption callbacks.",
         )
     facts = {"openvino": None if has_records else ".".join(map(str, header.openvino))}
-    description = f"NPUW {'LLM ' * is_llm}export, {len(members)} part{'s' * (len(members) > 1)}"
+    title = "NPUW LLM export" if is_llm else "NPUW export"
+    description = f"{title}, {len(members)} {'parts' if len(members) > 1 else 'part'}"
     return Wrapper("npuw-llm" if is_llm else "npuw", description, members, facts, sorted(records.items()))
 
 
 def _exports(raw: memoryview) -> Iterator[range]:
-    position, candidates = LENGTH.size, 0
+    position = LENGTH.size
+    candidates = 0
     while match := _BLOB_START.search(raw, position):
         candidates += 1
         check_part_count(candidates)
@@ -95,14 +101,16 @@ def _leaves(raw: memoryview) -> Iterator[tuple[int, Lengths]]:
     for _ in range(2 * MAX_PARTS):
         if position + RECORD_HEADER.size > end:
             return
-        header, start = RECORD_HEADER.at(raw, position), position + RECORD_HEADER.size
+        header = RECORD_HEADER.at(raw, position)
+        start = position + RECORD_HEADER.size
         if header.flags & _LEAF and start + header.length <= end:
             yield start, [(outermost, RECORD_HEADER), (position, RECORD_HEADER)]
         position = start + header.length
 
 
 def _rewrap(raw: memoryview, old: range, lengths: Lengths, pieces: Pieces) -> Pieces:
-    growth, position = size_of(pieces) - len(old), 0
+    growth = size_of(pieces) - len(old)
+    position = 0
     before: Pieces = []
     for offset, layout in lengths:
         record = bytearray(raw[offset : offset + layout.size])

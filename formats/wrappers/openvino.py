@@ -14,7 +14,8 @@ from blobkit.formats.layout import align, c_string
 from blobkit.formats.wrappers.trailer import FOOTER, MAGIC, PAYLOAD_ALIGNMENT, Trailer, read_trailer
 from blobkit.formats.wrappers.wrapper import Member, Pieces, Wrapper, check_part_count, size_of
 
-EXPORT, CACHE_ENTRY = "openvino-export", "openvino-cache"
+EXPORT = "openvino-export"
+CACHE_ENTRY = "openvino-cache"
 _MAX_HEADER_BYTES = 1 << 16
 _CACHE_HEADER = re.compile(rb"<\?xml[^\n]{0,200}<compiled_blob([^\n]*)\n")
 _ATTRIBUTE = re.compile(r'\s(\w{1,64})="([^"]{0,4096})"')
@@ -27,7 +28,8 @@ def is_export(raw: memoryview) -> bool:
 def read_export(raw: memoryview) -> Wrapper:
     trailer = read_trailer(raw)
     assert trailer
-    fields, facts = trailer.fields, _facts(trailer)
+    fields = trailer.fields
+    facts = _facts(trailer)
     origin = ", ".join(filter(None, (f"OpenVINO {trailer.openvino}", facts["compatibility"])))
     if fields.encrypted:
         raise UnsupportedError(
@@ -42,9 +44,11 @@ def read_export(raw: memoryview) -> Wrapper:
     check_part_count(len(inits))
     if sum(inits) > trailer.payload_size:
         raise DamagedError("the export's init schedules are larger than its payload")
-    members, offset = [], 0
+    main_name = "main" if inits else ""
+    members = []
+    offset = 0
     for index, size in enumerate([trailer.payload_size - sum(inits), *inits]):
-        name = f"init{index - 1}" if index else "main" if inits else ""
+        name = f"init{index - 1}" if index else main_name
         rewrap = partial(_rewrap_export, raw, trailer, index, range(offset, offset + size))
         members.append(Member(name, raw[offset : offset + size], offset, rewrap, is_main=not index))
         offset += size

@@ -43,7 +43,9 @@ class Part:
         records: dict[int, Record] = {}
         for wrapper, member in self.layers:
             if member.offset is None:
-                raw, offset, records = member.data, 0, {}
+                raw = member.data
+                offset = 0
+                records = {}
             else:
                 records |= {offset + at: layout for at, layout in wrapper.records}
                 offset += member.offset
@@ -120,7 +122,9 @@ def choose_part(parts: Sequence[Part], name: str | None = None) -> Part:
     if len(found) == 1:
         return found[0]
     names = [part.name or "0" for part in parts]
-    listed = ", ".join(names[:_PARTS_LISTED] + ["..."] * (len(names) > _PARTS_LISTED))
+    listed = ", ".join(names[:_PARTS_LISTED])
+    if len(names) > _PARTS_LISTED:
+        listed += ", ..."
     raise InputError(
         f"it holds {len(parts)} blobs" if name is None else f"it has no part {name}",
         f"Choose one by adding #PART to the file's name. Its parts: {listed}.",

@@ -147,7 +147,8 @@ def _library_name(name: bytes) -> bytes:
 def _redirect_calls(module: bytes) -> bytes:
     """LLVM assembly in which each library function has its `_library_name`."""
     for declaration in list(_DECLARATION.finditer(module)):
-        old, new = declaration[1], _library_name(declaration[1])
+        old = declaration[1]
+        new = _library_name(declaration[1])
         if new != old:
             if b"@%s(" % new in module:
                 module = module.replace(declaration[0], b"")

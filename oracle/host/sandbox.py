@@ -13,8 +13,9 @@ import numpy as np
 
 from blobkit._base.clang import ENTRY_POINT
 from blobkit._base.errors import CompileError, InputError, KernelFault, ToolError, UnsupportedError
+from blobkit.formats.layout import signed
 from blobkit.oracle.call import Call, Outcome
-from blobkit.oracle.memory import Bytes, Memory
+from blobkit.oracle.memory import Bytes, Memory, byte_count
 
 if TYPE_CHECKING:
     import wasmtime
@@ -87,7 +88,8 @@ class HostKernel:
         """Run one call and store its outputs in `memory`, which a KernelFault leaves as it was."""
         if not 0 < budget < 1 << 63:
             raise InputError(f"the budget is {budget:,}", "Give a positive count below 2**63.")
-        readable, warnings = list(call.inputs), []
+        readable = list(call.inputs)
+        warnings = []
         while isinstance(result := self._attempt(memory, call, readable, budget), _Stop):
             region = memory.find(result.where) if result.fault == _Fault.STRAY_READ else None
             if region is None:
@@ -105,7 +107,9 @@ class HostKernel:
         with wasmtime.Store(_engine()) as store:
             store.set_fuel(budget)
             exports = wasmtime.Instance(store, self._module, []).exports(store)
-            entry, linear, heap = exports[ENTRY_POINT], exports["memory"], exports["__heap_base"]
+            entry = exports[ENTRY_POINT]
+            linear = exports["memory"]
+            heap = exports["__heap_base"]
             assert isinstance(entry, wasmtime.Func) and isinstance(linear, wasmtime.Memory)
             assert isinstance(heap, wasmtime.Global)
             layout = _Layout(heap.value(store), call, readable)
@@ -118,8 +122,9 @@ class HostKernel:
                 ) from None
             space = np.frombuffer(memoryview(linear.get_buffer_ptr(store)), np.uint8)
             layout.fill(space, memory)
+            arguments = [signed(call.parameters.start, 32)] if self._takes_argument else []
             try:
-                entry(store, *[_signed(call.parameters.start)] * self._takes_argument)
+                entry(store, *arguments)
             except wasmtime.Trap as trap:
                 return _Stop(trap.trap_code.name if trap.trap_code else "", *layout.fault(space))
             for output in filter(None, call.outputs):
@@ -149,7 +154,8 @@ class _Layout:
         rows = [(_Fault.NONE.value, 0, 0, len(self._spans))]
         for index, span in enumerate(self._spans):
             flags = self.flags[index].start if index < len(self.flags) else 0
-            rows.append((span.start, len(span), index <= len(self.flags), flags))
+            is_writable = index <= len(self.flags)  # the outputs, then the parameters
+            rows.append((span.start, len(span), is_writable, flags))
             if span:
                 space[span.start : span.stop] = memory.view(span.start, len(span))
         space[self._table :][: _ROW_BYTES * len(rows)] = np.array(rows, "<u4").view(np.uint8).ravel()
@@ -158,29 +164,28 @@ class _Layout:
         return [int(word) for word in space[self._table :][:_ROW_BYTES].view("<u4")[:3]]
 
 
-def _signed(address: int) -> int:
-    return address - (address >> 31 << 32)
-
-
 def _describe(stop: _Stop, call: Call, budget: int) -> KernelFault:
     if stop.fault == _Fault.STRAY_WRITE:
         cause = _access("wrote", stop, call)
         advice = "A kernel may write only its outputs, its parameters and its stack. Globals are read-only."
     elif stop.fault == _Fault.STRAY_READ:
-        cause, advice = f"{_access('read', stop, call)}; that is unmapped", "Check the kernel's indices."
+        cause = f"{_access('read', stop, call)}; that is unmapped"
+        advice = "Check the kernel's indices."
     elif stop.fault == _Fault.FAILED_ASSERTION:
-        cause, advice = f"failed the assertion on line {stop.where}", ""
+        cause = f"failed the assertion on line {stop.where}"
+        advice = ""
     elif stop.trap == "OUT_OF_FUEL":
         cause = f"did not return within {budget:,} instructions"
         advice = "Look for an endless loop, or raise the budget."
     else:
-        cause, advice = _TRAP_CAUSES.get(stop.trap, "trapped"), "The emulator can name the line."
+        cause = _TRAP_CAUSES.get(stop.trap, "trapped")
+        advice = "The emulator can name the line."
     return KernelFault(f"the host build {cause}", advice)
 
 
 def _access(verb: str, stop: _Stop, call: Call) -> str:
     """The access, and where it lies relative to the nearest tensor."""
-    text = f"{verb} {stop.size:,} byte{'s' * (stop.size != 1)} at {stop.where:#x}"
+    text = f"{verb} {byte_count(stop.size)} at {stop.where:#x}"
     named = [(f"output {index}", span) for index, span in enumerate(call.outputs)]
     named += [(f"input {index}", span) for index, span in enumerate(call.inputs)]
     named.append(("the parameters", call.parameters))

@@ -49,10 +49,8 @@ class _Window(NamedTuple):
 def window_finder(converts_halves: bool) -> tuple[Function, str]:
     """The slow path of every access. It returns the window that holds it, or 0."""
     f = Function(converts_halves)
-    address, size, site, first = (
-        Value(f, U32, "%address"),
-        *(Value(f, U64, name) for name in ("%size", "%site", "%first")),
-    )
+    address = Value(f, U32, "%address")
+    size, site, first = (Value(f, U64, name) for name in ("%size", "%site", "%first"))
     base = f.address(STATE)
 
     with f.repeat(base + first) as cursor:
@@ -100,7 +98,8 @@ class _Access(NamedTuple):
         return window
 
     def checked(self, likely: _Window, size: int) -> _Window:
-        f, likely_label = self.f, self.f.label
+        f = self.f
+        likely_label = self.f.label
         with f.when(~likely.holds(self.address, size), rarely=True):
             windows = state.WRITE_WINDOWS if self.reason == Stop.WRITE else state.READ_WINDOWS
             finder = f.pointer(f.load(U64, STATE, state.WINDOW_FINDER.offset))
@@ -110,13 +109,15 @@ class _Access(NamedTuple):
             result = f.emit(U64, f"call i64 {finder}(ptr {STATE}, {arguments})")
             with f.when(result.equals(0), rarely=True):
                 f.stop(self.reason, self.site, self.address, f.constant(U64, size))
-            found, found_label = _Window.at(f, result), f.label
+            found = _Window.at(f, result)
+            found_label = f.label
         return _Window(
             *(f.merge((a, likely_label), (b, found_label)) for a, b in zip(likely, found, strict=True))
         )
 
     def put(self, value: Value, window: _Window) -> None:
-        f, distance = self.f, self.address - window.start
+        f = self.f
+        distance = self.address - window.start
         # Only outputs have a map of written bytes. Other windows point it at the data, which comes second.
         f.store(
             f.constant(Type.raw(value.type.size), 0x0101010101010101), f.pointer(window.written), distance
@@ -173,7 +174,8 @@ def store(
         access.put(value, access.window(stored.size))
         return
     # A lane that is switched off may lie outside every window, so each byte is checked alone.
-    raw, enabled = value.view(U8.times(stored.size)), mask[0].get(U8.times(mask_bytes))
+    raw = value.view(U8.times(stored.size))
+    enabled = mask[0].get(U8.times(mask_bytes))
     with f.each(stored.size) as byte, f.when(enabled[byte * mask_bytes // stored.size].differs(0)):
         one = access._replace(address=access.address + byte)
         one.put(raw[byte], one.checked(one.hinted(), 1))
@@ -206,7 +208,8 @@ def _data(op: Operation) -> Place:
 
 @means(r"LSU.\.LD[OXI]?\.\d+(\.[LH])?")
 def _load(op: Operation) -> list[Step]:
-    data, access = _data(op), _access(op, state.READ_WINDOWS)
+    data = _data(op)
+    access = _access(op, state.READ_WINDOWS)
     if data.size == op.vector_bytes:
         halves = (op.result_at(data.element(half, 8), delay=half) for half in range(2))
         return [step(load_halves, *halves, *access), *_increment(op, data.size)]
@@ -215,7 +218,9 @@ def _load(op: Operation) -> list[Step]:
 
 @means(r"LSU.\.LDC[XI]?\..*")
 def _load_converted(op: Operation) -> list[Step]:
-    stored, size, access = op.words[1], op.place(0).size, _access(op, state.READ_WINDOWS)
+    stored = op.words[1]
+    size = op.place(0).size
+    access = _access(op, state.READ_WINDOWS)
     if op.words[2] == "R":
         type = Type.named("U" + stored, size)
         return [step(load_splat, type, op.result(), *access), *_increment(op, type.bits // 8)]

@@ -44,7 +44,8 @@ def _shift_right(a: Value, count: Value) -> Value:
 
 def _absolute(a: Value) -> Value:
     if a.type.is_float:
-        return (a.view(a.type.of("U")) & (1 << a.type.bits - 1) - 1).view(a.type)
+        all_but_the_sign = (1 << (a.type.bits - 1)) - 1
+        return (a.view(a.type.of("U")) & all_but_the_sign).view(a.type)
     return a.unless(a < 0, ~a + 1)
 
 
@@ -63,11 +64,11 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     **LOGIC,
     "SHL": _shift_left,
     "SHR": _shift_right,
-    "ROL": lambda a, b: a << (b & 31) | a >> (~b + 1 & 31),
+    "ROL": lambda a, b: a << (b & 31) | a >> ((~b + 1) & 31),
     "MIN": lambda a, b: a.at_most(b),
     "MAX": lambda a, b: a.at_least(b),
-    "LMULH": lambda a, b: (a.to(I64) * b.to(I64) >> 32).to(I32),
-    "MULH": lambda a, b: (a.to(U64) * b.to(U64) >> 32).to(U32),
+    "LMULH": lambda a, b: ((a.to(I64) * b.to(I64)) >> 32).to(I32),
+    "MULH": lambda a, b: ((a.to(U64) * b.to(U64)) >> 32).to(U32),
     "SUBSU": lambda a, b: a.at_least(b) - b,
     "ADIFF": lambda a, b: _absolute(a - b),
 }
@@ -140,7 +141,11 @@ def _keep_difference(op: Operation) -> list[Step]:
 
 def bit_field(f: Function, inserts: bool, target: Operand, kept: Operand, *sources: Operand) -> None:
     old, value, position, mask = (source.get(U32) for source in sources)
-    result = old & ~(mask << position) | (value & mask) << position if inserts else value >> position & mask
+    if inserts:
+        kept_bits = old & ~(mask << position)
+        result = kept_bits | (value & mask) << position
+    else:
+        result = value >> position & mask
     target.set(result)
     kept.set(result)
 
@@ -230,8 +235,10 @@ def add_lanes(f: Function, type: Type, target: Operand, source: Operand) -> None
     for lane in range(1, type.lanes):
         total += lanes[lane]
     if type.is_half:  # round to odd first, so that passing through float changes nothing
-        bits, lost = total.view(U64), (1 << 29) - 1
-        total = ((bits | (bits & lost) + lost) & ~lost).view(total.type)
+        bits = total.view(U64)
+        lost = (1 << 29) - 1
+        sticky = (bits & lost) + lost  # it carries into the lowest kept bit if any lost bit is set
+        total = ((bits | sticky) & ~lost).view(total.type)
     target.set(total.to(type).view(Type("U", type.bits)).to(U32))
 
 
@@ -254,7 +261,8 @@ def accumulate(f: Function, verb: str, type: Type, accumulator: Operand, *operan
 
 @means(r"[SV]AU\.(MAC|ACC)[PN][ZW]?\..*")
 def _accumulate(op: Operation) -> list[Step]:
-    accumulator = state.ACCUMULATORS.element(2 * (op.unit == Unit.SAU) + op.number(-1), op.vector_bytes)
+    first_of_unit = 2 if op.unit == Unit.SAU else 0
+    accumulator = state.ACCUMULATORS.element(first_of_unit + op.number(-1), op.vector_bytes)
     written = [op.result()] if op.verb.endswith("W") else []
     factors = [op.place(-2)] if op.verb.startswith("MAC") else []
     return [
@@ -287,7 +295,8 @@ def _function_table(name: str) -> NDArray[np.float16]:
 
 
 def look_up(f: Function, lanes: int, target: Operand, source: Operand, table: Operand) -> None:
-    entries, arguments = f.pointer(table.get(U64)), source.get(U16.times(lanes))
+    entries = f.pointer(table.get(U64))
+    arguments = source.get(U16.times(lanes))
     results = f.vector([f.load(U16, entries, arguments[lane].to(U64) * 2) for lane in range(lanes)])
     target.set(results.to(U32) if lanes == 1 else results)
 

@@ -15,7 +15,8 @@ from blobkit.oracle.shave.ir import U32, U64, Code, Type, Value
 from blobkit.oracle.shave.state import Place, Stop
 from blobkit.oracle.shave.steps import CONSTANT_WORDS, Kind, Routine
 
-STATE, STEP = "%state", "%step"
+STATE = "%state"
+STEP = "%step"
 _ATTRIBUTES = 'nounwind "no-stack-arg-probe" "no-builtins"'
 
 
@@ -116,8 +117,8 @@ class _Known(Operand):
     words: Sequence[int]
 
     def get(self, type: Type) -> Value:
-        bits = sum(word << 64 * index for index, word in enumerate(self.words))
-        lanes = [bits >> type.bits * lane for lane in range(type.lanes)]
+        bits = sum(word << (64 * index) for index, word in enumerate(self.words))
+        lanes = [bits >> (type.bits * lane) for lane in range(type.lanes)]
         return self.code.constants(Type("U", type.bits), lanes).view(type)
 
 
@@ -142,7 +143,8 @@ class FusedFunction(Function):
 
     def __init__(self, converts_halves: bool, words: Sequence[int], vector_bytes: int) -> None:
         super().__init__(converts_halves)
-        self._words, self._vector_bytes = words, vector_bytes
+        self._words = words
+        self._vector_bytes = vector_bytes
         self._values: dict[Place, Value] = {}  # these never overlap
         self._unsaved: set[Place] = set()
 

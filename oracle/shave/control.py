@@ -62,8 +62,11 @@ def count_down(f: Function, counter: Operand, again: Operand, done: Operand) -> 
 
 def dispatch(f: Function, target: Operand, context: Operand, exit: Operand) -> None:
     """Go to the block for a computed address. The table holds a list of siblings for each offset."""
-    address, wanted, number = target.get(U32), context.get(U64), exit.get(U64)
-    table, limit = f.at(state.BLOCK_TABLE).get(U64), f.at(state.TEXT_BYTES).get(U64)
+    address = target.get(U32)
+    wanted = context.get(U64)
+    number = exit.get(U64)
+    table = f.at(state.BLOCK_TABLE).get(U64)
+    limit = f.at(state.TEXT_BYTES).get(U64)
     f.settle()
     offset = (address - TEXT_BASE).to(U64)
     with f.when(offset >= limit, rarely=True):

@@ -26,7 +26,9 @@ RETURN_ADDRESS = 0x1C000000  # in the runtime's own code
 
 _SLICE_CYCLES = 2_000_000  # native code returns this often, so that Python sees Ctrl-C
 _ARGUMENT, _STACK_POINTER, _LINK = (place_of(Reg("i", number)).offset for number in (18, 19, 30))
-_WORD, _LONG, _THREE_LONGS = struct.Struct("<I"), struct.Struct("<q"), struct.Struct("<3Q")
+_WORD = struct.Struct("<I")
+_LONG = struct.Struct("<q")
+_THREE_LONGS = struct.Struct("<3Q")
 _LINKAGE = struct.Struct("<4Q")  # BLOCK_TABLE to REGIONS
 
 
@@ -78,7 +80,8 @@ class ShaveCore:
         linkage = program.table_address, len(program.text), program.library.window_finder
         _LINKAGE.pack_into(buffer, state.BLOCK_TABLE.offset, *linkage, self._all_regions())
 
-        readable, writable = state.READ_WINDOWS.offset, state.WRITE_WINDOWS.offset
+        readable = state.READ_WINDOWS.offset
+        writable = state.WRITE_WINDOWS.offset
         spans = (call.stack, call.parameters, *call.outputs, *call.inputs)
         maps = (0, 0, *written)
         for index, span in enumerate(spans):
@@ -112,8 +115,11 @@ class ShaveCore:
     def _execute(self, program: Program, kernel: Kernel, call: Call, budget: int) -> int:
         if not 0 <= kernel.entry - TEXT_BASE < len(kernel.text):
             raise InputError(f"the kernel's entry point {kernel.entry:#x} lies outside its code")
-        buffer, address, resume = self._state, ctypes.addressof(self._pinned), program.library.resume
-        block, cycles = program.entry(kernel.entry - TEXT_BASE), 0
+        buffer = self._state
+        address = ctypes.addressof(self._pinned)
+        resume = program.library.resume
+        block = program.entry(kernel.entry - TEXT_BASE)
+        cycles = 0
         while True:
             fuel = min(budget - cycles, _SLICE_CYCLES)
             _LONG.pack_into(buffer, state.FUEL.offset, fuel)

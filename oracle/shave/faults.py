@@ -12,16 +12,12 @@ from blobkit.formats.shave.forms import Unit
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.oracle.call import Call
 from blobkit.oracle.errors import NotModelled, ShaveLimitExceeded
-from blobkit.oracle.memory import Memory
+from blobkit.oracle.memory import Memory, byte_count
 from blobkit.oracle.shave.state import Stop
 from blobkit.oracle.shave.translate import REFUSAL_ADVICE, Exit
 
 _NEAR_BYTES = 1 << 20  # further from every operand than this, an address is simply wild
 _NULL_BYTES = 4096
-
-
-def _count(size: int) -> str:
-    return f"{size:,} byte" + "s" * (size != 1)
 
 
 @dataclass(frozen=True)
@@ -33,11 +29,13 @@ class Reporter:
 
     def instruction(self, offset: int, unit: Unit | None = None) -> str:
         """Such as "at offset 0x1c (LSU1.STO.32 i3 i4 0) in gelu, gelu.c:12"."""
-        text, notes = f"at offset {offset:#x}", self.kernel.notes
+        text = f"at offset {offset:#x}"
+        notes = self.kernel.notes
         with suppress(DamagedError):
             packet = instruction_set(self.chip).decode_packet(self.kernel.text, offset)
             text += f" ({packet if unit is None else packet.slot(unit)})"
-        function, line = notes.function_at(offset), notes.line_at(offset)
+        function = notes.function_at(offset)
+        line = notes.line_at(offset)
         places = [function.name] if function else []
         places += [f"{line.file}:{line.line}"] if line else []
         return f"{text} in {', '.join(places)}" if places else text
@@ -87,28 +85,29 @@ class Reporter:
         return self._bad_access(reason == Stop.WRITE, site, value, size)
 
     def _bad_access(self, writes: bool, site: int, address: int, size: int) -> KernelFault:
-        access = f"{'write' if writes else 'read'} of {_count(size)} at {address:#x}"
+        access = f"{'write' if writes else 'read'} of {byte_count(size)} at {address:#x}"
         name, span = self._nearest(address, size)
         if span is self.call.stack and address < span.start:
             return ShaveLimitExceeded(
-                f"stack overflow: {access}, {_count(span.start - address)} below the "
+                f"stack overflow: {access}, {byte_count(span.start - address)} below the "
                 f"{len(span):,}-byte stack, {self.site(site)}",
                 "Use smaller local arrays and less recursion.",
             )
         region = self.memory.find(address, size)
         if not writes:
-            what, advice = "unmapped memory", "Check the kernel's pointers and loop bounds."
+            what = "unmapped memory"
+            advice = "Check the kernel's pointers and loop bounds."
         elif name.startswith(("output", "the parameter")) and address in span and address + size <= span.stop:
-            what, advice = "read-only memory", f"Map {name} in writable memory."
+            what = "read-only memory"
+            advice = f"Map {name} in writable memory."
         else:
             what = "out of bounds" if region or name == "the kernel's code" else "unmapped memory"
             advice = "A kernel may write only its outputs, its parameter block and its stack."
         return KernelFault(f"{what}: {access}, {self._position(address, size)}, {self.site(site)}", advice)
 
     def stray_read(self, site: int, address: int, size: int) -> str:
-        return (
-            f"read of {_count(size)} outside the operands, {self._position(address, size)}, {self.site(site)}"
-        )
+        position = self._position(address, size)
+        return f"read of {byte_count(size)} outside the operands, {position}, {self.site(site)}"
 
     def _operands(self) -> Iterator[tuple[str, range]]:
         yield from ((f"output {n}", span) for n, span in enumerate(self.call.outputs))
@@ -129,12 +128,13 @@ class Reporter:
         if not name:
             return "through a null pointer" if address < _NULL_BYTES else "far from every operand"
         if address < span.start:
-            return f"{_count(span.start - address)} before {name}"
+            return f"{byte_count(span.start - address)} before {name}"
         if address + size > span.stop:
-            return f"reaching {_count(address + size - span.stop)} past {name}"
-        inside = f"{_count(address - span.start)} into {name}"
+            return f"reaching {byte_count(address + size - span.stop)} past {name}"
+        inside = f"{byte_count(address - span.start)} into {name}"
         # Tensors lie back to back, so an overrun of an output often lands in an input.
         for number, output in enumerate(self.call.outputs):
             if output.stop <= address < output.stop + 64:
-                return f"reaching {_count(address + size - output.stop)} past output {number} and {inside}"
+                overrun = byte_count(address + size - output.stop)
+                return f"reaching {overrun} past output {number} and {inside}"
         return inside

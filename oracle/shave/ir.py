@@ -44,7 +44,7 @@ class Type(NamedTuple):
 
     @property
     def limits(self) -> tuple[int, int]:
-        lowest = -(1 << self.bits - 1) if self.kind == "I" else 0
+        lowest = -(1 << (self.bits - 1)) if self.kind == "I" else 0
         return lowest, lowest + (1 << self.bits) - 1
 
     def of(self, kind: str, bits: int = 0) -> Type:
@@ -72,7 +72,9 @@ class Value:
     __slots__ = ("code", "name", "type")
 
     def __init__(self, code: Code, type: Type, name: str) -> None:
-        self.code, self.type, self.name = code, type, name
+        self.code = code
+        self.type = type
+        self.name = name
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -133,8 +135,8 @@ class Value:
         if self.type.is_float:
             test = f"fcmp {_PREDICATES[relation]}"
         else:
-            sign = "" if relation in ("eq", "ne") else "s" if self.type.kind == "I" else "u"
-            test = f"icmp {sign}{relation}"
+            sign = "s" if self.type.kind == "I" else "u"
+            test = f"icmp {relation}" if relation in ("eq", "ne") else f"icmp {sign}{relation}"
         return self.code.emit(self.type.of("U", 1), f"{test} {left}, {right.name}")
 
     def equals(self, other: Value | float) -> Value:
@@ -198,8 +200,10 @@ class Value:
             operation = "sitofp" if source.kind == "I" else "uitofp"
         elif target.bits == source.bits:
             return self.view(target)
+        elif target.bits < source.bits:
+            operation = "trunc"
         else:
-            operation = "trunc" if target.bits < source.bits else "sext" if source.kind == "I" else "zext"
+            operation = "sext" if source.kind == "I" else "zext"
         return self.code.emit(target, f"{operation} {self} to {target}")
 
     def __getitem__(self, index: Value | int) -> Value:
@@ -288,8 +292,9 @@ class Code:
     @contextmanager
     def when(self, condition: Value, *, rarely: bool = False) -> Iterator[None]:
         """Code that runs only if `condition` holds. It may end by returning."""
-        inside, after = f"then{len(self.lines)}", f"after{len(self.lines)}"
-        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' * rarely
+        inside = f"then{len(self.lines)}"
+        after = f"after{len(self.lines)}"
+        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rarely else ""
         self.lines.append(f"br {condition}, label %{inside}, label %{after}{weights}")
         self.begin(inside)
         yield
@@ -305,7 +310,8 @@ class Code:
     @contextmanager
     def repeat(self, first: Value) -> Iterator[list[Value]]:
         """An endless loop. The body reads its variable from the list, and leaves the next value there."""
-        before, head = self.label, f"loop{len(self.lines)}"
+        before = self.label
+        head = f"loop{len(self.lines)}"
         self.lines.append(f"br label %{head}")
         self.begin(head)
         position = len(self.lines)
@@ -334,7 +340,7 @@ def _literal(type: Type, number: float) -> str:
         return str(struct.unpack("<h", struct.pack("<e", number))[0])
     if type.is_float:
         return "0x" + struct.pack(">d", number).hex()
-    half = 1 << type.bits - 1
+    half = 1 << (type.bits - 1)
     return str((int(number) + half) % (2 * half) - half)
 
 
@@ -343,7 +349,8 @@ def _native_half(type: Type) -> str:
 
 
 def _half_to_float(half: Value) -> Value:
-    code, single = half.code, half.type.of("F", 32)
+    code = half.code
+    single = half.type.of("F", 32)
     if code.converts_halves:
         native = code.assign(f"bitcast {half} to {_native_half(half.type)}")
         return code.emit(single, f"fpext {_native_half(half.type)} {native} to {single}")
@@ -356,13 +363,16 @@ def _half_to_float(half: Value) -> Value:
 
 
 def _float_to_half(single: Value) -> Value:
-    code, half = single.code, single.type.of("F", 16)
+    code = single.code
+    half = single.type.of("F", 16)
     if code.converts_halves:
         native = code.assign(f"fptrunc {single} to {_native_half(half)}")
         return code.emit(half, f"bitcast {_native_half(half)} {native} to {half}")
     bits = single.view(single.type.of("U"))
     magnitude = bits & 0x7FFFFFFF
-    normal = (magnitude - (112 << 23) + 0xFFF + (magnitude >> 13 & 1) >> 13).at_most(0x7C00)
+    rebiased = magnitude - (112 << 23)
+    rounded_to_even = rebiased + 0xFFF + (magnitude >> 13 & 1)
+    normal = (rounded_to_even >> 13).at_most(0x7C00)
     # Floats next to 0.5 are as far apart as subnormal halves, so this addition does the rounding.
     subnormal = (magnitude.view(single.type) + 0.5).view(bits.type) - 0x3F000000
     result = subnormal.where(magnitude < 113 << 23, normal)

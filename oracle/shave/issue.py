@@ -19,6 +19,7 @@ from blobkit.oracle.shave.operations import (
     bit_fields,
     bitwise,
     copy,
+    lane_mask,
     meaning_of,
     rearrangement,
 )
@@ -66,7 +67,7 @@ def _lane_mask(predicate: Slot, chip: str) -> _LaneMask | None:
     size = core_of(chip).vector_bytes
     if match := re.fullmatch(r"PVEN(\d)([CV])", predicate.name):
         parts = int(match[1])
-        mask = Constant.of_lanes((-bit for bit in bit_fields(_number(predicate, 0), parts, 1)), size // parts)
+        mask = Constant.of_lanes(map(lane_mask, bit_fields(_number(predicate, 0), parts, 1)), size // parts)
         return _LaneMask(_MASKED_UNITS[match[2]], step(copy, size, state.LANE_MASK, mask))
     if match := re.fullmatch(r"PV([VCS]|L0|L1)(8|16|32)", predicate.name):
         operands = state.LANE_MASK, state.FLAGS, _condition(predicate)
@@ -129,7 +130,8 @@ def steps_for(slots: tuple[Slot, ...], chip: str) -> Steps:
         elif slot.unit < Unit.BRU:
             workers[slot.unit] = slot
     mask = _lane_mask(slots[-1], chip) if slots[-1].unit == Unit.PEU else None
-    masked_unit, ands_flags = mask.unit if mask else None, slots[-1].name == "ANDACC"
+    masked_unit = mask.unit if mask else None
+    ands_flags = slots[-1].name == "ANDACC"
     if Unit.LSU0 in workers and masked_unit not in (Unit.LSU0, Unit.LSU1):
         _merge_constant(workers)
     steps: Steps = ((Unit.PEU, mask.step),) if mask else ()

@@ -70,9 +70,11 @@ def _machine(host: Host) -> Any:
 
 
 def compile_object(host: Host, text: str, *, simplify: bool) -> bytes:
-    llvm, machine = _llvm(), _machine(host)
+    llvm = _llvm()
+    machine = _machine(host)
     with llvm.parse_assembly(text, llvm.create_context()) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
         module.verify()
         if simplify:
             passes = llvm.create_new_module_pass_manager()
@@ -149,10 +151,8 @@ class Library(dict[Routine, int]):
         """One function for each block of words, which does what its steps do."""
         functions = []
         for number, words in enumerate(blocks):
-            function, index = (
-                codegen.FusedFunction(self.host.converts_halves, words, self._core.vector_bytes),
-                0,
-            )
+            function = codegen.FusedFunction(self.host.converts_halves, words, self._core.vector_bytes)
+            index = 0
             while not function.ended:
                 index = function.call(self._routines[words[index]], index)
             functions.append((function, function.text(f"block{number}")))

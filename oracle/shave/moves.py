@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from blobkit.formats.layout import signed
 from blobkit.formats.shave.detect import PREEMPTION_CONTROL
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import Function, Operand
@@ -42,8 +43,8 @@ def _compare(op: Operation) -> list[Step]:
 
 @means(r"CMU\.CMPI")
 def _compare_immediate(op: Operation) -> list[Step]:
-    signed = (op.number(1) ^ 0x8000) - 0x8000
-    return [step(compare, I32, op.flags(1), op.place(0), Constant.of_lanes([signed], 4))]
+    immediate = signed(op.number(1), 16)
+    return [step(compare, I32, op.flags(1), op.place(0), Constant.of_lanes([immediate], 4))]
 
 
 def _control(op: Operation, index: int) -> Place | Constant:
@@ -154,12 +155,13 @@ def _convert(op: Operation) -> list[Step]:
 
 def read_indexed(f: Function, type: Type, span: int, size: int, target: Operand, *sources: Operand) -> None:
     table, index = sources
-    distance = index.get(U32) * type.size & span - 1
+    distance = (index.get(U32) * type.size) & (span - 1)
     target.set(f.load(type, table.pointer(span), distance).to(Type("U", 8 * size)))
 
 
 def write_indexed(f: Function, size: int, span: int, table: Operand, value: Operand, index: Operand) -> None:
-    element, distance = value.get(Type.raw(size)), index.get(U32) * size & span - 1
+    element = value.get(Type.raw(size))
+    distance = (index.get(U32) * size) & (span - 1)
     f.store(element, table.pointer(span), distance)
 
 
@@ -186,7 +188,8 @@ def _table(op: Operation) -> Place:
 
 @means(r"CMU\.LUT\..*")
 def _read_table(op: Operation) -> list[Step]:
-    type, table = Type.named(op.words[1]), _table(op)
+    type = Type.named(op.words[1])
+    table = _table(op)
     return [step(read_indexed, type, table.size, 4, op.result(), table, op.place(1))]
 
 
@@ -198,7 +201,7 @@ def _write_table(op: Operation) -> list[Step]:
 
 def align(f: Function, size: int, target: Operand, low: Operand, high: Operand, start: Operand) -> None:
     type = U8.times(size)
-    picks = (start.get(U8) & size - 1).splat(size) + f.constants(U8, range(size))
+    picks = (start.get(U8) & (size - 1)).splat(size) + f.constants(U8, range(size))
     target.set(permuted(low.get(type), picks).where(picks < size, permuted(high.get(type), picks)))
 
 
@@ -224,7 +227,7 @@ def _pick_four(op: Operation) -> list[Step]:
 @means(r"CMU\.VSIGNF\..*")
 def _flip_signs(op: Operation) -> list[Step]:
     type = op.type()
-    signs = (bit << type.bits - 1 for bit in bit_fields(op.number(2), type.lanes, 1))
+    signs = (bit << (type.bits - 1) for bit in bit_fields(op.number(2), type.lanes, 1))
     return [
         step(bitwise, "XOR", type.size, op.result(), op.place(1), Constant.of_lanes(signs, type.bits // 8))
     ]

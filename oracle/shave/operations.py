@@ -124,7 +124,12 @@ def meaning_of(form: Form) -> Meaning | None:
 
 
 def bit_fields(bits: int, count: int, width: int) -> list[int]:
-    return [bits >> width * index & (1 << width) - 1 for index in range(count)]
+    return [bits >> (width * index) & ((1 << width) - 1) for index in range(count)]
+
+
+def lane_mask(is_chosen: int) -> int:
+    """A lane with every bit set, or with none."""
+    return -1 if is_chosen else 0
 
 
 def copy(f: Function, size: int, target: Operand, source: Operand) -> None:
@@ -172,8 +177,8 @@ def rearrangement(target: Place | Result, source: Place, other: Place, picks: Se
         source,
         other,
         Constant.of_lanes((pick.lane or 0) * width + byte for pick in picks for byte in range(width)),
-        Constant.of_lanes((-(pick.lane is not None) for pick in picks), width),
-        Constant.of_lanes((-pick.keep for pick in picks), width),
+        Constant.of_lanes((lane_mask(pick.lane is not None) for pick in picks), width),
+        Constant.of_lanes((lane_mask(pick.keep) for pick in picks), width),
         Constant.of_lanes((pick.flip for pick in picks), width),
     )
 

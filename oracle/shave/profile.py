@@ -35,7 +35,8 @@ def summarize_profile(kernel: Kernel, outcomes: Iterable[Outcome]) -> ProfileSum
     by_function: Counter[str | None] = Counter()
     by_line: Counter[tuple[str, int] | None] = Counter()
     for offset, cycles in by_offset.items():
-        function, line = kernel.notes.function_at(offset), kernel.notes.line_at(offset)
+        function = kernel.notes.function_at(offset)
+        line = kernel.notes.line_at(offset)
         by_function[function.name if function else None] += cycles
         by_line[(line.file, line.line) if line else None] += cycles
     total = by_offset.total()

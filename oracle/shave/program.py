@@ -27,7 +27,8 @@ _TEXT_PADDING = 16  # a vector load may start in the last constant
 
 class Block:
     def __init__(self, translation: Translation) -> None:
-        self.cycles, self.packets = translation.cycles, translation.packets
+        self.cycles = translation.cycles
+        self.packets = translation.packets
         self.words = array("Q", translation.words)  # never resized: native code points into it
         self.address = self.words.buffer_info()[0]
 
@@ -139,7 +140,8 @@ class Program:
                 "Use fewer predicated packets while results are in flight.",
             )
         translation = Translator(context, self._isa.chip, self.packet, self.library).translate()
-        words, stubs = translation.words, {}
+        words = translation.words
+        stubs = {}
         for number, exit in enumerate(translation.exits, start=len(self.exits)):
             if exit.link is None:
                 words[-2:] = self._context_number(exit), number

@@ -7,6 +7,7 @@ from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
+from blobkit.formats.layout import align
 from blobkit.formats.shave.forms import Reg
 
 
@@ -22,7 +23,7 @@ class Place(NamedTuple):
 
     @property
     def bytes_mask(self) -> int:
-        return (1 << self.size) - 1 << self.offset
+        return ((1 << self.size) - 1) << self.offset
 
     def element(self, index: int, size: int) -> Place:
         return Place(self.offset + index * size, size)
@@ -30,7 +31,7 @@ class Place(NamedTuple):
 
 def _after(previous: Place, size: int) -> Place:
     alignment = min(size, 16)
-    return Place(-(-previous.end // alignment) * alignment, size)
+    return Place(align(previous.end, alignment), size)
 
 
 WIDEST_VECTOR = 64  # a chip with narrower registers packs them at the start of each area
@@ -77,7 +78,10 @@ NEW_FLAGS = _after(LANE_MASK, WIDEST_VECTOR)
 SWIZZLED = _after(NEW_FLAGS, 2 * WIDEST_VECTOR)
 STATE_BYTES = SWIZZLED.end
 
-EQUAL, GREATER, LESS, UNORDERED = 1, 2, 4, 8
+EQUAL = 1
+GREATER = 2
+LESS = 4
+UNORDERED = 8
 
 
 class Stop(IntEnum):

@@ -38,7 +38,7 @@ class Constant(NamedTuple):
 
     @classmethod
     def of_lanes(cls, lanes: Iterable[int], lane_bytes: int = 1) -> Constant:
-        mask = (1 << 8 * lane_bytes) - 1
+        mask = (1 << (8 * lane_bytes)) - 1
         raw = b"".join((lane & mask).to_bytes(lane_bytes, "little") for lane in lanes)
         return cls(int.from_bytes(raw, "little"), len(raw))
 
@@ -92,7 +92,9 @@ def step(body: Callable[..., None], *arguments: Hashable) -> Step:
     """A call of `body`. Places, results, constants, live words and Kind.SITE are its operands."""
     kinds: list[Hashable] = []
     words: list[int] = []
-    results, touched, site = [], 0, None
+    results = []
+    touched = 0
+    site = None
     for argument in arguments:
         if isinstance(argument, Result):
             results.append((len(words), argument))
@@ -104,7 +106,7 @@ def step(body: Callable[..., None], *arguments: Hashable) -> Step:
         elif isinstance(argument, Constant):
             kind = next(kind for kind, count in CONSTANT_WORDS.items() if argument.size <= 8 * count)
             kinds.append(kind)
-            words += (argument.bits >> 64 * index & WORD_MASK for index in range(CONSTANT_WORDS[kind]))
+            words += (argument.bits >> (64 * index) & WORD_MASK for index in range(CONSTANT_WORDS[kind]))
         elif isinstance(argument, Live):
             kinds.append(Kind.LIVE)
             words.append(argument.word)

@@ -134,12 +134,18 @@ class Translator:
     def __init__(
         self, context: Context, chip: str, fetch: Callable[[int], Packet], addresses: Mapping[Routine, int]
     ) -> None:
-        self._chip, self._fetch, self._addresses = chip, fetch, addresses
+        self._chip = chip
+        self._fetch = fetch
+        self._addresses = addresses
         self._block = Translation([])
         self._words = self._block.words
-        self._offset, self._loop, self._repeating = context.offset, context.loop, context.repeating
-        self._stage, self._holds = context.stage, context.holds
-        self._scoreboard, self._bank = context.scoreboard, context.bank
+        self._offset = context.offset
+        self._loop = context.loop
+        self._repeating = context.repeating
+        self._stage = context.stage
+        self._holds = context.holds
+        self._scoreboard = context.scoreboard
+        self._bank = context.bank
         self._branches = list(context.branches)
         self._writes = [
             _Write(wait, result, result.place.bytes_mask, state.CARRIED.offset + index * LATCH_BYTES)
@@ -202,7 +208,10 @@ class Translator:
         cycles = min(packet.cycles, self._branches[0].wait) if self._branches else packet.cycles
         self._block.packets.append(Issued(packet.offset, cycles, slots))
         self._pass(cycles)
-        self._stage, self._holds, self._repeating, self._offset = Stage.FRESH, True, False, packet.end
+        self._stage = Stage.FRESH
+        self._holds = True
+        self._repeating = False
+        self._offset = packet.end
         waiting = tuple(self._branches)
         if waiting:
             self._branches = [Branch(wait - cycles, target, origin) for wait, target, origin in waiting]
@@ -259,7 +268,8 @@ class Translator:
             write = _Write(self._block.cycles + result.latency, result, result.place.bytes_mask)
             if result.landing is None:
                 self._refuse_collision(write)
-            write.words, write.undisturbed = (start + index,), result.selector is None
+            write.words = (start + index,)
+            write.undisturbed = result.selector is None
             if result.selector:
                 write.words += (len(words) + 1,)
                 self._move(0, result.selector.offset, result.selector.size)
@@ -295,7 +305,8 @@ class Translator:
             self._writes = [write for write in self._writes if write.due > now]
 
     def _land(self, write: _Write) -> None:
-        result, latch = write.result, self._latch(write)
+        result = write.result
+        latch = self._latch(write)
         self._last_read[latch] = len(self._words)
         if result.landing:
             self._words += (self._addresses[result.landing], result.place.offset, latch, latch + _SELECTOR)
@@ -335,7 +346,8 @@ class Translator:
         """End with a step whose last words link to the present context, changed as each way says."""
         self._carry_writes()
         self._emit(last)
-        context, first_link = self._context(), len(self._words) - len(ways)
+        context = self._context()
+        first_link = len(self._words) - len(ways)
         self._block.exits += [
             Exit(context._replace(**way), link, origin=self._origin)
             for link, way in enumerate(ways, first_link)

@@ -16,7 +16,8 @@ def _rotate(op: Operation) -> list[Step]:
 
 
 def shift_bytes(f: Function, verb: str, size: int, target: Operand, source: Operand, count: Operand) -> None:
-    lanes, distance = f.constants(U8, range(size)), (count.get(U8) & size - 1).splat(size)
+    lanes = f.constants(U8, range(size))
+    distance = (count.get(U8) & (size - 1)).splat(size)
     picks = lanes + distance if verb == "VSHR" else lanes - distance
     target.set(permuted(source.get(U8.times(size)), picks).where(picks < size, 0))
 
@@ -29,7 +30,8 @@ def _shift_bytes(op: Operation) -> list[Step]:
 def _chosen_lanes(mask: Operand, lanes: int) -> list[tuple[Value, Value]]:
     """For each lane: whether its bit is set, and how many of the bits below it are."""
     bits = mask.get(Type("U", max(lanes, 32)))
-    below, result = bits.code.constant(U32, 0), []
+    below = bits.code.constant(U32, 0)
+    result = []
     for lane in range(lanes):
         bit = (bits >> lane & 1).to(U32)
         result.append((bit.differs(0), below))
@@ -43,7 +45,8 @@ def _mask(op: Operation) -> Place:
 
 def compress(f: Function, type: Type, target: Operand, source: Operand, mask: Operand) -> None:
     """The chosen lanes move down to lie side by side, and the rest become zero."""
-    value, result = source.get(type), f.constant(type, 0)
+    value = source.get(type)
+    result = f.constant(type, 0)
     numbers = f.constants(Type("U", type.bits), range(type.lanes))
     for lane, (chosen, below) in enumerate(_chosen_lanes(mask, type.lanes)):
         slot = below.where(chosen, type.lanes).to(type).splat(type.lanes)
@@ -58,7 +61,8 @@ def _compress(op: Operation) -> list[Step]:
 
 def expand(f: Function, merges: bool, type: Type, target: Operand, old: Operand, *sources: Operand) -> None:
     """The inverse of `compress`. The lanes not chosen become zero, or with `merges` stay as they were."""
-    value, rest = sources[0].get(type), old.get(type) if merges else f.constant(type, 0)
+    value = sources[0].get(type)
+    rest = old.get(type) if merges else f.constant(type, 0)
     chosen_lanes = enumerate(_chosen_lanes(sources[1], type.lanes))
     target.set(f.vector([value[below].where(chosen, rest[lane]) for lane, (chosen, below) in chosen_lanes]))
 

@@ -21,8 +21,13 @@ def operation_of(invariant: Row) -> str:
 def read_work(invariant: Row, variant: Row) -> DpuWork:
     operation = operation_of(invariant)
     has_weights = operation in ("convolution", "depthwise")
-    box, (y, x, z) = fields.output_box(variant), fields.input_box(variant)
+    box = fields.output_box(variant)
+    y, x, z = fields.input_box(variant)
     channels = fields.weighted_channels(invariant)
+    if operation == "add":
+        z = box.z
+    elif operation == "convolution":
+        z = range(channels)
     stride_x = invariant.stride + 1
     weights = Weights(
         variant.weight_table_offset,
@@ -36,9 +41,7 @@ def read_work(invariant: Row, variant: Row) -> DpuWork:
     return DpuWork(
         operation=operation,
         sources=_sources(invariant, variant, operation),
-        window=Box(
-            y, x, box.z if operation == "add" else range(channels) if operation == "convolution" else z
-        ),
+        window=Box(y, x, z),
         padding=(
             variant.pad_count_up,
             variant.pad_count_down,
@@ -84,7 +87,8 @@ def _sources(invariant: Row, variant: Row, operation: str) -> tuple[Source, ...]
 
 def _destination(invariant: Row) -> Destination:
     dtype = _OUTPUT_DTYPES.get(invariant.odu_dtype, "u8")
-    step, strides = int(dtype[1:]) // 8, {}
+    step = int(dtype[1:]) // 8
+    strides = {}
     last = {"y": invariant.te_dim_y, "x": invariant.te_dim_x, "z": invariant.te_dim_z}
     for axis in fields.PERMUTATIONS[invariant.permutation % len(fields.PERMUTATIONS)]:
         strides[axis] = step

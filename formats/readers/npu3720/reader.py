@@ -91,7 +91,8 @@ class _Reader:
             yield from _sites(records)
 
     def _list(self, name: str, layout: Record) -> Table:
-        address, length = self.inference[f"{name}.address"], self.inference[f"{name}.count"]
+        address = self.inference[f"{name}.address"]
+        length = self.inference[f"{name}.count"]
         return Table.at(self.image, layout, address, length) if length else Table(layout)
 
     def _barriers_in(self, mask: int, start_after: int) -> tuple[int, ...]:
@@ -119,13 +120,15 @@ class _Reader:
 
     def dma_tasks(self, port: int) -> Iterator[DmaTask]:
         """Most tasks of a blob are these, so they are read by columns."""
-        records, queue = self.lists[f"dma_{port}"], f"DMA {port}"
+        records = self.lists[f"dma_{port}"]
+        queue = f"DMA {port}"
         plain, strided = (layout.columns(records.data, "wait_mask post_mask") for layout in (PLAIN_DMA, DMA))
         start_afters, compressed = records.columns("start_after dec_en")
         sides = zip(_sites(records), _patterns(records, "src"), _patterns(records, "dst"), strict=True)
         for index, (site, source, destination) in enumerate(sides):
             wait_masks, post_masks = strided if site.layout is DMA else plain
-            start_after, size = start_afters[index], source.size
+            start_after = start_afters[index]
+            size = source.size
             uneven = "a partial last row" if size != destination.size else None
             # Profiling builds copy timer registers, which lie below CMX and hold nothing that a run needs.
             moves_data = size and not 0 < source.address < memory_map.CMX_BASE

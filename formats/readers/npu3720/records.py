@@ -83,7 +83,8 @@ _DMA_HEAD = (
 )
 _DMA_MASKS = ("post_mask" / c.Int64ul, "wait_mask" / c.Int64ul)
 _DMA_TAIL = ("start_after" / c.Int32ul, "clean_after" / c.Int32ul, "pad" / c.Bytes(40))
-DMA_TYPE_PLAIN, DMA_TYPE_STRIDED = 0, 1
+DMA_TYPE_PLAIN = 0
+DMA_TYPE_STRIDED = 1
 PLAIN_DMA = Record("plain DMA task", 128, *_DMA_HEAD, *_DMA_MASKS, "unused" / c.Bytes(16), *_DMA_TAIL)
 DMA = Record(
     "DMA task",
@@ -126,4 +127,4 @@ ACT_INVOCATION = Record(
 def barrier_group(wait_mask: int) -> dict[str, int]:
     """The fields that repeat a wait mask whose bits all lie in one byte."""
     byte = max(wait_mask.bit_length() - 1, 0) // 8
-    return {"barrier_group": byte + 1 if wait_mask else 0, "barrier_group_mask": wait_mask >> 8 * byte}
+    return {"barrier_group": byte + 1 if wait_mask else 0, "barrier_group_mask": wait_mask >> (8 * byte)}

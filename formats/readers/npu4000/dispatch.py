@@ -68,9 +68,11 @@ class Dispatch:
                 entry = int.from_bytes(found.data[offset : offset + _FIFO_ENTRY_BYTES], "little")
                 self._starts[(*engine, (entry & 0xFFFF) << _FIFO_SHIFT)].append(task)
         elif found.section in self._dma_sections:
-            task.kind, task.unsupported = "fetch", "DMA records that a kernel rewrites"
+            task.kind = "fetch"
+            task.unsupported = "DMA records that a kernel rewrites"
         elif table := self._tables.get(found.section):
-            task.kind, size = "fetch", table.layout.size
+            task.kind = "fetch"
+            size = table.layout.size
             first = align(offset, size) // size
             stop = min((offset + task.source.width) // size, table.length)
             places = count(destination + first * size - offset, size)

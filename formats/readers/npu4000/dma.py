@@ -98,7 +98,8 @@ def _pattern(row: Row, side: str) -> Pattern:
     width = row[f"{side}_width"]
     loops: list[tuple[int, int]] = []
     for dimension in range(1, min(row.num_dim + 1, MAX_DMA_DIMENSIONS)):
-        count, stride = row[f"dim_size_{side}_{dimension}"] + 1, row[f"stride_{side}_{dimension}"]
+        count = row[f"dim_size_{side}_{dimension}"] + 1
+        stride = row[f"stride_{side}_{dimension}"]
         if stride == width and not loops:
             width *= count
         elif count > 1:

@@ -5,17 +5,19 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from blobkit.formats.layout import Row
+from blobkit.formats.layout import Row, signed
 from blobkit.formats.readers import dpu_fields as fields
 from blobkit.formats.readers.npu4000.dpu_records import HALO_REGIONS
 from blobkit.formats.readers.npu4000.memory_map import MAX_TILES, cmx_address, tiles_of
 from blobkit.formats.tasks.dpu import Box, Copy, Destination, DpuWork, Source, Weights
 
 _OUTPUT_DTYPES = {(4, 1, 0): "f16", (4, 0, 1): "f16", (5, 0, 0): "f32"}  # by size code, conversion and bypass
-_FUNCTION_MODE, _FUNCTION_ADDRESS_UNIT = 2, 32
+_FUNCTION_MODE = 2
+_FUNCTION_ADDRESS_UNIT = 32
 _ELEMENTWISE = {0: "add", 1: "subtract", 2: "multiply"}
 _SWIZZLE_BLOCK_BYTES = 1024
-_HALO_OFFSET_BITS, _HALO_WIDTH_LOW_BITS = 22, 10
+_HALO_OFFSET_BITS = 22
+_HALO_WIDTH_LOW_BITS = 10
 
 
 def operation_of(invariant: Row) -> str:
@@ -30,9 +32,11 @@ def _is_float_only(invariant: Row) -> bool:
 
 
 def read_work(invariant: Row, variant: Row) -> DpuWork:
-    operation, tiles = operation_of(invariant), tiles_of(variant.invariant)
+    operation = operation_of(invariant)
+    tiles = tiles_of(variant.invariant)
     base = cmx_address(tiles[0] if tiles else 0)
-    box, (y, x, z) = fields.output_box(variant), fields.input_box(variant)
+    box = fields.output_box(variant)
+    y, x, z = fields.input_box(variant)
     weights = _weights(invariant, variant, base) if operation in ("convolution", "depthwise") else None
     from_table = weights is not None and not invariant.ppe_fp_scale_override
     scale_and_bias = None if from_table else (invariant.ppe_fp_scale, invariant.ppe_fp_bias)
@@ -75,7 +79,8 @@ def _clamp(invariant: Row) -> tuple[float, float]:
 
 def _weights(invariant: Row, variant: Row, base: int) -> Weights:
     channels = fields.weighted_channels(invariant)
-    table, start = base + variant.weight_start, base + invariant.wt_offset
+    table = base + variant.weight_start
+    start = base + invariant.wt_offset
     return Weights(table, start, not invariant.wt_dense, variant.wt_swizzle_key, channels)
 
 
@@ -107,7 +112,8 @@ def _output_dtype(invariant: Row) -> str | None:
 
 def _destination(invariant: Row, variant: Row, base: int, box: Box) -> Destination:
     dtype = _output_dtype(invariant) or "u8"
-    order, size = fields.PERMUTATIONS[invariant.permutation % len(fields.PERMUTATIONS)], int(dtype[1:]) // 8
+    order = fields.PERMUTATIONS[invariant.permutation % len(fields.PERMUTATIONS)]
+    size = int(dtype[1:]) // 8
     return Destination(
         (base + invariant.odu_ac_base,),
         dtype,
@@ -124,16 +130,17 @@ def _halos(invariant: Row, variant: Row, order: str, element_bytes: int, box: Bo
             continue
         axes = box._asdict()
         for own, axis in zip("xy", order[1:], strict=True):
-            first, last = variant[f"halo_begin_{own}_{n}"], variant[f"halo_end_{own}_{n}"]
+            first = variant[f"halo_begin_{own}_{n}"]
+            last = variant[f"halo_end_{own}_{n}"]
             axes[axis] = range(max(axes[axis].start, first), min(axes[axis].stop, last + 1))
         width = (
             variant[f"halo_target_width_msb_{n}"] << _HALO_WIDTH_LOW_BITS
             | variant[f"halo_target_width_lsb_{n}"]
         )
-        offset = invariant.odu_ac_base + variant[f"halo_ac_adr_offset_{n}"]
-        offset -= (variant[f"halo_ac_adr_offset_{n}"] >> _HALO_OFFSET_BITS - 1) << _HALO_OFFSET_BITS
+        offset = invariant.odu_ac_base + signed(variant[f"halo_ac_adr_offset_{n}"], _HALO_OFFSET_BITS)
         for tile in range(MAX_TILES):
-            if variant[f"halo_tile_select_{n}"] >> tile & 1 and all(axes.values()):
+            is_selected = variant[f"halo_tile_select_{n}"] >> tile & 1
+            if is_selected and all(axes.values()):
                 strides = _strides(invariant, order, element_bytes, width)
                 yield Copy(cmx_address(tile) + offset, strides, Box(**axes))
 

@@ -38,7 +38,8 @@ class Lists:
     def __init__(self, image: Image) -> None:
         self.image = image
         entry = image.entry()
-        self.inference, address = Table(MAPPED_INFERENCE), entry.address
+        self.inference = Table(MAPPED_INFERENCE)
+        address = entry.address
         if entry.size != MANAGED_INFERENCE.size:  # NPU5020 does without the older record in front
             self.inference = Table.at(image, MAPPED_INFERENCE, address, 1)
             address = self.inference.rows()[0]["managed_inference.address"]  # its count is 0 on NPU5010
@@ -70,7 +71,8 @@ class Lists:
         for index, segment in self.image.sections.items():
             match = _LIST_NAME.fullmatch(segment.name)
             if match and match[1] in _LAYOUTS and segment.data is not None:
-                layout, key = _LAYOUTS[match[1]], (int(match[2]), int(match[3]))
+                layout = _LAYOUTS[match[1]]
+                key = (int(match[2]), int(match[3]))
                 if key[0] >= MAX_TILES or key in lists[layout] or segment.size % layout.size:
                     raise DamagedError(f"section {index} ({segment.name}) is not a list of {layout.name}s")
                 lists[layout][key] = Table(layout, index, 0, segment.address, segment.data)
@@ -78,5 +80,6 @@ class Lists:
 
     def _referenced(self, owner: Table, field: str, layout: Record) -> Table:
         row = owner.layout.at(owner.data)
-        address, count = row[f"{field}.address"], row[f"{field}.count"]
+        address = row[f"{field}.address"]
+        count = row[f"{field}.count"]
         return Table.at(self.image, layout, address, count) if address and count else Table(layout)

@@ -11,11 +11,15 @@ from blobkit.formats.kernels.kernel import STACK_BYTES
 MAX_TILES = NPU4000.tiles  # the records have room for these on every chip
 SHAVES_PER_TILE = 2
 # A CMX address is CMX_BASE, one bit for each tile that it names, and an offset. Several bits broadcast.
-CMX_BASE, _TILE_SHIFT = 0x40000000, 21
-STACK_OFFSET, RECORDS_OFFSET = 0x400, 0x3C00
+CMX_BASE = 0x40000000
+_TILE_SHIFT = 21
+STACK_OFFSET = 0x400
+RECORDS_OFFSET = 0x3C00
 REGISTERS = range(0x20000000, 0x30000000)
 # NPU5010 feeds its engines and programs its barriers with DMA tasks that write these.
-DPU_FIFO, SHAVE_FIFO, BARRIER_FIFO = 0x2F000000, 0x2F00C000, 0x2F010000
+DPU_FIFO = 0x2F000000
+SHAVE_FIFO = 0x2F00C000
+BARRIER_FIFO = 0x2F010000
 FIFO_BYTES = 0x20
 
 _OFFSET_MASK = (1 << _TILE_SHIFT) - 1

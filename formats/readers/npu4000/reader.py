@@ -46,7 +46,8 @@ def read_schedule(file: Elf, metadata: Metadata, chip: str) -> Schedule:
     image = Image(file)
     reader = _Reader(image)
     dma = list(reader.dma_tasks())  # first: they say where the other records go
-    act, dpu = list(reader.act_tasks()), list(reader.dpu_tasks())
+    act = list(reader.act_tasks())
+    dpu = list(reader.dpu_tasks())
     stalls = resolve_barriers(reader.barriers, [*dma, *act, *dpu])
     stacks, workspace = _tile_layout(reader.lists, metadata.tiles, CHIPS[chip].cmx_bytes)
     cmx = [
