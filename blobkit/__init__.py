@@ -81,6 +81,7 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.programs.cached import CachedCompileResult as CachedCompileResult
     from blobkit.programs.cached import CacheStatus as CacheStatus
     from blobkit.programs.cached import compile_cached as compile_cached
+    from blobkit.programs.deploying import wrap as wrap
     from blobkit.programs.groups import ActGroup as ActGroup
     from blobkit.programs.groups import CustomMapping as CustomMapping
     from blobkit.programs.groups import PatchTarget as PatchTarget
@@ -132,6 +133,7 @@ _EXPORTS = {
     "programs.bindings": "ReviewedBinding",
     "programs.building": "compile prepare",
     "programs.cached": "CachedCompileResult CacheStatus compile_cached",
+    "programs.deploying": "wrap",
     "programs.groups": "ActGroup CustomMapping PatchTarget PatchTargetV2 PatchTensorContract",
     "programs.loading": "load",
     "programs.models": "compile_model replace_nodes",

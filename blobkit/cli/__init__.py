@@ -21,6 +21,7 @@ BROKEN_PIPE = 141
 _COMMANDS_OF_MODULE = {
     "building": "asm cc patch",
     "demo": "demo",
+    "deploying": "wrap",
     "devices": "bench doctor top",
     "exploring": "diff extract view",
     "models": "compile setup",

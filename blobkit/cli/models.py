@@ -11,14 +11,13 @@ import click
 
 from blobkit._base.errors import InputError
 from blobkit._base.files import refuse_overwriting
-from blobkit.cli import options
+from blobkit.cli import deploying, options
 from blobkit.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
     from blobkit.programs.program import Program
 
 _SHAPE = re.compile(r"(?:(.+)=)?\[?(\d{1,10}(?:\s*[,x]\s*\d{1,10})*)\]?", re.ASCII | re.DOTALL)
-BUNDLE_SUFFIXES = (".zip", ".blobkit")
 
 
 @click.command()
@@ -72,7 +71,8 @@ def setup(version: str | None, as_json: bool) -> None:
     "--config", "settings", metavar="KEY=VALUE", multiple=True, help="An option of Intel's compiler."
 )
 @options.c_compiler
-@options.output("OUT", "The blob to write. OUT.zip is a bundle, which `blobkit.load` opens.", required=False)
+@deploying.output_format
+@options.output("OUT", "The file to write. OUT.zip is a bundle, which `blobkit.load` opens.", required=False)
 @options.as_json
 def compile_command(
     model: str,
@@ -85,7 +85,6 @@ def compile_command(
     """Compile an ONNX or OpenVINO IR model, with some of its nodes replaced by your kernels."""
     from blobkit.intel.flags import format_build_flags
     from blobkit.programs.models import compile_model
-    from blobkit.programs.program_set import ProgramSet
 
     variants = _shape_sets(shapes)
     if rest.pop("list_only"):
@@ -93,11 +92,7 @@ def compile_command(
         return
     if output is None:
         raise click.UsageError("Missing option '-o' / '--output'.")
-    is_bundle = Path(output).suffix.lower() in BUNDLE_SUFFIXES
-    if len(variants) > 1 and not is_bundle:
-        raise InputError(
-            "a blob holds only one set of shapes", "Name a .zip file, for a bundle.", file=output
-        )
+    format = deploying.choose_format(output, rest.pop("format"), len(variants))
     kernels = _pairs(replacements, "--custom", "NODE=K.c", last=True)
     refuse_overwriting(output, [model, Path(model).with_suffix(".bin"), *kernels.values()])
     scalars = {
@@ -107,13 +102,7 @@ def compile_command(
     flags = format_build_flags(_pairs(rest.pop("settings"), "--config", "KEY=VALUE"))
     custom = {selector: {"kernel": kernel, **node} for selector, kernel in kernels.items()}
     programs = [compile_model(model, custom, shapes=one, build_flags=flags, **rest) for one in variants]
-    if len(programs) > 1:
-        ProgramSet(programs).export(output)
-    elif is_bundle:
-        programs[0].export(output)
-    else:
-        programs[0].save(output)
-    _report(model, output, programs, as_json)
+    _report(model, output, programs, deploying.write_programs(programs, output, format), as_json)
 
 
 def _pairs(arguments: Sequence[str], option: str, form: str, last: bool = False) -> dict[str, str]:
@@ -186,7 +175,9 @@ def _list_nodes(
         )
 
 
-def _report(model: str, output: str, programs: Sequence[Program], as_json: bool) -> None:
+def _report(
+    model: str, output: str, programs: Sequence[Program], written: dict[str, Any], as_json: bool
+) -> None:
     from blobkit.inspection.summary import port_summary
     from blobkit.running.arrays import describe
 
@@ -206,7 +197,7 @@ def _report(model: str, output: str, programs: Sequence[Program], as_json: bool)
             "custom_nodes": nodes,
             "programs": ports,
         }
-        print_json({"schema": "blobkit.compile.v1", "file": model, "output": output, **facts})
+        print_json({"schema": "blobkit.compile.v1", "file": model, "output": output, **written, **facts})
         return
     say(f"{output}: NPU{first.blob.chip}, {first.compiler} compiler, {len(nodes)} custom nodes")
     for program in programs:
@@ -214,6 +205,8 @@ def _report(model: str, output: str, programs: Sequence[Program], as_json: bool)
             ", ".join(map(describe, side)) for side in (program.blob.inputs, program.blob.outputs)
         )
         say(f"  {inputs} -> {outputs}")
+    if written["openvino"]:
+        say(f"  It is {deploying.describe_output(written)}.")
 
 
 COMMANDS = (compile_command, setup)

@@ -10,6 +10,7 @@ from blobkit.compiling.compilers import CompilerOptions, compile_carrier
 from blobkit.compiling.requests import requests_of
 from blobkit.graph import Graph
 from blobkit.intel.flags import parse_build_flags
+from blobkit.intel.offline import require_installation
 from blobkit.kernels.objects import seconds
 from blobkit.kernels.reading import Definitions
 from blobkit.patches.toolchains import BuildOptions
@@ -44,7 +45,8 @@ def prepare(
     with in_stage("ir2blob"):
         carrier, ir = compile_carrier(graph, requests, options)
     build = BuildOptions(timeout=seconds(timeout_ms, BuildOptions.timeout))
-    return PreparedGraph(graph, requests, carrier, ir, Defaults(backend, build, build_flags))
+    release = require_installation(openvino).version if carrier.compiler == "offline" else None
+    return PreparedGraph(graph, requests, carrier, ir, Defaults(backend, build, build_flags, release))
 
 
 def compile(

@@ -26,6 +26,7 @@ class Defaults:
     backend: str = "auto"
     build: BuildOptions = BuildOptions()  # noqa: RUF009 (it is frozen)
     build_flags: str = ""
+    openvino: str | None = None  # the release of the offline compiler, if that compiled it
 
 
 class CarriedGraph:

@@ -106,4 +106,4 @@ def compile_model(
             graph = replace_nodes(
                 graph, selector, **(kernel if isinstance(kernel, Mapping) else {"kernel": kernel})
             )
-        return compile(graph, **options)
+        return compile(graph, **options)._compiled_from(path)

@@ -94,6 +94,7 @@ class BuildPlan(Generic[_Prepared]):
             lambda: prepared.serialized_ir,
             lambda: prepared.ir_provenance,
             lambda: self._reports(work),
+            prepared._defaults.openvino,
         )
         patched = Blob([install(blob, work) if work else blob.raw], f"the blob of {prepared.graph.name}")
         return Program(patched, *contracts_of(prepared.graph), origin, backend or prepared._defaults.backend)

@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from blobkit._base import VERSION
-from blobkit._base.errors import BlobkitError, InputError, NativeError, in_stage, warn
-from blobkit._base.files import StrPath, write_atomic
+from blobkit._base.errors import (
+    BlobkitError,
+    InputError,
+    NativeError,
+    UnknownFormatError,
+    UnsupportedError,
+    in_stage,
+    warn,
+)
+from blobkit._base.files import StrPath, refuse_overwriting, write_atomic
 from blobkit.blob import Blob
 from blobkit.formats.container.metadata import Port
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.wrappers.bundle_zip import Bundle, member_entry, write_bundle
+from blobkit.formats.wrappers.interface import Interface
 from blobkit.graph import Graph, SerializedIR, TensorSpec
 from blobkit.programs.records import IrCompileResult, NpuProvenance, PatchReport
+from blobkit.programs.wrapping import Payload, format_for, interface_of, wrapped
 from blobkit.running.arrays import Array, in_port_order
 from blobkit.running.backends import open_session
 from blobkit.running.sessions import RunResult, Session
@@ -64,6 +76,9 @@ class Origin:
     serialized_ir: Callable[[], SerializedIR | None] = field(default=lambda: None)
     ir_provenance: Callable[[], IrCompileResult | None] = field(default=lambda: None)
     patch_reports: Callable[[], Iterable[bytes]] = field(default=tuple)
+    openvino: str | None = None  # the release of the offline compiler
+    model: Path | None = None
+    interface: Interface = field(default_factory=Interface)  # of the model file
 
 
 class Program:
@@ -228,9 +243,34 @@ class Program:
     def to_bytes(self) -> bytes:
         return self.graph_blob
 
-    def save(self, path: StrPath) -> None:
-        """Write the bare blob."""
-        self.blob.save(path)
+    def save(self, path: StrPath, *, format: str | None = None, openvino: str | None = None) -> None:
+        """Write the blob. The keywords are as in `wrap`; a name that ends in .onnx implies that format."""
+        chosen = format_for(path, format)
+        if format is None and openvino is None and chosen == "bare":
+            self.blob.save(path)
+            return
+        refuse_overwriting(path, [self.blob._source.path, self._origin.model])
+        write_atomic(path, *(memoryview(piece) for piece in wrapped(self._payload, chosen, openvino)))
+
+    @property
+    def _payload(self) -> Payload:
+        def renamed(ports: Sequence[Port], named: Sequence[Port]) -> list[Port]:
+            return [replace(port, name=one.name) for port, one in zip(ports, named, strict=True)]
+
+        return Payload(
+            self.blob._parsed,
+            renamed(self.blob.inputs, self._input_ports),
+            renamed(self.blob.outputs, self._output_ports),
+            self._origin.interface,
+            self._origin.openvino,
+        )
+
+    def _compiled_from(self: _Self, model: StrPath) -> _Self:
+        """Notes what the model's file says beyond its graph, while that file is sure to exist."""
+        self._origin = replace(self._origin, model=Path(model).absolute())
+        with suppress(UnsupportedError, UnknownFormatError):  # the ports are known without it
+            self._origin = replace(self._origin, interface=interface_of(model))
+        return self
 
     def export(self, path: StrPath) -> None:
         """Write a bundle that `load` opens: the blob, its ports' names and how it was made."""

@@ -31,13 +31,15 @@ HEADER = Record(
     *(name / c.Int64ul for name in ("version", "header_size", "bson_start_offset", "bson_size")),
 )
 MAX_INDEX_BYTES = 64 << 20
-_BLOB_ALIGNMENT = 1 << 16
+BLOB_ALIGNMENT = 1 << 16
 
 _LENGTH = c.Int32sl
-_DOCUMENT = 0x03
-_INTEGERS = {0x10: c.Int32sl, 0x11: c.Int64ul, 0x12: c.Int64sl}
+BSON_STRING = 0x02
+BSON_DOCUMENT = 0x03
+BSON_INT64 = 0x12
+_INTEGERS = {0x10: c.Int32sl, 0x11: c.Int64ul, BSON_INT64: c.Int64sl}
 _FIXED_SIZES = {0x01: 8, 0x08: 1, 0x09: 8, 0x0A: 0} | {kind: f.sizeof() for kind, f in _INTEGERS.items()}
-_BYTES_BEYOND_LENGTH = {0x02: 4, _DOCUMENT: 0, 0x04: 0, 0x05: 5}  # string, document, array, binary
+_BYTES_BEYOND_LENGTH = {BSON_STRING: 4, BSON_DOCUMENT: 0, 0x04: 0, 0x05: 5}  # 4 is an array, 5 binary
 _MAX_KEY_BYTES = 4096
 _MAX_KEYS = 64
 
@@ -66,7 +68,7 @@ def read_context_binary(raw: memoryview) -> Wrapper:
         raise UnsupportedError(
             f"its index has {size:,} bytes and the limit is {MAX_INDEX_BYTES:,}", "Check that it is intact."
         )
-    blobs = _fields(raw, _Element(_DOCUMENT, range(start, start + size))).get("blob_metadata_map")
+    blobs = _fields(raw, _Element(BSON_DOCUMENT, range(start, start + size))).get("blob_metadata_map")
     members: list[Member] = []
     for name, entry in _elements(raw, blobs) if blobs else ():
         fields = _fields(raw, entry)
@@ -81,7 +83,7 @@ def read_context_binary(raw: memoryview) -> Wrapper:
 
 
 def _elements(raw: memoryview, document: _Element) -> Iterator[tuple[str, _Element]]:
-    if document.kind != _DOCUMENT:
+    if document.kind != BSON_DOCUMENT:
         raise _unreadable()
     position = document.value.start + _LENGTH.sizeof()
     end = document.value.stop - 1
@@ -120,7 +122,7 @@ def _rewrap(raw: memoryview, offset: _Integer, length: _Integer, pieces: Pieces)
     size = size_of(pieces)
     if size == length.value:
         return [raw[: offset.value], *pieces, raw[offset.value + size :]]
-    start = align(len(raw), _BLOB_ALIGNMENT)
+    start = align(len(raw), BLOB_ALIGNMENT)
     position = 0
     out: Pieces = []
     for number, value in sorted(((offset, start), (length, size)), key=lambda entry: entry[0].offset):

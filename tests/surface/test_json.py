@@ -53,6 +53,7 @@ ON_ANY_MACHINE = {
     "run": (0, "run gelu.blob --input x.npy -o y.npz --backend emulator --profile"),
     "verify": (1, "verify damaged.blob"),
     "view": (0, "view f32.blob -o page.html"),
+    "wrap": (0, "wrap f32.blob --as openvino -o export.blob"),
 }
 WITH_AN_NPU = {
     "bench": (0, "bench f32.blob --backend npu --runs 2 --warmup 0"),
