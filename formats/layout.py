@@ -219,6 +219,10 @@ class Record:
             span(raw, offset, self.size, f"a {self.name}")
         return self._row(raw, offset)
 
+    def raw(self, row: Row) -> Buffer:
+        """The bytes of one of this layout's rows."""
+        return row._raw[row._offset : row._offset + self.size]
+
     def rows(self, raw: Buffer, count: int | None = None, offset: int = 0) -> list[Row]:
         count = len(raw) // self.size if count is None else count
         span(raw, offset, count * self.size, f"the table of {count:,} {self.name} records")
