@@ -162,7 +162,9 @@ def test_a_blob_runs_through_the_real_loader(stand_in, monkeypatch, tmp_path):
     if discovery.system_has_npu():
         pytest.skip("needs a machine with no NPU")
     (tmp_path / "driver.c").write_text(as_a_driver())
-    built = run_zig(["cc", "-shared", "-fPIC", "-O1", "-w", "driver.c", "-o", "driver.so"], cwd=tmp_path)
+    built = run_zig(
+        ["cc", "-shared", "-fPIC", "-O1", "-s", "-w", "driver.c", "-o", "driver.so"], cwd=tmp_path
+    )
     assert built.returncode == 0, built.stderr.decode()
     # Under a name of its own, since blobkit remembers what each loader has said.
     (tmp_path / "loader.so").symlink_to(linux.find_library("libze_loader.so.1"))
