@@ -70,6 +70,7 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.oracle.call import PacketCount as PacketCount
     from blobkit.oracle.compare import Comparison as Comparison
     from blobkit.oracle.compare import Mismatch as Mismatch
+    from blobkit.oracle.errors import NotModelled as NotModelled
     from blobkit.oracle.host import HostKernel as HostKernel
     from blobkit.oracle.host import build_host_kernel as build_host_kernel
     from blobkit.patches.splice import Change as Change
@@ -127,6 +128,7 @@ _EXPORTS = {
     "kernels.stages": "emit_stage",
     "oracle.call": "Outcome PacketCount",
     "oracle.compare": "Comparison Mismatch",
+    "oracle.errors": "NotModelled",
     "oracle.host": "HostKernel build_host_kernel",
     "patches.splice": "Change KernelSummary",
     "patches.verify": "Finding",

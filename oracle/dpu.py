@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from blobkit._base.errors import KernelFault, UnsupportedError
+from blobkit._base.errors import KernelFault
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.layout import ceil_div
 from blobkit.formats.tasks.dpu import (
@@ -22,6 +22,7 @@ from blobkit.formats.tasks.dpu import (
     Source,
     Weights,
 )
+from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.memory import Bytes, Memory
 
 Floats = NDArray[np.float32]
@@ -62,10 +63,7 @@ def run_workload(memory: Memory, work: DpuWork) -> None:
 def _through_function(memory: Memory, address: int, values: Floats) -> Floats:
     table = FUNCTION_TABLE.at(memory.view(address, FUNCTION_TABLE.size).tobytes())
     if any(table.options) or table.is_odd > 1:
-        raise UnsupportedError(
-            "a DPU task's function table has options that the emulator does not model",
-            "Run this blob on a device.",
-        )
+        raise NotModelled("its function table has options that the emulator does not model")
     halves = (np.abs(values) if table.is_odd else values).astype(np.float16)
     patterns = halves.view(np.uint16).astype(np.intp)
     segment = np.array(table.segments)[patterns >> _MANTISSA_BITS]

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from blobkit._base.errors import DamagedError, InputError, KernelFault, UnsupportedError
+from blobkit._base.errors import DamagedError, InputError, KernelFault
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.chips import core_of
 from blobkit.formats.container.metadata import Port
@@ -26,6 +26,7 @@ from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Task
 from blobkit.oracle.call import Call, Outcome
 from blobkit.oracle.dpu import run_workload
+from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.memory import Bytes, Memory
 from blobkit.oracle.shave.core import DEFAULT_BUDGET, ShaveCore
 
@@ -95,11 +96,8 @@ def require_modelled(task: Task) -> None:
         raise _unmodelled(task, feature)
 
 
-def _unmodelled(task: Task, feature: str | None) -> UnsupportedError:
-    return UnsupportedError(
-        f"{task} uses {feature}, which the emulator does not model",
-        "Run this blob on a device, or compile the model in plain FP16.",
-    )
+def _unmodelled(task: Task, feature: str | None) -> NotModelled:
+    return NotModelled(f"{task} uses {feature}, which the emulator does not model")
 
 
 class Machine(MemoryObserver):
@@ -132,7 +130,7 @@ class Machine(MemoryObserver):
     def _check_buffers(self) -> None:
         scratch = sum(segment.size for segment in self.schedule.segments if segment.data is None)
         if scratch > MAX_SCRATCH_BYTES:
-            raise UnsupportedError(
+            raise NotModelled(
                 f"its tensors need {scratch:,} bytes and the emulator's limit is {MAX_SCRATCH_BYTES:,}",
                 "Use smaller shapes, or a device.",
             )
@@ -209,7 +207,7 @@ class Machine(MemoryObserver):
     def _naming(self, task: Task) -> Iterator[None]:
         try:
             yield
-        except KernelFault as fault:
+        except (KernelFault, NotModelled) as fault:
             raise type(fault)(f"{self._name(task)}: {fault.cause}", fault.advice) from None
 
     def _name(self, task: Task) -> str:

@@ -188,11 +188,12 @@ class _Trial:
         return self._run(replace(settings, stand_ins=dict.fromkeys(tasks, host)))
 
     def judge(self, result: Result) -> Result:
-        emulated = self._run(self.settings)
+        try:
+            emulated = self._run(self.settings)
+        except NotModelled as gap:
+            return replace(result, backend="emulator", detail=gap.cause)
         inputs = self.example.inputs
         result = replace(result, backend="emulator", warning=next(iter(emulated.warnings), None))
-        if isinstance(emulated.fault, NotModelled):
-            return replace(result, detail=emulated.fault.cause)
         if emulated.fault:
             return self._blame(
                 replace(result, status="failed", symptom="fault", detail=emulated.fault.cause), emulated

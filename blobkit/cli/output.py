@@ -15,6 +15,7 @@ import click
 from blobkit._base.errors import BlobkitError, BlobkitWarning
 from blobkit._base.progress import log
 from blobkit._base.text import printable
+from blobkit.oracle.errors import NotModelled
 
 
 def say(text: str = "", colour: str | None = None) -> None:
@@ -57,10 +58,14 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 def report_error(error: BlobkitError, as_json: bool) -> None:
-    note(f"{'fault' if error.exit_code == 1 else 'error'}: {error}", "red")
+    kind = "fault" if error.exit_code == 1 else "error"
+    if isinstance(error, NotModelled):
+        kind = "limit"
+    note(f"{kind}: {error}", "red")
     if as_json:
         fields = {
             "error": error.cause,
+            "kind": kind,
             "advice": error.advice,
             "file": error.file,
             "exit_code": error.exit_code,

@@ -42,7 +42,7 @@ def preflight(blob: BlobFile, inputs: Sequence[Array], settings: Settings) -> tu
         raise KernelFault(f"pre-flight: {fault.cause}", advice.strip()) from None
     except UnsupportedError as error:
         if installed_kernels(blob):
-            raise UnsupportedError(f"the pre-flight cannot check its kernels: {error.cause}", _SKIP) from None
+            raise type(error)(f"the pre-flight cannot check its kernels: {error.cause}", _SKIP) from None
         return ()
 
 

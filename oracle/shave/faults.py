@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from blobkit._base.errors import DamagedError, KernelFault
+from blobkit._base.errors import DamagedError, KernelFault, NativeError
 from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.forms import Unit
 from blobkit.formats.shave.isa import instruction_set
@@ -45,17 +45,17 @@ class Reporter:
         return self.instruction(offset, Unit(unit))
 
     def fault(
-        self, what: str, offset: int, advice: str, kind: type[KernelFault] = KernelFault
-    ) -> KernelFault:
+        self, what: str, offset: int, advice: str, kind: type[NativeError] = KernelFault
+    ) -> NativeError:
         return kind(f"{what}, {self.instruction(offset)}", advice)
 
-    def over_budget(self, offset: int, budget: int) -> KernelFault:
+    def over_budget(self, offset: int, budget: int) -> NativeError:
         what = f"the kernel did not return within its budget of {budget:,} cycles"
         return self.fault(
             what, offset, "Look for a loop that never ends, or raise the budget.", ShaveLimitExceeded
         )
 
-    def bad_exit(self, exit: Exit, target: int) -> KernelFault:
+    def bad_exit(self, exit: Exit, target: int) -> NativeError:
         if exit.origin is None and target == len(self.kernel.text) and not exit.computes:
             return KernelFault(
                 "the kernel runs off the end of its code", "End it with BRU.JMP i30 and NOP 6."
@@ -71,7 +71,7 @@ class Reporter:
         advice = "Check function pointers, and local arrays whose overrun could reach a saved return address."
         return self.fault(f"jump to {outside}", exit.origin, advice)
 
-    def stopped(self, reason: Stop, site: int, value: int, size: int) -> KernelFault:
+    def stopped(self, reason: Stop, site: int, value: int, size: int) -> NativeError:
         if reason == Stop.DIVISION:
             return KernelFault(
                 f"integer division by zero, {self.site(site)}",

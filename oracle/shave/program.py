@@ -9,12 +9,12 @@ from itertools import accumulate
 
 import numpy as np
 
-from blobkit._base.errors import UnsupportedError
 from blobkit.formats.chips import core_of
 from blobkit.formats.kernels.kernel import TEXT_BASE
 from blobkit.formats.shave.forms import Unit
 from blobkit.formats.shave.isa import Packet, instruction_set
 from blobkit.oracle.call import PacketCount
+from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.shave import control, jit
 from blobkit.oracle.shave.translate import LEAVE, Context, Exit, Translation, Translator
 
@@ -135,7 +135,7 @@ class Program:
 
     def _translate(self, context: Context) -> Block:
         if len(self.blocks) >= MAX_BLOCKS:
-            raise UnsupportedError(
+            raise NotModelled(
                 f"the kernel's code runs in more than {MAX_BLOCKS:,} different pipeline states",
                 "Use fewer predicated packets while results are in flight.",
             )

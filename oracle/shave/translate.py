@@ -20,13 +20,14 @@ from blobkit.formats.shave.forms import Reg, Slot, Unit
 from blobkit.formats.shave.hazards import Conflict, Scoreboard, condition_of, slots_that_run
 from blobkit.formats.shave.isa import Packet
 from blobkit.formats.shave.timing import BRANCH_DELAY_CYCLES
+from blobkit.oracle.errors import GAP_ADVICE
 from blobkit.oracle.shave import control, state
 from blobkit.oracle.shave.issue import fork_for, register_operand, steps_for
 from blobkit.oracle.shave.operations import Refusal, copy
 from blobkit.oracle.shave.state import LATCH_BYTES, Place
 from blobkit.oracle.shave.steps import Constant, Kind, Live, Result, Routine, Step, routine, step
 
-REFUSAL_ADVICE = "The emulator runs only what has been checked against real code. A device may still run it."
+REFUSAL_ADVICE = f"The emulator runs only instructions that were checked against real code. {GAP_ADVICE}"
 
 _MAX_PACKETS = 96  # bounds the time and the stack frame that a fused function takes
 _MAX_LOCAL_LATCHES = 128

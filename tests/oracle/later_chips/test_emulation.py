@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from blobkit._base.errors import KernelFault
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.oracle.emulator import Settings, emulate
+from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.shave.core import ShaveCore
 from tests.data.later_chips.make_blobs import BLOBS, SIDES
 from tests.formats.shave.survey import LATER_CHIPS
@@ -64,5 +64,5 @@ def test_a_load_takes_nine_cycles(chip, wait, expected):
 def test_a_guessed_form_is_refused_by_name(chip):
     guess = next(form for form in instruction_set(chip).forms if form.is_guess and form.unit.name == "VAU")
     text = f"VAU.RAW{guess.size_class} {guess.value}\n"
-    with pytest.raises(KernelFault, match=f"VAU.{guess.name} on NPU{chip} is only a guess"):
+    with pytest.raises(NotModelled, match=f"VAU.{guess.name} on NPU{chip} is only a guess"):
         run_assembly(chip, text, np.zeros(1, np.int32))

@@ -3,11 +3,11 @@
 import random
 import re
 
-from blobkit._base.errors import KernelFault
 from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.forms import Reg, Unit
 from blobkit.formats.shave.hazards import check_hazards
 from blobkit.formats.shave.isa import instruction_set
+from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.shave.core import ShaveCore
 from tests.harness import stage
 from tests.oracle.shave.support import row_text
@@ -95,7 +95,7 @@ def random_kernel(seed, forms, raw, length=100):
 def _refused(kernel, raw):
     try:
         run(kernel, raw)
-    except KernelFault as fault:
+    except NotModelled as fault:
         refusal = re.match(r"refused: (two results|how a lane).* at offset (\w+)", fault.cause)
         assert refusal, fault.cause
         return [int(refusal[2], 16)]

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from blobkit._base.errors import BlobkitError, InputError, KernelFault, UnsupportedError
 from blobkit.formats.kernels.kernel import TEXT_BASE, Function, Kernel, KernelNotes, SourceLine
 from blobkit.formats.shave.assembler import assemble
+from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.shave import program
 from blobkit.oracle.shave.core import ShaveCore
 from tests.harness import stage
@@ -60,8 +61,13 @@ def staged_bytes():
     ],
 )
 def test_a_fault_says_what_happened_and_where(body, words):
-    with pytest.raises(KernelFault) as caught:
+    with pytest.raises(BlobkitError) as caught:
         run_text(f"{POINTERS}{body}\n{RETURN}")
+    assert (
+        caught.type is NotModelled
+        if "refused: " in caught.value.cause
+        else issubclass(caught.type, KernelFault)
+    )
     for expected in [*words, "at offset 0x"]:
         assert expected in caught.value.cause
     assert caught.value.advice
