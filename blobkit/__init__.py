@@ -35,9 +35,20 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit._base.errors import UnsupportedError as UnsupportedError
     from blobkit.blob import Blob as Blob
     from blobkit.blob import open as open
+    from blobkit.compat.cache import ArtifactIdentity as ArtifactIdentity
+    from blobkit.compat.cache import ProgramCache as ProgramCache
+    from blobkit.compat.cache import movitools_manifest as movitools_manifest
     from blobkit.compat.contracts import ActGroupContract as ActGroupContract
     from blobkit.compat.contracts import CarrierContract as CarrierContract
     from blobkit.compat.contracts import ProgramContract as ProgramContract
+    from blobkit.compat.foreign_ir import PreparedIr as PreparedIr
+    from blobkit.compat.foreign_ir import ReviewedPatchBinding as ReviewedPatchBinding
+    from blobkit.compat.foreign_ir import prepare_ir as prepare_ir
+    from blobkit.compat.libraries import InferenceInput as InferenceInput
+    from blobkit.compat.libraries import InferenceOutput as InferenceOutput
+    from blobkit.compat.libraries import InferenceResult as InferenceResult
+    from blobkit.compat.libraries import NativeLibraries as NativeLibraries
+    from blobkit.compat.libraries import compare_native_graphs as compare_native_graphs
     from blobkit.compat.native import load_native as load_native
     from blobkit.compat.native import load_native_file as load_native_file
     from blobkit.compat.settings import configure as configure
@@ -82,7 +93,14 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.programs.cached import CachedCompileResult as CachedCompileResult
     from blobkit.programs.cached import CacheStatus as CacheStatus
     from blobkit.programs.cached import compile_cached as compile_cached
+    from blobkit.programs.comparison import GraphComparison as GraphComparison
+    from blobkit.programs.coverage import ActGroupCompleteness as ActGroupCompleteness
+    from blobkit.programs.coverage import ActGroupCoverage as ActGroupCoverage
     from blobkit.programs.deploying import wrap as wrap
+    from blobkit.programs.evidence import CarrierMappingEvidence as CarrierMappingEvidence
+    from blobkit.programs.evidence import CarrierProbe as CarrierProbe
+    from blobkit.programs.evidence import CarrierProbeFailure as CarrierProbeFailure
+    from blobkit.programs.evidence import CarrierProbeReport as CarrierProbeReport
     from blobkit.programs.groups import ActGroup as ActGroup
     from blobkit.programs.groups import CustomMapping as CustomMapping
     from blobkit.programs.groups import PatchTarget as PatchTarget
@@ -112,7 +130,11 @@ _EXPORTS = {
     "_base.errors": "BlobkitError BlobkitWarning CompileError DamagedError InputError KernelFault "
     "MissingToolError NativeError ToolError UnknownFormatError UnsupportedError",
     "blob": "Blob open",
+    "compat.cache": "ArtifactIdentity ProgramCache movitools_manifest",
     "compat.contracts": "ActGroupContract CarrierContract ProgramContract",
+    "compat.foreign_ir": "PreparedIr ReviewedPatchBinding prepare_ir",
+    "compat.libraries": "InferenceInput InferenceOutput InferenceResult NativeLibraries "
+    "compare_native_graphs",
     "compat.native": "load_native load_native_file",
     "compat.settings": "configure",
     "device.info": "DeviceInfo",
@@ -135,7 +157,10 @@ _EXPORTS = {
     "programs.bindings": "ReviewedBinding",
     "programs.building": "compile prepare",
     "programs.cached": "CachedCompileResult CacheStatus compile_cached",
+    "programs.comparison": "GraphComparison",
+    "programs.coverage": "ActGroupCompleteness ActGroupCoverage",
     "programs.deploying": "wrap",
+    "programs.evidence": "CarrierMappingEvidence CarrierProbe CarrierProbeFailure CarrierProbeReport",
     "programs.groups": "ActGroup CustomMapping PatchTarget PatchTargetV2 PatchTensorContract",
     "programs.loading": "load",
     "programs.models": "compile_model replace_nodes",
@@ -158,7 +183,7 @@ def __getattr__(name: str) -> _typing.Any:
         globals()[name] = getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
         return globals()[name]
     if name[:1].isupper():
-        return _import_module(f"{__name__}.graph").factory(name)
+        return _import_module(f"{__name__}.compat.operations").factory(name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -53,6 +53,9 @@ class Settings:
     allow_unwritten: bool = False
     profile: bool = False
     stand_ins: Mapping[ActTask, StandIn] = field(default_factory=dict)
+    # `allow_unwritten` for some kernels only: those noted as written for npunlock, and those without notes.
+    excuses_npunlock: bool = False
+    excuses_unnoted: bool = False
 
     @classmethod
     def of(cls, cycle_budget: int | None, allow_unwritten: bool = False) -> Settings:
@@ -253,11 +256,15 @@ class Machine(MemoryObserver):
             )
         self.outcomes[task] = outcome
         is_intels = not is_installed(self.schedule, code)
+        may_write_part = self.settings.excuses_npunlock and self.kernels[code].notes.for_npunlock
+        may_write_part |= self.settings.excuses_unnoted and is_intels
         for index, (operand, target, written) in enumerate(
             zip(task.outputs, targets, outcome.written, strict=True)
         ):
             is_scratch = index > 0 and operand.dtype == "u8"  # as Intel's TopK is given
             excused = is_intels and (is_scratch or _skips_only_row_padding(operand, written))
+            if may_write_part:
+                written = np.ones_like(written)
             if not self.settings.allow_unwritten and not excused:
                 _require_written(index, operand, written)
             if target in self.written:

@@ -48,6 +48,16 @@ def _blank_error(kind: type[BlobkitError], args: tuple[object, ...]) -> BlobkitE
     return kind.__new__(kind, *args)
 
 
+class _Diagnostic(str):
+    """Text, which also answers as the bytes that npunlock gives."""
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return str(self)
+
+    def __bytes__(self) -> bytes:
+        return self.encode(errors="backslashreplace")
+
+
 class NativeError(BlobkitError, RuntimeError):
     """A compiler, a tool or a run failed. The name and the fields are those that npunlock's programs use."""
 
@@ -61,7 +71,7 @@ class NativeError(BlobkitError, RuntimeError):
 
     @property
     def diagnostic(self) -> str:
-        return str(self)
+        return _Diagnostic(self)
 
     @property
     def stderr_log(self) -> bytes:

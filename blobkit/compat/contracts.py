@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from blobkit._base.errors import InputError
+from blobkit._base.keywords import also_named
 from blobkit.formats.chips import NPU3720
 from blobkit.graph import TensorSpec
 from blobkit.programs.carried import CarriedGraph
@@ -40,6 +41,8 @@ class _Contract:
     def mismatch(self, subject: Any) -> str | None:
         raise NotImplementedError
 
+    @also_named(subject="prepared")
+    @also_named(subject="program")
     def validate(self, subject: Any) -> None:
         if problem := self.mismatch(subject):
             raise InputError(f"the {type(self).__name__} does not hold: {problem}", _ADVICE)
@@ -60,6 +63,7 @@ class ActGroupContract(_Contract):
     invocation_indices: tuple[int, ...] | None = None
     range_indices: tuple[int, ...] | None = None
 
+    @also_named(subject="group")
     def mismatch(self, subject: ActGroup) -> str | None:
         return _first_difference(
             [
@@ -88,6 +92,11 @@ class CarrierContract(_Contract):
     mapping_indices: tuple[tuple[int, ...], ...] | None = None
 
     def mismatch(self, subject: CarriedGraph) -> str | None:
+        """It may describe whole operations, or each round of them."""
+        problem = self._mismatch(subject)
+        return problem if problem and self._mismatch(subject._regrouped()) else None
+
+    def _mismatch(self, subject: CarriedGraph) -> str | None:
         if problem := _first_difference([("the number of groups", len(self.groups), len(subject.groups))]):
             return problem
         for contract, group in zip(self.groups, subject.groups, strict=True):

@@ -12,6 +12,7 @@ from blobkit.compiling import builtin
 from blobkit.compiling.carrier import Carrier
 from blobkit.compiling.requests import Request
 from blobkit.device import compiler as driver
+from blobkit.formats.blob import BlobFile
 from blobkit.formats.chips import DEFAULT_CHIP, chip_named
 from blobkit.graph import Graph, SerializedIR
 from blobkit.intel import offline
@@ -99,16 +100,18 @@ def _compile_with_intel(
         return offline.compile_ir(ir.xml, ir.weights, chip=chip, version=options.openvino, **common)
 
     blob, placements, ir = compile_with_intel(graph, requests, compile_ir, options.config)
-    if name == "driver":
-        provenance = {key: getattr(driver.provenance(), key) for key in _PROVENANCE_FIELDS}
-    else:
-        version = tuple(int(part) for part in (blob.versions.compiler or "0.0").split("."))
-        provenance = {
-            "vendor_id": _INTEL_VENDOR_ID,
-            "device_id": chip_named(chip).products[0].pci_id,
-            "compiler_version": version,
-        }
-    return Carrier(blob, name, placements, provenance), ir
+    return Carrier(blob, name, placements, provenance_of(name, blob)), ir
+
+
+def provenance_of(compiler: str, blob: BlobFile) -> dict[str, Any]:
+    """The fields of NpuProvenance, for a blob that one of Intel's compilers has just made."""
+    if compiler == "driver":
+        return {key: getattr(driver.provenance(), key) for key in _PROVENANCE_FIELDS}
+    return {
+        "vendor_id": _INTEL_VENDOR_ID,
+        "device_id": chip_named(blob.chip).products[0].pci_id,
+        "compiler_version": tuple(int(part) for part in (blob.versions.compiler or "0.0").split(".")),
+    }
 
 
 def compiler_identity(options: CompilerOptions) -> str:

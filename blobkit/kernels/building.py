@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 from blobkit._base.clang import CSource
 from blobkit._base.errors import warn
+from blobkit._base.files import StrPath
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.extension import Extension
 from blobkit.patches.cc import Compilation
+from blobkit.patches.movitools.location import is_placeholder
 from blobkit.patches.toolchains import BuildOptions, Target, build_kernel, source_for
 
 if TYPE_CHECKING:
@@ -19,6 +22,14 @@ if TYPE_CHECKING:
 def target_in(blob: BlobFile, extension: Extension | None = None) -> Target:
     """For a kernel in this blob, whose parameter blocks carry `extension`."""
     return Target(blob.chip, blob.descriptor_size or DEFAULT_DESCRIPTOR_SIZE, extension)
+
+
+def movitools_folder(named: StrPath | None, toolchain: str = "auto") -> StrPath | None:
+    """npunlock's programs demand a `movi_dll_dir`, so users without MoviTools name some other folder."""
+    if named is None or toolchain != "auto" or not is_placeholder(named):
+        return named
+    warn([f"{os.fspath(named)} holds no MoviTools, so that movi_dll_dir is ignored"])
+    return None
 
 
 def build_for_shave(source: CSource, target: Target, options: BuildOptions) -> Compilation:

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 from blobkit._base.errors import InputError, blaming, in_stage
 from blobkit._base.files import StrPath, write_atomic
+from blobkit._base.keywords import also_named
 from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.kernel_elf import read_kernel_elf, write_kernel_elf
+from blobkit.kernels.building import movitools_folder
 from blobkit.kernels.reading import Definitions, path_of, read_c
 from blobkit.kernels.source import KernelSource, content_of, kernel_of
 from blobkit.patches.toolchains import DEFAULT_TIMEOUT, BuildOptions, Target
@@ -80,6 +82,7 @@ class CompiledKernel:
     def elf_sha256(self) -> str:
         return _sha256(self.elf)
 
+    @also_named(path="destination")
     def save(self, path: StrPath) -> None:
         write_atomic(path, self.elf)
 
@@ -118,7 +121,8 @@ def compile_kernel(
     if source.is_complete and (definitions or linker_script is not None or include_dirs):
         raise InputError("a KernelSpec's own settings cannot be overridden", "Put them in the KernelSpec.")
     timeout = seconds(timeout_ms, DEFAULT_TIMEOUT)
-    options = BuildOptions(toolchain, optimization, fast_math, movi_dll_dir, timeout=timeout)
+    folder = movitools_folder(movi_dll_dir, toolchain)
+    options = BuildOptions(toolchain, optimization, fast_math, folder, timeout=timeout)
     source = source.with_settings(definitions, linker_script, include_dirs)
     with in_stage("shavecc"):
         built = source.build(Target(chip, descriptor_size), options)

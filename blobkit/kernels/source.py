@@ -12,7 +12,7 @@ from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, read_bytes
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.chips import DEFAULT_CHIP
-from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.kernels.kernel import Kernel, KernelNotes
 from blobkit.kernels.building import build_for_shave
 from blobkit.kernels.reading import Definitions, read_kernel, with_preprocessor
 from blobkit.patches.splice import choose_group
@@ -27,9 +27,18 @@ class KernelSource:
 
     def build(self, target: Target, options: BuildOptions) -> Kernel:
         if isinstance(self.code, Kernel):
-            return self.code
-        options = replace(options, linker_script=self.linker_script)
-        return build_for_shave(self.code, target, options).kernel
+            kernel = self.code
+        else:
+            options = replace(options, linker_script=self.linker_script)
+            kernel = build_for_shave(self.code, target, options).kernel
+        return replace(kernel, notes=replace(kernel.notes, for_npunlock=self.is_for_npunlock))
+
+    @property
+    def is_for_npunlock(self) -> bool:
+        """Whether it has npunlock's entry point and not blobkit's header, or was linked without blobkit."""
+        if isinstance(self.code, Kernel):
+            return self.code.notes.for_npunlock or self.code.notes == KernelNotes()
+        return "controlled_act" in self.code.text and "blobkit/kernel.h" not in self.code.text
 
     def with_settings(
         self, definitions: Definitions, linker_script: bytes | StrPath | None, include_dirs: Sequence[StrPath]

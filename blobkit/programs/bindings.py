@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 from blobkit._base.errors import InputError
 from blobkit.compiling.requests import Request
 from blobkit.graph import Tensor
+from blobkit.programs.coverage import ActGroupCoverage
+from blobkit.programs.evidence import CarrierMappingEvidence
 from blobkit.programs.groups import ActGroup, output_of
+
+
+class Review(NamedTuple):
+    """What stands behind a binding. The functions are called only if their result is asked for."""
+
+    baseline_graph_blob_sha256: str
+    evidence: Callable[[], CarrierMappingEvidence]
+    coverage: Callable[[], ActGroupCoverage]
 
 
 @dataclass(frozen=True)
@@ -19,6 +31,19 @@ class ReviewedBinding:
     group_indices: tuple[int, ...]
     coverage_kind: str | None
     reason: str
+    _review: Review | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def baseline_graph_blob_sha256(self) -> str | None:
+        return self._review.baseline_graph_blob_sha256 if self._review else None
+
+    @cached_property
+    def evidence(self) -> CarrierMappingEvidence:
+        return self._review.evidence() if self._review else CarrierMappingEvidence(self.output, ())
+
+    @cached_property
+    def coverage(self) -> ActGroupCoverage | None:
+        return self._review.coverage() if self._review else None
 
     @property
     def group_index(self) -> int:
@@ -39,11 +64,22 @@ def bound_indices(request: Request, binding: Binding, groups: Sequence[ActGroup]
             raise InputError(f"{request} was given the binding of another node", "Probe it on its own.")
         return binding.group_indices
     listed = [binding] if isinstance(binding, ActGroup | int) else list(binding)
+    indices: list[int] = []
     for one in listed:
-        known = one in groups if isinstance(one, ActGroup) else type(one) is int and 0 <= one < len(groups)
-        if not known:
+        found = _indices_in(one, groups)
+        if not found:
             raise InputError(f"{request} is bound to {one}, which is not a group here", "See `explain()`.")
-    return tuple(one.index if isinstance(one, ActGroup) else one for one in listed)
+        indices += found
+    return tuple(indices)
+
+
+def _indices_in(bound: ActGroup | int, groups: Sequence[ActGroup]) -> list[int]:
+    """An ActGroup of a whole operation stands for each of its rounds."""
+    if not isinstance(bound, ActGroup):
+        return [bound] if type(bound) is int and 0 <= bound < len(groups) else []
+    parts = [group for group in groups if set(group.targets) <= set(bound.targets)]
+    is_whole = sum(len(group.targets) for group in parts) == len(bound.targets)
+    return [group.index for group in parts] if is_whole else []
 
 
 def unfit(request: Request, groups: Sequence[ActGroup]) -> str | None:

@@ -9,12 +9,11 @@ from blobkit._base.files import StrPath
 from blobkit.compiling.compilers import CompilerOptions, compile_carrier
 from blobkit.compiling.requests import requests_of
 from blobkit.graph import Graph
-from blobkit.intel.flags import parse_build_flags
 from blobkit.intel.offline import require_installation
 from blobkit.kernels.objects import seconds
 from blobkit.kernels.reading import Definitions
 from blobkit.patches.toolchains import BuildOptions
-from blobkit.programs.carried import Defaults
+from blobkit.programs.carried import Defaults, config_of
 from blobkit.programs.prepared import Kernels, PreparedGraph
 from blobkit.programs.program import Program
 
@@ -40,7 +39,8 @@ def prepare(
     if not isinstance(graph, Graph):
         raise InputError(f"a {type(graph).__name__} is not a Graph", "For a model file, use `compile_model`.")
     timeout = seconds(timeout_ms, CompilerOptions.timeout)
-    options = CompilerOptions(compiler, chip and str(chip), parse_build_flags(build_flags), timeout, openvino)
+    config = config_of(build_flags, warns=True)
+    options = CompilerOptions(compiler, chip and str(chip), config, timeout, openvino)
     requests = requests_of(graph)
     with in_stage("ir2blob"):
         carrier, ir = compile_carrier(graph, requests, options)
@@ -61,6 +61,7 @@ def compile(
     toolchain: str = "auto",
     optimization: str = "2",
     fast_math: bool = False,
+    allow_unwritten: bool | None = None,
     definitions: Definitions = (),
     include_dirs: Sequence[StrPath] = (),
     linker_script: bytes | StrPath | None = None,
@@ -71,7 +72,7 @@ def compile(
     libraries: object = None,
     ir_worker: object = None,
 ) -> Program:
-    """`prepare`, then build each custom node's kernel into the blob."""
+    """`prepare`, then build each custom node's kernel into the blob. `allow_unwritten` is as in Program."""
     BuildOptions(toolchain, optimization)  # a mistake here should not wait for the graph compiler
     prepared = prepare(
         graph,
@@ -86,5 +87,9 @@ def compile(
         kernels=kernels, linker_script=linker_script, definitions=definitions, include_dirs=include_dirs
     )
     return plan.build(
-        toolchain=toolchain, optimization=optimization, fast_math=fast_math, movi_dll_dir=movi_dll_dir
+        toolchain=toolchain,
+        optimization=optimization,
+        fast_math=fast_math,
+        allow_unwritten=allow_unwritten,
+        movi_dll_dir=movi_dll_dir,
     )

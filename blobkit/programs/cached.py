@@ -25,7 +25,7 @@ _UNUSED_KEYWORDS = ("native_dir", "libraries", "ir_worker")
 
 @dataclass(frozen=True)
 class CacheStatus:
-    state: str  # "hit", "stored", "refreshed" or "write-error"
+    state: str  # "disabled", "hit", "miss", "invalid", "stored", "refreshed" or "write-error"
     diagnostic: str | None = None
     load_ms: float = 0.0
 
@@ -41,12 +41,12 @@ class CachedCompileResult:
 def compile_cached(
     graph: Graph,
     *,
-    cache_dir: StrPath,
+    cache_dir: StrPath | None,
     carrier_contract: Contract[CarriedGraph] | None = None,
     program_contract: Contract[Program] | None = None,
     **options: Any,
 ) -> CachedCompileResult:
-    """`compile`, which takes the other keywords, with the prepared graph kept in `cache_dir`.
+    """`compile`, which takes the other keywords, with the prepared graph kept in `cache_dir`, if any.
 
     Kernels have their own cache, which follows their headers, so an edit to one is never missed.
     """
@@ -61,10 +61,10 @@ def compile_cached(
         early.get("build_flags", ""),
         fingerprint(graph, requests_of(graph)),
     ]
-    path = Path(cache_dir, f"{digest(key)}.prepared")
+    path = None if cache_dir is None else Path(cache_dir, f"{digest(key)}.prepared")
 
     started = time.perf_counter()
-    prepared, problem = _load(path, graph, early.get("backend", "auto"))
+    prepared, problem = _load(path, graph, early.get("backend", "auto")) if path else (None, None)
     loaded = time.perf_counter()
     state = "hit" if prepared else "refreshed" if problem else "stored"
     prepared = prepared or prepare(graph, **early)
@@ -73,7 +73,9 @@ def compile_cached(
     program = prepared.build(**late)
     if program_contract:
         program.require(program_contract)
-    if state != "hit":
+    if path is None:
+        state = "disabled"
+    elif state != "hit":
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             prepared.export(path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,12 +11,15 @@ from typing import Any, TypeVar
 from blobkit._base.errors import CompileError, InputError, UnsupportedError, warn
 from blobkit.compiling.carrier import Carrier, Placement
 from blobkit.compiling.requests import Request
+from blobkit.formats.chips import NPU3720
 from blobkit.graph import Graph, SerializedIR, Tensor, serialize_ir
+from blobkit.intel.flags import parse_build_flags
 from blobkit.patches.toolchains import BuildOptions
-from blobkit.programs.bindings import Binding, ReviewedBinding, bound_indices, unfit
-from blobkit.programs.groups import ActGroup, CustomMapping, describe_group, output_of
+from blobkit.programs.bindings import Binding, bound_indices, unfit
+from blobkit.programs.groups import ActGroup, CustomMapping, describe_group, in_rounds, output_of
 from blobkit.programs.records import IrCompileResult, NpuProvenance
 
+_BARE_SETTINGS = re.compile(r"""(?:\s*\w+=(?:"[^"]*"|'[^']*'|[^\s"']*)(?=\s|$))+""")
 _Value = TypeVar("_Value")
 
 
@@ -27,6 +31,14 @@ class Defaults:
     build: BuildOptions = BuildOptions()  # noqa: RUF009 (it is frozen)
     build_flags: str = ""
     openvino: str | None = None  # the release of the offline compiler, if that compiled it
+
+
+def config_of(build_flags: str, *, warns: bool = False) -> dict[str, str]:
+    """Intel's compiler reads no setting that stands before `--config`."""
+    ignored = _BARE_SETTINGS.match(build_flags)
+    if ignored and warns:
+        warn([f"the build flags {ignored[0].strip()} change nothing: write --config before them"])
+    return parse_build_flags(build_flags[ignored.end() if ignored else 0 :])
 
 
 class CarriedGraph:
@@ -48,6 +60,10 @@ class CarriedGraph:
         self._ir = ir
         self._defaults = defaults
         self._status = status
+        # npunlock makes a group of each round of an operation, and its programs assert those groups.
+        kernels = [request.kernel for request in requests if request.kernel]
+        is_as_npunlocks = carrier.compiler != "builtin" and carrier.blob.chip == NPU3720.name
+        self._in_rounds = is_as_npunlocks and bool(kernels) and all(one.is_for_npunlock for one in kernels)
         raw = [request.custom.patch_targets is not None for request in requests]
         if any(raw) and not all(raw):
             raise InputError("only some custom nodes have _patch_targets", "Give them to all, or to none.")
@@ -82,6 +98,12 @@ class CarriedGraph:
                 for g in blob.groups
             )
             placements += [Placement(invocations) for invocations in rest if invocations]
+        if self._in_rounds:
+            placements = [
+                replace(placement, invocations=invocations)
+                for placement in placements
+                for invocations in in_rounds(blob, placement.invocations)
+            ]
         tasks = blob.schedule.invocations
         return tuple(
             describe_group(
@@ -89,6 +111,14 @@ class CarriedGraph:
             )
             for number, placement in enumerate(sorted(placements, key=lambda one: one.invocations))
         )
+
+    def _regrouped(self) -> CarriedGraph:
+        """The same, with a group for each round if this has one for each operation, and the reverse."""
+        other = CarriedGraph(
+            self.graph, self._requests, self._carrier, self._ir, self._defaults, self._status
+        )
+        other._in_rounds = not self._in_rounds
+        return other
 
     @property
     def mappings(self) -> tuple[CustomMapping, ...]:
@@ -137,21 +167,14 @@ class CarriedGraph:
         return tuple(g for g in self.groups if all(getattr(g, key) == value for key, value in given.items()))
 
     def find_group(self, **filters: Any) -> ActGroup:
-        """The one group that `find_groups` finds."""
+        """The one group that `find_groups` finds, or else the one operation."""
         found = self.find_groups(**filters)
+        if len(found) != 1 and self._in_rounds:
+            operations = self._regrouped().find_groups(**filters)
+            found = operations if len(operations) == 1 else found
         if len(found) != 1:
             raise InputError(f"{len(found)} groups match {filters}", "\n".join(map(str, self.groups)))
         return found[0]
-
-    def probe_binding(
-        self, output: Tensor, carriers: object = (), *, coverage_kind: str | None = None
-    ) -> ReviewedBinding:
-        """A node's groups. The mapping is exact, so nothing is compiled and `carriers` has no effect."""
-        (request,) = self._by_request({output: None}, "probe_binding")
-        placement = self._carrier.placements[self._requests.index(request)]
-        if not placement.invocations:
-            raise _unmapped(request, placement)
-        return ReviewedBinding(output, self._indices_of(placement), coverage_kind, placement.reason)
 
     def _placement_of(self, request: Request, binding: Binding | None) -> Placement:
         """Where the node's kernel goes: as the user bound it, or else as it was found."""
@@ -176,6 +199,8 @@ class CarriedGraph:
     def _from_binding(self, request: Request, own: Placement, binding: Binding) -> Placement:
         groups = [self.groups[index] for index in bound_indices(request, binding, self.groups)]
         invocations = tuple(index for group in groups for index in group.invocation_indices)
+        if (own_groups := self._indices_of(own)) and [group.index for group in groups] == [own_groups[0]]:
+            return own  # the first round stands for the whole operation
         if sorted(invocations) != sorted(own.invocations) and (reason := unfit(request, groups)):
             raise InputError(f"{request}: {reason}", "See `explain()`.")
         return _overriding(request, own, invocations)

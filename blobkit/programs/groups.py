@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from blobkit._base.errors import InputError
+from blobkit.formats.blob import BlobFile
 from blobkit.formats.kernels.descriptor import LOCATION_CMX
 from blobkit.formats.kernels.parameters import Operand
 from blobkit.formats.tasks.schedule import ActTask
@@ -21,6 +22,9 @@ _DISJOINT = 0x10
 _FP32 = 0x20
 _INPUT_1_SCALAR = 0x40
 _CONVERSION = 1  # in a target's flags
+# Those of a tensor's differ from the third on.
+_TENSOR_IN_CMX = 0x04
+_TENSOR_DISJOINT = 0x08
 _T = TypeVar("_T")
 
 
@@ -130,8 +134,17 @@ class CustomMapping:
 Chunk = tuple[ActTask, Sequence[Operand], Sequence[Operand]]
 
 
+def in_rounds(blob: BlobFile, invocations: Sequence[int]) -> list[tuple[int, ...]]:
+    """An operation's invocations as npunlock groups them: those between the same barriers belong together."""
+    tasks = blob.schedule.invocations
+    rounds: dict[object, list[int]] = {}
+    for index in invocations:
+        rounds.setdefault((tasks[index].waits, tasks[index].posts), []).append(index)
+    return list(map(tuple, rounds.values()))
+
+
 def describe_group(index: int, chunks: Sequence[Chunk]) -> ActGroup:
-    targets = tuple(_target(*chunk) for chunk in chunks)
+    targets = tuple(target_of(*chunk) for chunk in chunks)
     dtype = _common(operand.dtype for _, inputs, outputs in chunks for operand in (*inputs, *outputs))
     input_count = _common(len(inputs) for _, inputs, _ in chunks)
     is_conversion = input_count == 1 and dtype is None
@@ -173,7 +186,7 @@ def _flags(operand: Operand) -> int:
     return flags
 
 
-def _target(
+def target_of(
     task: ActTask, inputs: Sequence[Operand], outputs: Sequence[Operand]
 ) -> PatchTarget | PatchTargetV2:
     output = outputs[0]
@@ -182,15 +195,31 @@ def _target(
     is_uniform &= all(o.count == output.count or (at == 1 and at in scalars) for at, o in enumerate(inputs))
     if is_uniform:
         flags = _flags(output)
-        if all(o.span.stop <= output.address or output.span.stop <= o.address for o in inputs):
+        if _is_disjoint(output, inputs):
             flags |= _DISJOINT
         if 1 in scalars:
             flags |= _INPUT_1_SCALAR
         return PatchTarget(task.index, task.range_index, len(inputs), output.count, len(output.span), flags)
+    return described_target(task, inputs, outputs)
+
+
+def _is_disjoint(output: Operand, inputs: Sequence[Operand]) -> bool:
+    return all(o.span.stop <= output.address or output.span.stop <= o.address for o in inputs)
+
+
+def described_target(task: ActTask, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> PatchTargetV2:
+    def describe(role: str, index: int, operand: Operand) -> PatchTensorContract:
+        flags = _flags(operand) & (_STATIC | _DENSE)
+        if operand.location == LOCATION_CMX:
+            flags |= _TENSOR_IN_CMX
+        if role == "output" and _is_disjoint(operand, inputs):
+            flags |= _TENSOR_DISJOINT
+        return PatchTensorContract(role, index, operand.dtype, operand.count, len(operand.span), flags)
+
     tensors = tuple(
-        PatchTensorContract(role, at, operand.dtype, operand.count, len(operand.span), _flags(operand))
+        describe(role, at, operand)
         for role, side in (("input", inputs), ("output", outputs))
         for at, operand in enumerate(side)
     )
-    is_conversion = len(inputs) == 1 and inputs[0].dtype != output.dtype
+    is_conversion = len(inputs) == 1 and inputs[0].dtype != outputs[0].dtype
     return PatchTargetV2(task.index, task.range_index, tensors, _CONVERSION if is_conversion else 0)

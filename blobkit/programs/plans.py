@@ -15,7 +15,7 @@ from blobkit.compiling.requests import Request
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.kernel_elf import write_kernel_elf
-from blobkit.kernels.building import target_in
+from blobkit.kernels.building import movitools_folder, target_in
 from blobkit.kernels.objects import CompiledKernel, KernelSpec
 from blobkit.kernels.source import KernelSource
 from blobkit.patches.splice import check_fit
@@ -65,6 +65,7 @@ class BuildPlan(Generic[_Prepared]):
         optimization: str | None = None,
         fast_math: bool | None = None,
         backend: str | None = None,
+        allow_unwritten: bool | None = None,
         movi_dll_dir: StrPath | None = None,
         movi_worker: object = None,
     ) -> Program:
@@ -75,7 +76,7 @@ class BuildPlan(Generic[_Prepared]):
             "toolchain": toolchain,
             "optimization": optimization,
             "fast_math": fast_math,
-            "movi_dll_dir": movi_dll_dir,
+            "movi_dll_dir": movitools_folder(movi_dll_dir, toolchain or "auto"),
         }
         options = replace(prepared._defaults.build, **{k: v for k, v in chosen.items() if v is not None})
         built: dict[tuple[KernelSource, Target], Kernel] = {}
@@ -97,7 +98,8 @@ class BuildPlan(Generic[_Prepared]):
             prepared._defaults.openvino,
         )
         patched = Blob([install(blob, work) if work else blob.raw], f"the blob of {prepared.graph.name}")
-        return Program(patched, *contracts_of(prepared.graph), origin, backend or prepared._defaults.backend)
+        backend = backend or prepared._defaults.backend
+        return Program(patched, *contracts_of(prepared.graph), origin, backend, allow_unwritten)
 
     def _reports(self, work: Sequence[tuple[Request, Placement, Kernel]]) -> Iterator[bytes]:
         before = carrier = self.prepared._carrier.blob

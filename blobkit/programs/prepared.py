@@ -8,6 +8,7 @@ from typing import Any
 
 from blobkit._base.errors import InputError
 from blobkit._base.files import StrPath
+from blobkit._base.keywords import also_named
 from blobkit.compiling.requests import requests_of
 from blobkit.graph import Graph, Tensor
 from blobkit.kernels.objects import CompiledKernel, KernelSpec
@@ -17,12 +18,13 @@ from blobkit.programs.bindings import Binding, ReviewedBinding
 from blobkit.programs.carried import CarriedGraph, Defaults
 from blobkit.programs.plans import BuildPlan, Step
 from blobkit.programs.prepared_files import read_prepared, write_prepared
+from blobkit.programs.probing import ProbedGraph
 from blobkit.programs.program import Contract, Program
 
 Kernels = Mapping[Tensor, KernelSpec | CompiledKernel | bytes | StrPath]
 
 
-class PreparedGraph(CarriedGraph):
+class PreparedGraph(ProbedGraph):
     """Made by `prepare` or `load_prepared`. Any number of programs can be built from it."""
 
     def require(self, contract: Contract[CarriedGraph]) -> PreparedGraph:
@@ -81,6 +83,7 @@ class PreparedGraph(CarriedGraph):
             include_dirs=include_dirs,
         ).build(**build_options)
 
+    @also_named(path="destination")
     def export(self, path: StrPath, *, plan: BuildPlan[PreparedGraph] | None = None) -> None:
         """Write a bundle that `load_prepared` opens with no graph compiler. It holds no kernel source."""
         if plan is not None and plan.prepared is not self:
@@ -91,6 +94,7 @@ class PreparedGraph(CarriedGraph):
         write_prepared(path, self.graph, self._requests, carrier, self._defaults.build_flags)
 
 
+@also_named(path="source")
 def load_prepared(
     path: StrPath,
     *,
@@ -99,10 +103,11 @@ def load_prepared(
     timeout_ms: float | None = None,
     native_dir: object = None,
     libraries: object = None,
+    ir_worker: object = None,
 ) -> PreparedGraph:
     """What `PreparedGraph.export` wrote, for the same graph. Its kernels may differ.
 
-    The last three keywords are npunlock's, and have no effect.
+    The last four keywords are npunlock's, and have no effect.
     """
     requests = requests_of(graph)
     carrier, build_flags = read_prepared(path, graph, requests)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -22,12 +23,14 @@ from blobkit._base.errors import (
     warn,
 )
 from blobkit._base.files import StrPath, refuse_overwriting, write_atomic
+from blobkit._base.keywords import also_named
 from blobkit.blob import Blob
 from blobkit.formats.container.metadata import Port
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.wrappers.bundle_zip import Bundle, member_entry, write_bundle
 from blobkit.formats.wrappers.interface import Interface
 from blobkit.graph import Graph, SerializedIR, TensorSpec
+from blobkit.oracle.emulator import Settings
 from blobkit.programs.records import IrCompileResult, NpuProvenance, PatchReport
 from blobkit.programs.wrapping import Payload, format_for, interface_of, wrapped
 from blobkit.running.arrays import Array, in_port_order
@@ -55,6 +58,9 @@ class TensorContract:
     shape: tuple[int, ...]
     dtype: str
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(self.shape))
+
     @property
     def spec(self) -> TensorSpec:
         return TensorSpec(self.shape, self.dtype)
@@ -64,6 +70,16 @@ class SharedArray(np.ndarray[Any, Any]):
     """An array in memory that the backend uses directly. Views of it are ordinary data again."""
 
     _owner: object = None
+
+
+class _Manifest(dict[str, Any]):
+    """A dictionary, which also answers as the bytes of JSON that npunlock gives."""
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return json.dumps(self, indent=2)
+
+    def __bytes__(self) -> bytes:
+        return self.decode().encode()
 
 
 @dataclass(frozen=True)
@@ -78,11 +94,15 @@ class Origin:
     patch_reports: Callable[[], Iterable[bytes]] = field(default=tuple)
     openvino: str | None = None  # the release of the offline compiler
     model: Path | None = None
+    may_be_npunlocks: bool = False  # its kernels without notes may then be custom ones
     interface: Interface = field(default_factory=Interface)  # of the model file
 
 
 class Program:
-    """Made by `compile`, `load` or `load_native`. Its backend opens at first use."""
+    """Made by `compile`, `load` or `load_native`. Its backend opens at first use.
+
+    `allow_unwritten` lets kernels leave output elements unwritten. None lets only those written for npunlock.
+    """
 
     def __init__(
         self,
@@ -91,6 +111,7 @@ class Program:
         outputs: Sequence[TensorContract],
         origin: Origin,
         backend: str = "auto",
+        allow_unwritten: bool | None = None,
     ) -> None:
         self.blob = blob
         self.graph = origin.graph
@@ -102,6 +123,7 @@ class Program:
         self.last_run: RunResult | None = None  # says what ran it, and for how many cycles
         self._origin = origin
         self._wanted_backend = backend
+        self._allow_unwritten = allow_unwritten
         self._input_ports = _named_ports(self.input_contracts, blob.inputs, "input")
         self._output_ports = _named_ports(self.output_contracts, blob.outputs, "output")
         self._expected_inputs, self._expected_outputs = (
@@ -129,8 +151,13 @@ class Program:
             raise ClosedError("the program is closed", "Compile or load it again.")
         if self._session is None:
             with in_stage("graphinfer"):
-                self._session = open_session(self.blob._parsed, self._wanted_backend)
+                self._session = open_session(self.blob._parsed, self._wanted_backend, self._settings())
         return self._session
+
+    def _settings(self) -> Settings:
+        if self._allow_unwritten is not None:
+            return Settings(allow_unwritten=self._allow_unwritten)
+        return Settings(excuses_npunlock=True, excuses_unnoted=self._origin.may_be_npunlocks)
 
     def run(
         self, inputs: Mapping[str, Array], *, outputs: Mapping[str, Array] | None = None
@@ -149,6 +176,7 @@ class Program:
         by_port = dict(zip(self._output_names, targets or result.outputs.values(), strict=True))
         return {contract.name: by_port[contract.name] for contract in self.output_contracts}
 
+    @also_named(x="input_value")
     def run_one(self, x: Array, *, output: Array | None = None) -> Array:
         """`run`, for a program with one input and one output."""
         name = _only(self.output_contracts, "output").name
@@ -238,11 +266,12 @@ class Program:
 
     @property
     def artifact_manifest(self) -> dict[str, Any]:
-        return self.manifest
+        return _Manifest(self.manifest)
 
     def to_bytes(self) -> bytes:
         return self.graph_blob
 
+    @also_named(path="destination")
     def save(self, path: StrPath, *, format: str | None = None, openvino: str | None = None) -> None:
         """Write the blob. The keywords are as in `wrap`; a name that ends in .onnx implies that format."""
         chosen = format_for(path, format)
@@ -272,6 +301,7 @@ class Program:
             self._origin = replace(self._origin, interface=interface_of(model))
         return self
 
+    @also_named(path="destination")
     def export(self, path: StrPath) -> None:
         """Write a bundle that `load` opens: the blob, its ports' names and how it was made."""
         write_atomic(path, write_bundle(self._bundle()))
@@ -282,7 +312,7 @@ class Program:
             side: [{"name": c.name, "shape": list(c.shape), "dtype": c.dtype} for c in contracts]
             for side, contracts in (("inputs", self.input_contracts), ("outputs", self.output_contracts))
         }
-        manifest = {
+        manifest: dict[str, Any] = {
             "schema": SCHEMA,
             "blobkit": VERSION,
             "compiler": self.compiler,
@@ -291,6 +321,10 @@ class Program:
             "provenance": self.provenance and self.provenance.to_json(),
             "patch_reports": [member_entry(name, raw) for name, raw in reports.items()],
         }
+        if self._allow_unwritten is not None:
+            manifest["allow_unwritten"] = self._allow_unwritten
+        if self._origin.may_be_npunlocks:
+            manifest["may_be_npunlocks"] = True
         return Bundle(manifest, {f"{folder}graph.blob": self.graph_blob, **reports})
 
 

@@ -9,12 +9,13 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from blobkit._base.errors import DamagedError, UnsupportedError
+from blobkit._base.keywords import also_named
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.formats.tasks.schedule import ActTask
 
-PATCH_REPORT_SCHEMAS = ("blobkit.patch-report.v1", "npunlock.patchblob.v1")
+PATCH_REPORT_SCHEMAS = ("blobkit.patch-report.v1", "npunlock.patchblob.v1", "npunlock.patchblob.v2")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class NpuProvenance:
     compiler_version: tuple[int, int] = (0, 0)
 
     @classmethod
+    @also_named(result="value")
     def from_ir_result(cls, result: IrCompileResult) -> NpuProvenance:
         return NpuProvenance.from_json(result.to_json())
 
@@ -52,6 +54,20 @@ class IrCompileResult(NpuProvenance):
     graph_blob: bytes = field(default=b"", repr=False)
 
 
+class _Summary(str):
+    """A sentence, which also answers as the dictionary that npunlock gives."""
+
+    facts: dict[str, Any]
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.facts[key] if isinstance(key, str) else super().__getitem__(key)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("get", "items", "keys", "values"):
+            return getattr(self.facts, name)
+        raise AttributeError(name)
+
+
 @dataclass(frozen=True)
 class PatchReport:
     """What installing one node's kernel did. Its input hash is the output hash of the report before."""
@@ -67,6 +83,7 @@ class PatchReport:
     validation: Mapping[str, Any]
 
     @classmethod
+    @also_named(raw="payload")
     def parse(cls, raw: bytes) -> PatchReport:
         try:
             value = json.loads(raw)
@@ -91,10 +108,13 @@ class PatchReport:
         return self.graph_contract.get("npu")
 
     def summary(self) -> str:
-        return (
+        summary = _Summary(
             f"kernel {self.shave_elf_sha256[:12]} in {len(self.targets)} invocations, "
             f"NPU{self.npu}, compiler {self.compiler}"
         )
+        summary.facts = {key: value for key, value in vars(self).items() if key not in ("raw", "targets")}
+        summary.facts["patched_target_count"] = len(self.targets)
+        return summary
 
     def to_json(self) -> dict[str, Any]:
         return dict(json.loads(self.raw))

@@ -60,6 +60,7 @@ class KernelNotes:
     lines: tuple[SourceLine, ...] = ()  # sorted by offset
     node: str | None = None  # the graph node that it computes
     extension: Extension | None = None
+    for_npunlock: bool = False  # written to npunlock's interface, which lets output stay unwritten
 
     def function_at(self, offset: int) -> Function | None:
         return next((f for f in self.functions if f.offset <= offset < f.offset + f.size), None)
@@ -77,6 +78,8 @@ class KernelNotes:
             "lines": [(offset, files[file], line) for offset, file, line in self.lines],
             "extension": self.extension and vars(self.extension),
         }
+        if not self.for_npunlock:
+            del fields["for_npunlock"]
         body = zlib.compress(json.dumps(fields, separators=(",", ":")).encode())
         return NOTES_HEADER.make(magic=NOTES_MAGIC, version=NOTES_VERSION, length=len(body)) + body
 
@@ -128,6 +131,7 @@ def _notes_from_json(fields: Any) -> KernelNotes:
         lines=tuple(SourceLine(int(at), str(file), int(line)) for at, file, line in fields["lines"]),
         node=optional("node", str),
         extension=optional("extension", Extension.from_json),
+        for_npunlock=bool(fields.get("for_npunlock")),
     )
 
 

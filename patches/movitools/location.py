@@ -83,6 +83,13 @@ def find_movitools(directory: StrPath | None = None) -> MoviTools | None:
     return None
 
 
+def is_placeholder(path: StrPath) -> bool:
+    """Whether this is a folder with no part of MoviTools in or below it."""
+    folder = _folder(path)
+    files = (root / name for root in _candidates(folder) for _, names in _LAYOUTS for name in names)
+    return os.path.isdir(folder) and not any(map(_is_file, files))  # noqa: PTH112
+
+
 def _folder(path: StrPath) -> Path:
     text = os.fspath(path)
     if len(text) > 1 and text[0] == text[-1] == '"':  # cmd.exe keeps the quotes of `set NAME="..."`

@@ -159,6 +159,7 @@ def objects_with_to_json():
     yield program.ir_provenance
     yield npu.NpuProvenance.from_json(program.ir_provenance.to_json())
     yield program.patch_evidence[0]
+    yield npu.ArtifactIdentity.from_bytes(program.graph_blob)
     yield npu.open(samples.ABS_F32).check(np.negative, backend="emulator")
     group = npu.ActGroupContract(("f16",), "f16", (32,), 32, 1)
     yield group
