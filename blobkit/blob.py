@@ -229,13 +229,16 @@ class Blob:
         backend: str = "auto",
         cycle_budget: int | None = None,
         allow_unwritten: bool = False,
+        keep_subnormals: bool = False,
     ) -> RunResult:
         """Run one inference. `inputs` maps names to arrays, lists them in order, or is the only one."""
         from blobkit.oracle.emulator import Settings
         from blobkit.running.backends import run_once
 
         with blaming(self._name):
-            result = run_once(self._parsed, inputs, backend, Settings.of(cycle_budget, allow_unwritten))
+            result = run_once(
+                self._parsed, inputs, backend, Settings.of(cycle_budget, allow_unwritten, keep_subnormals)
+            )
         warn(result.warnings)
         return result
 
@@ -246,13 +249,16 @@ class Blob:
         backend: str = "auto",
         cycle_budget: int | None = None,
         allow_unwritten: bool = False,
+        keep_subnormals: bool = False,
     ) -> Profile:
         """`run` on the emulator, with its cycles by group, invocation, function and C line."""
         from blobkit.oracle.emulator import Settings
         from blobkit.running.profile import profile_run
 
         with blaming(self._name):
-            profile = profile_run(self._parsed, inputs, backend, Settings.of(cycle_budget, allow_unwritten))
+            profile = profile_run(
+                self._parsed, inputs, backend, Settings.of(cycle_budget, allow_unwritten, keep_subnormals)
+            )
         warn(profile.result.warnings)
         return profile
 
@@ -272,6 +278,7 @@ class Blob:
         backend: str = "auto",
         cycle_budget: int | None = None,
         allow_unwritten: bool = False,
+        keep_subnormals: bool = False,
     ) -> CheckResult:
         """Run, and compare with a function, `FILE.py:NAME`, a C file's host build, a model or another blob.
 
@@ -290,9 +297,13 @@ class Blob:
             given = random_inputs(self.inputs, seed, value_range) if inputs is None else inputs
             arrays = in_port_order(self.inputs, given)
             result = self.run(
-                arrays, backend=backend, cycle_budget=cycle_budget, allow_unwritten=allow_unwritten
+                arrays,
+                backend=backend,
+                cycle_budget=cycle_budget,
+                allow_unwritten=allow_unwritten,
+                keep_subnormals=keep_subnormals,
             )
-            settings = Settings.of(cycle_budget, allow_unwritten)
+            settings = Settings.of(cycle_budget, allow_unwritten, keep_subnormals)
             expected, name = reference.evaluate(self._parsed, arrays, backend, settings)
             return judge(self._parsed, result, expected, name, tolerance)
 

@@ -51,6 +51,7 @@ class Core:
     lsu_bits: tuple[int, int, int]  # an LSU slot's payload in each size class
     latencies: Latencies
     polls_for_preemption: bool  # whether its kernels' loops must look for a request to yield
+    flushed_float_bits: tuple[int, ...] = (16, 32)  # the widths of float whose subnormals become zero
     has_known_hazards: bool = False  # whether the rules of shave/hazards.py hold for it
 
     @property
@@ -85,7 +86,13 @@ class Chip:
 
 
 _FIRST_CORE = Core(
-    "3720", 16, (20, 24, 32), _FIRST_LATENCIES, polls_for_preemption=True, has_known_hazards=True
+    "3720",
+    16,
+    (20, 24, 32),
+    _FIRST_LATENCIES,
+    polls_for_preemption=True,
+    flushed_float_bits=(16,),
+    has_known_hazards=True,
 )
 _LUNAR_CORE = Core("4000", 64, (24, 28, 32), _WIDE_LATENCIES, polls_for_preemption=True)
 _PANTHER_CORE = Core("5010", 64, (24, 28, 32), _WIDE_LATENCIES, polls_for_preemption=False)

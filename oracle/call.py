@@ -32,3 +32,4 @@ class Outcome:
     written: tuple[NDArray[np.bool_], ...]  # for each output, which of its bytes were stored
     warnings: tuple[str, ...] = ()
     profile: Mapping[int, PacketCount] | None = None  # by offset in the kernel's text, if asked for
+    flushes: int = 0  # the subnormal operands and results that became zero

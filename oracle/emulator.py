@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Task
 from blobkit.oracle.call import Call, Outcome
 from blobkit.oracle.dpu import run_workload
 from blobkit.oracle.errors import NotModelled
+from blobkit.oracle.flushes import Flushes
 from blobkit.oracle.memory import Bytes, Memory
 from blobkit.oracle.shave.core import DEFAULT_BUDGET, ShaveCore
 
@@ -56,13 +58,18 @@ class Settings:
     # `allow_unwritten` for some kernels only: those noted as written for npunlock, and those without notes.
     excuses_npunlock: bool = False
     excuses_unnoted: bool = False
+    keep_subnormals: bool = False  # a device flushes them to zero
 
     @classmethod
-    def of(cls, cycle_budget: int | None, allow_unwritten: bool = False) -> Settings:
+    def of(
+        cls, cycle_budget: int | None, allow_unwritten: bool = False, keep_subnormals: bool = False
+    ) -> Settings:
         """From what a user gave."""
         if cycle_budget is not None and not 0 < cycle_budget < 1 << 62:
             raise InputError(f"the cycle budget is {cycle_budget}", "Give a positive number of cycles.")
-        return cls(cycle_budget or DEFAULT_BUDGET, allow_unwritten=allow_unwritten)
+        return cls(
+            cycle_budget or DEFAULT_BUDGET, allow_unwritten=allow_unwritten, keep_subnormals=keep_subnormals
+        )
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,7 @@ class Emulation:
     outputs: tuple[NDArray[Any], ...]
     outcomes: Mapping[ActTask, Outcome]
     warnings: tuple[str, ...]
+    flushes: Flushes
 
     @property
     def shave_cycles(self) -> int:
@@ -84,7 +92,7 @@ def emulate(blob: BlobFile, inputs: Sequence[NDArray[Any]], settings: Settings |
         require_modelled(task)
     machine.bind(inputs)
     replay(order, machine)
-    return Emulation(machine.collect(), machine.outcomes, machine.warnings())
+    return Emulation(machine.collect(), machine.outcomes, machine.warnings(), Flushes(blob, machine.flushes))
 
 
 def require_modelled(task: Task) -> None:
@@ -126,9 +134,12 @@ class Machine(MemoryObserver):
             self.memory.map(f"stack {tile}", stack.start, cells)
         self.transfers = Shadow(self.schedule, self.cells.__getitem__)
         self.written = {segment: np.zeros(segment.size, np.bool_) for segment in self.schedule.outputs}
-        self.core = ShaveCore(self.memory, self.schedule.chip, junk=settings.junk)
+        self.core = ShaveCore(
+            self.memory, self.schedule.chip, junk=settings.junk, keep_subnormals=settings.keep_subnormals
+        )
         self.kernels: dict[Code, Kernel] = {}
         self.outcomes: dict[ActTask, Outcome] = {}
+        self.flushes: Counter[Task] = Counter()
 
     def _check_buffers(self) -> None:
         scratch = sum(segment.size for segment in self.schedule.segments if segment.data is None)
@@ -255,6 +266,7 @@ class Machine(MemoryObserver):
                 self.kernels[code], call, self.settings.budget, profile=self.settings.profile
             )
         self.outcomes[task] = outcome
+        self.flushes[task] += outcome.flushes
         is_intels = not is_installed(self.schedule, code)
         may_write_part = self.settings.excuses_npunlock and self.kernels[code].notes.for_npunlock
         may_write_part |= self.settings.excuses_unnoted and is_intels

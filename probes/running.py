@@ -22,6 +22,7 @@ class Run:
     outputs: Sequence[Array] = ()
     fault: KernelFault | None = None
     warnings: Sequence[str] = ()
+    has_flushed: bool = False
 
     def same_as(self, other: Run) -> bool:
         end_alike = (self.fault is None) == (other.fault is None)
@@ -33,7 +34,7 @@ def on_emulator(blob: BlobFile, inputs: Sequence[Array], settings: Settings) -> 
         emulation = emulate(blob, inputs, settings)
     except KernelFault as fault:
         return Run(fault=fault)
-    return Run(emulation.outputs, warnings=emulation.warnings)
+    return Run(emulation.outputs, warnings=emulation.warnings, has_flushed=bool(emulation.flushes.by_task))
 
 
 def on_device(blob: BlobFile, inputs: Sequence[Array], backend: str, so_far: Result) -> Run | Result | None:

@@ -15,14 +15,17 @@ from blobkit.compiling.carrier import Carrier, install
 from blobkit.compiling.compilers import CompilerOptions, compile_carrier
 from blobkit.compiling.requests import Request, requests_of
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.chips import core_of
 from blobkit.formats.container.metadata import Port
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.graph import Graph, custom, input
 from blobkit.graph.tensor import Scope
 from blobkit.kernels.building import build_for_host, target_in
 from blobkit.kernels.source import KernelSource
+from blobkit.oracle.compare import judge_elements
 from blobkit.oracle.emulator import Settings, StandIn
 from blobkit.oracle.errors import NotModelled, ShaveLimitExceeded
+from blobkit.oracle.flushes import without_subnormals
 from blobkit.patches.toolchains import BuildOptions, Target
 from blobkit.probes.domains import Signature
 from blobkit.probes.example import Example
@@ -34,6 +37,7 @@ from blobkit.running.references import as_outputs
 
 Shapes = tuple[tuple[int, ...], ...]
 
+_NEEDS_SUBNORMALS = "it is right only with subnormal intermediate values, which the chip flushes to zero"
 _OTHER_JUNK = 0x44  # an ordinary number in every type, and not among those that are drawn
 
 
@@ -208,6 +212,11 @@ class _Trial:
                     result, status="failed", blame="kernel", symptom="fault", detail=host.fault.cause
                 )
             expected = host.outputs
+        elif self._is_wrong_only_by_flushing(emulated, expected):
+            expected = self._with_subnormal_inputs_as_zeros(emulated.outputs, expected)
+            result = judged(result, inputs, emulated.outputs, expected, self.tolerance)
+            if result.is_failure:
+                return _blamed(result, "kernel", _NEEDS_SUBNORMALS)
         result = judged(result, inputs, emulated.outputs, expected, self.tolerance)
         if result.is_failure:
             return self._blame(result, emulated)
@@ -220,6 +229,27 @@ class _Trial:
         return self._unstable(result, emulated) or _blamed(
             result, "device", "the emulator is right on the same blob"
         )
+
+    def _is_wrong_only_by_flushing(self, emulated: Run, expected: Sequence[Array]) -> bool:
+        if not emulated.has_flushed or agree(emulated.outputs, expected, self.tolerance):
+            return False
+        kept = self._run(replace(self.settings, keep_subnormals=True))
+        return not kept.fault and agree(kept.outputs, expected, self.tolerance)
+
+    def _with_subnormal_inputs_as_zeros(
+        self, got: Sequence[Array], expected: Sequence[Array]
+    ) -> Sequence[Array]:
+        """No kernel can help how the chip reads its inputs, so an element may be right for those instead."""
+        flushed_bits = core_of(self.blob.chip).flushed_float_bits
+        inputs = [without_subnormals(array, flushed_bits) for array in self.example.inputs]
+        zeroed = on_emulator(self.blob, inputs, replace(self.settings, keep_subnormals=True))
+        if zeroed.fault:
+            return expected
+        allowed = []
+        for ours, exact, other in zip(got, expected, zeroed.outputs, strict=True):
+            passes = judge_elements(ours.ravel(), other.ravel(), self.tolerance).passed
+            allowed.append(np.where(passes.reshape(ours.shape), other, exact))
+        return allowed
 
     def _unstable(self, result: Result, emulated: Run) -> Result | None:
         shaky = replace(result, symptom="unstable")

@@ -118,7 +118,7 @@ BLOBKIT_API blobkit_status blobkit_inspect(blobkit_session *session, const void 
 typedef struct blobkit_program blobkit_program;
 typedef struct blobkit_port blobkit_port; /* an input or an output; it belongs to its program */
 
-/* Options: backend, cycle_budget, allow_unwritten. */
+/* Options: backend, cycle_budget, allow_unwritten, keep_subnormals. */
 BLOBKIT_API blobkit_status blobkit_program_load(blobkit_session *session, const void *blob, size_t blob_size,
                                                 const blobkit_options *options, blobkit_program **program);
 BLOBKIT_API void blobkit_program_release(blobkit_program *program);

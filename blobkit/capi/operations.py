@@ -107,8 +107,12 @@ class Operations:
         from blobkit.oracle.emulator import Settings
         from blobkit.running.backends import open_session
 
-        chosen = options.keywords("backend", "cycle_budget", "allow_unwritten")
-        settings = Settings.of(chosen.get("cycle_budget"), chosen.get("allow_unwritten", False))
+        chosen = options.keywords("backend", "cycle_budget", "allow_unwritten", "keep_subnormals")
+        settings = Settings.of(
+            chosen.get("cycle_budget"),
+            chosen.get("allow_unwritten", False),
+            chosen.get("keep_subnormals", False),
+        )
         opened = _open(blob)
         ports = []
         for port in (*opened.inputs, *opened.outputs):

@@ -61,6 +61,9 @@ c_compiler = together(
 backend = click.option(
     "--backend", default="auto", metavar="NAME", help="auto, emulator, npu or npu:N.  [default: auto]"
 )
+keep_subnormals = click.option(
+    "--keep-subnormals", is_flag=True, help="On the emulator: do not flush them to zero, as a device does."
+)
 execution = together(
     click.option(
         "--input",
@@ -74,4 +77,5 @@ execution = together(
         "--cycle-budget", type=int, metavar="N", help="Emulator cycles allowed for each invocation."
     ),
     click.option("--allow-unwritten", is_flag=True, help="Let kernels leave output elements unwritten."),
+    keep_subnormals,
 )

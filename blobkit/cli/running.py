@@ -58,11 +58,13 @@ def run(
                 "outputs": list(map(port_summary, opened.outputs)),
                 "warnings": result.warnings,
                 "device": result.device and result.device.to_json(),
+                "flushes": dict(result.flushes),
                 "profile": groups,
             }
         )
         return
     say(f"{output}: {'; '.join(map(describe, opened.outputs))}")
+    _print_flushes(result.flushes)
     say(what_ran(result))
     if groups is not None:
         _print_profile(groups)
@@ -143,6 +145,15 @@ def what_ran(result: RunResult | CheckResult) -> str:
     return f"Ran on: {result.backend} ({detail})"
 
 
+def _print_flushes(flushes: Mapping[str, int]) -> None:
+    if flushes:
+        operation, count = next(iter(flushes.items()))
+        say(
+            f"Subnormals flushed to zero: {sum(flushes.values()):,}, of which {count:,} in {operation}. "
+            "--keep-subnormals shows what they change."
+        )
+
+
 def print_check(result: CheckResult) -> None:
     for name, found in result.outputs.items():
         say(
@@ -157,6 +168,8 @@ def print_check(result: CheckResult) -> None:
         for mismatch in found.mismatches:
             source = "" if mismatch.invocation is None else f", from invocation {mismatch.invocation}"
             say(f"    {list(mismatch.index)}: got {mismatch.got!r}, expected {mismatch.expected!r}{source}")
+    if not result.passed:
+        _print_flushes(result.flushes)
     say(f"Reference: {result.reference}")
     say(what_ran(result))
     say(*(("PASS", "green") if result.passed else ("FAIL", "red")))

@@ -16,7 +16,7 @@ from blobkit.patches.movitools.location import is_placeholder
 from blobkit.patches.toolchains import BuildOptions, Target, build_kernel, source_for
 
 if TYPE_CHECKING:
-    from blobkit.oracle.host import HostKernel
+    from blobkit.oracle.host import HostStandIn
 
 
 def target_in(blob: BlobFile, extension: Extension | None = None) -> Target:
@@ -38,7 +38,8 @@ def build_for_shave(source: CSource, target: Target, options: BuildOptions) -> C
     return built
 
 
-def build_for_host(source: CSource, target: Target) -> HostKernel:
-    from blobkit.oracle.host import build_host_kernel
+def build_for_host(source: CSource, target: Target, keep_subnormals: bool = False) -> HostStandIn:
+    from blobkit.oracle.host import HostStandIn, build_host_kernel
 
-    return build_host_kernel(source_for(source, target), target.descriptor_size)
+    kernel = build_host_kernel(source_for(source, target), target.descriptor_size)
+    return HostStandIn(kernel, None if keep_subnormals else target.chip)

@@ -41,9 +41,11 @@ def open_session(
     """
     name, colon, number = split_backend(backend)
     settings = settings or Settings()
-    needs_emulator = settings.profile or settings.stand_ins
+    needs_emulator = settings.profile or settings.stand_ins or settings.keep_subnormals
     if name == "npu" and needs_emulator:
-        raise InputError("only the emulator can profile a kernel or stand in for one", "Use that backend.")
+        raise InputError(
+            "only the emulator can profile a kernel, stand in for one or keep subnormals", "Use that backend."
+        )
     if name == "emulator" or needs_emulator:
         return EmulatorSession(blob, settings)
     if name == "auto" and not may_have_npu():

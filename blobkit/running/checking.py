@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +45,7 @@ class CheckResult:
     reference: str  # what gave the expected values
     shave_cycles: int | None
     device: DeviceRecord | None = None  # the chip and the versions, from an NPU
+    flushes: Mapping[str, int] = field(default_factory=dict, repr=False)  # as in RunResult
 
     @property
     def passed(self) -> bool:
@@ -61,6 +62,7 @@ class CheckResult:
             "reference": self.reference,
             "shave_cycles": self.shave_cycles,
             "device": self.device and self.device.to_json(),
+            "flushes": dict(self.flushes),
             "outputs": [{"name": name, "passed": c.passed, **asdict(c)} for name, c in self.outputs.items()],
         }
 
@@ -114,7 +116,7 @@ def judge(
     if not all(comparison.passed for comparison in comparisons):
         comparisons = [_located(*pair) for pair in zip(comparisons, producers(blob), strict=True)]
     outputs = dict(zip(result, comparisons, strict=True))
-    return CheckResult(outputs, result.backend, reference, result.shave_cycles, result.device)
+    return CheckResult(outputs, result.backend, reference, result.shave_cycles, result.device, result.flushes)
 
 
 def _located(comparison: Comparison, invocations: Array) -> Comparison:

@@ -119,7 +119,9 @@ def run_host_build(
     stand_ins: dict[ActTask, StandIn] = {}
     for group in _groups_of(blob, source, group_index):
         target = target_in(blob, blob.kernel(group.code).notes.extension)
-        stand_ins |= dict.fromkeys(group.invocations, build_for_host(source, target))
+        stand_ins |= dict.fromkeys(
+            group.invocations, build_for_host(source, target, settings.keep_subnormals)
+        )
     return list(emulate(blob, inputs, replace(settings, stand_ins=stand_ins)).outputs)
 
 

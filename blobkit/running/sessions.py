@@ -28,6 +28,8 @@ class RunResult(Mapping[str, Array]):
     shave_cycles: int | None = None  # summed over invocations; only the emulator counts them
     warnings: tuple[str, ...] = field(default=(), repr=False)
     device: DeviceRecord | None = field(default=None, repr=False)  # the chip and the versions, from an NPU
+    # The subnormals that each operation turned into zeros; only the emulator counts them.
+    flushes: Mapping[str, int] = field(default_factory=dict, repr=False)
 
     def __getitem__(self, name: str) -> Array:
         return self.outputs[name]
@@ -69,7 +71,9 @@ class EmulatorSession:
             target[...] = array
         names = (port.name for port in self.blob.metadata.outputs)
         arrays = dict(zip(names, outputs or emulation.outputs, strict=True))
-        return RunResult(arrays, self.backend, emulation.shave_cycles, emulation.warnings)
+        return RunResult(
+            arrays, self.backend, emulation.shave_cycles, emulation.warnings, flushes=emulation.flushes
+        )
 
     def allocate(self, shape: tuple[int, ...], dtype: str) -> Array:
         return np.zeros(shape, numpy_dtype(dtype))

@@ -4,6 +4,6 @@ It shares clang's front end with the SHAVE compiler, and nothing after that: no 
 """
 
 from blobkit.oracle.host.build import build_host_kernel
-from blobkit.oracle.host.sandbox import HostKernel
+from blobkit.oracle.host.sandbox import HostKernel, HostStandIn
 
-__all__ = ["HostKernel", "build_host_kernel"]
+__all__ = ["HostKernel", "HostStandIn", "build_host_kernel"]

@@ -14,6 +14,7 @@ from blobkit._base.files import write_atomic
 from blobkit._base.progress import log
 from blobkit._base.text import printable
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE, DESCRIPTORS, c_definitions
+from blobkit.oracle.host.flushing import with_flushing
 from blobkit.oracle.host.sandbox import HostKernel
 
 _FOLDER = Path(__file__).parent
@@ -130,7 +131,9 @@ def _compile(text: bytes) -> bytes:
         [*_CHECKED_ACCESS, *_TRUE_HALVES, *rounding, "-S", "-emit-llvm", "-x", "cpp-output"], text
     )
     module = re.sub(rb'(?m)^(attributes .*"target-features"="[^"]*),\+fp16', rb"\1", module)
-    return _clang(["-Xclang", "-disable-llvm-passes", "-c", "-x", "ir"], _redirect_calls(module))
+    return _clang(
+        ["-Xclang", "-disable-llvm-passes", "-c", "-x", "ir"], _redirect_calls(with_flushing(module))
+    )
 
 
 def _library_name(name: bytes) -> bytes:

@@ -13,6 +13,7 @@ typedef struct {
 
 typedef struct {
     uint32_t fault, where, size, span_count;
+    uint32_t half_limit, float_limit, unused[2]; /* the largest magnitudes that flush to zero */
     Span spans[];
 } Table;
 
@@ -21,6 +22,9 @@ extern char __stack_high[];
 extern Table __heap_base;
 #define TABLE __heap_base
 #define NULL_PAGE_BYTES 0x10000
+
+/* For the code that flushing.py adds. */
+uint32_t __flush_limit(uint32_t width) { return width == 16 ? TABLE.half_limit : TABLE.float_limit; }
 
 static _Noreturn void fail(uint32_t fault, uint32_t where, uint32_t size) {
     TABLE.fault = fault;

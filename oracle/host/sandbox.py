@@ -13,6 +13,7 @@ import numpy as np
 
 from blobkit._base.clang import ENTRY_POINT
 from blobkit._base.errors import CompileError, InputError, KernelFault, ToolError, UnsupportedError
+from blobkit.formats.chips import core_of
 from blobkit.formats.layout import signed
 from blobkit.oracle.call import Call, Outcome
 from blobkit.oracle.memory import Bytes, Memory, byte_count
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 DEFAULT_BUDGET = 4_000_000_000  # WebAssembly instructions, checks included: a few seconds
 _PAGE_BYTES = 0x10000
-_ROW_BYTES = 16  # guard.c's table is rows of four words: the fault and the count, then a row for each span
+_ROW_BYTES = 16  # guard.c's table is rows of four words: two of its own, then one for each span
 _TRAP_CAUSES = {
     "UNREACHABLE": "reached a trap, or code that C leaves undefined",
     "STACK_OVERFLOW": "overflowed its stack",
@@ -84,13 +85,18 @@ class HostKernel:
             raise CompileError(f"{ENTRY_POINT} has the wrong type", f"Write void {ENTRY_POINT}(unsigned).")
         self._takes_argument = bool(parameters)
 
-    def run(self, memory: Memory, call: Call, budget: int = DEFAULT_BUDGET) -> Outcome:
-        """Run one call and store its outputs in `memory`, which a KernelFault leaves as it was."""
+    def run(
+        self, memory: Memory, call: Call, budget: int = DEFAULT_BUDGET, *, chip: str | None = None
+    ) -> Outcome:
+        """Run one call and store its outputs in `memory`, which a KernelFault leaves as it was.
+
+        With `chip`, it flushes the subnormals that this chip does. Without, it keeps them.
+        """
         if not 0 < budget < 1 << 63:
             raise InputError(f"the budget is {budget:,}", "Give a positive count below 2**63.")
         readable = list(call.inputs)
         warnings = []
-        while isinstance(result := self._attempt(memory, call, readable, budget), _Stop):
+        while isinstance(result := self._attempt(memory, call, readable, budget, chip), _Stop):
             region = memory.find(result.where) if result.fault == _Fault.STRAY_READ else None
             if region is None:
                 raise _describe(result, call, budget)
@@ -100,7 +106,7 @@ class HostKernel:
         return Outcome(None, result, tuple(warnings))
 
     def _attempt(
-        self, memory: Memory, call: Call, readable: Sequence[range], budget: int
+        self, memory: Memory, call: Call, readable: Sequence[range], budget: int, chip: str | None
     ) -> tuple[np.typing.NDArray[np.bool_], ...] | _Stop:
         import wasmtime
 
@@ -121,7 +127,7 @@ class HostKernel:
                     "Raise the limit on virtual memory, or enlarge the paging file.",
                 ) from None
             space = np.frombuffer(memoryview(linear.get_buffer_ptr(store)), np.uint8)
-            layout.fill(space, memory)
+            layout.fill(space, memory, core_of(chip).flushed_float_bits if chip else ())
             arguments = [signed(call.parameters.start, 32)] if self._takes_argument else []
             try:
                 entry(store, *arguments)
@@ -132,6 +138,16 @@ class HostKernel:
             return tuple(space[flags.start : flags.stop].astype(np.bool_) for flags in layout.flags)
 
 
+class HostStandIn(NamedTuple):
+    """A host build in the place of SHAVE code. It flushes subnormals as `chip` does, if there is one."""
+
+    kernel: HostKernel
+    chip: str | None
+
+    def run(self, memory: Memory, call: Call) -> Outcome:
+        return self.kernel.run(memory, call, chip=self.chip)
+
+
 class _Layout:
     """Where guard.c's table and the flags of the outputs go, and what the table says."""
 
@@ -139,7 +155,7 @@ class _Layout:
         self._table = table
         self._spans = [*call.outputs, call.parameters, *readable]
         self.flags = []
-        free = table + _ROW_BYTES * (1 + len(self._spans))
+        free = table + _ROW_BYTES * (2 + len(self._spans))
         for output in call.outputs:
             self.flags.append(range(free, free + len(output)))
             free += len(output)
@@ -150,8 +166,11 @@ class _Layout:
             )
         self.end = max(span.stop for span in self._spans)
 
-    def fill(self, space: Bytes, memory: Memory) -> None:
-        rows = [(_Fault.NONE.value, 0, 0, len(self._spans))]
+    def fill(self, space: Bytes, memory: Memory, flushed_bits: Sequence[int]) -> None:
+        half_limit, float_limit = (
+            (1 << np.finfo(f"float{bits}").nmant) - 1 if bits in flushed_bits else 0 for bits in (16, 32)
+        )
+        rows = [(_Fault.NONE.value, 0, 0, len(self._spans)), (half_limit, float_limit, 0, 0)]
         for index, span in enumerate(self._spans):
             flags = self.flags[index].start if index < len(self.flags) else 0
             is_writable = index <= len(self.flags)  # the outputs, then the parameters

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from blobkit.formats.chips import Core
 from blobkit.formats.shave.forms import Slot, Unit
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import STATE, Function, Operand
@@ -46,9 +47,9 @@ class _Window(NamedTuple):
         return (address - self.start).to(U64) + size <= self.size
 
 
-def window_finder(converts_halves: bool) -> tuple[Function, str]:
+def window_finder(core: Core, converts_halves: bool) -> tuple[Function, str]:
     """The slow path of every access. It returns the window that holds it, or 0."""
-    f = Function(converts_halves)
+    f = Function(core, converts_halves)
     address = Value(f, U32, "%address")
     size, site, first = (Value(f, U64, name) for name in ("%size", "%site", "%first"))
     base = f.address(STATE)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from blobkit.formats.shave.forms import Unit
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import Function, Operand
-from blobkit.oracle.shave.ir import I32, I64, U16, U32, U64, Type, Value
+from blobkit.oracle.shave.ir import F16, I32, I64, U16, U32, U64, Type, Value
 from blobkit.oracle.shave.operations import (
     LOGIC,
     Operation,
@@ -26,6 +26,7 @@ from blobkit.oracle.shave.operations import (
 )
 from blobkit.oracle.shave.state import Place, Stop
 from blobkit.oracle.shave.steps import Constant, Kind, Live, Result, Step, step
+from blobkit.oracle.shave.subnormals import flushed
 
 # A float immediate selects one of these; bit 4 negates it.
 _FLOAT_IMMEDIATES = {0: 0.5, 1: 1.0, 2: 2.0, 3: 3.0, 6: math.pi, 8: 10.0, 9: 128.0, 10: 255.0}
@@ -63,6 +64,7 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "DIV": lambda a, b: a / b,
     **LOGIC,
     "SHL": _shift_left,
+    "SHL_MODULO": lambda a, count: a << (count & (a.type.bits - 1)),
     "SHR": _shift_right,
     "ROL": lambda a, b: a << (b & 31) | a >> ((~b + 1) & 31),
     "MIN": lambda a, b: a.at_most(b),
@@ -82,8 +84,8 @@ _UNARY: dict[str, Callable[[Value], Value]] = {
 
 
 def _evaluate(verb: str, type: Type, sources: tuple[Operand, ...]) -> Value:
-    values = [source.get(type) for source in sources]
-    return _UNARY[verb](*values) if verb in _UNARY else _BINARY[verb](*values)
+    values = [flushed(source.get(type)) for source in sources]
+    return flushed(_UNARY[verb](*values) if verb in _UNARY else _BINARY[verb](*values))
 
 
 # The IAU. Each of its results is also kept for the predicates that test its sign.
@@ -179,11 +181,21 @@ def _second_source(op: Operation, type: Type) -> Place | Constant:
 @means(r"[SV]AU\.((ADD|SUB|MULH?|SHL|SHR|ADIFF)\..*|DIV\.F..)")
 def _binary(op: Operation) -> list[Step]:
     type = op.type()
-    return [step(lanewise, op.verb, type, op.result(), op.first_source(1), _second_source(op, type))]
+    # Of all the shifts, only this one has met a large count on a device.
+    verb = "SHL_MODULO" if (op.unit, op.form.name) == (Unit.VAU, "SHL.X32") else op.verb
+    return [step(lanewise, verb, type, op.result(), op.first_source(1), _second_source(op, type))]
+
+
+def clear_signs(f: Function, type: Type, target: Operand, source: Operand) -> None:
+    target.set(_absolute(source.get(type)))
 
 
 @means(r"[SV]AU\.(ABS|FRAC|BSR|BSF)\..*")
 def _unary(op: Operation) -> list[Step]:
+    if (
+        op.verb == "ABS" and op.type().is_float and not op.core.is_wide
+    ):  # only a later chip's was seen to flush
+        return [step(clear_signs, op.type(), op.result(), op.first_source(1))]
     return [step(lanewise, op.verb, op.type(), op.result(), op.first_source(1))]
 
 
@@ -230,7 +242,7 @@ def _divide(op: Operation) -> list[Step]:
 
 
 def add_lanes(f: Function, type: Type, target: Operand, source: Operand) -> None:
-    lanes = source.get(type).to(Type("F", 64))
+    lanes = flushed(source.get(type)).to(Type("F", 64))
     total = lanes[0]
     for lane in range(1, type.lanes):
         total += lanes[lane]
@@ -239,7 +251,7 @@ def add_lanes(f: Function, type: Type, target: Operand, source: Operand) -> None
         lost = (1 << 29) - 1
         sticky = (bits & lost) + lost  # it carries into the lowest kept bit if any lost bit is set
         total = ((bits | sticky) & ~lost).view(total.type)
-    target.set(total.to(type).view(Type("U", type.bits)).to(U32))
+    target.set(flushed(total.to(type.times(1))).view(Type("U", type.bits)).to(U32))
 
 
 @means(r"SAU\.SUMX\.F..")
@@ -249,11 +261,11 @@ def _add_lanes(op: Operation) -> list[Step]:
 
 def accumulate(f: Function, verb: str, type: Type, accumulator: Operand, *operands: Operand) -> None:
     """MAC multiplies first; P adds and N subtracts; Z starts from zero; W also writes a register."""
-    term = operands[-1].get(type)
+    term = flushed(operands[-1].get(type))
     if verb.startswith("MAC"):
-        term = operands[-2].get(type) * term
+        term = flushed(flushed(operands[-2].get(type)) * term)
     start = f.constant(type, 0) if verb.endswith("Z") else accumulator.get(type)
-    total = start - term if verb[3] == "N" else start + term
+    total = flushed(start - term if verb[3] == "N" else start + term)
     accumulator.set(total)
     if verb.endswith("W"):
         operands[0].set(total)
@@ -296,9 +308,10 @@ def _function_table(name: str) -> NDArray[np.float16]:
 
 def look_up(f: Function, lanes: int, target: Operand, source: Operand, table: Operand) -> None:
     entries = f.pointer(table.get(U64))
-    arguments = source.get(U16.times(lanes))
+    arguments = flushed(source.get(F16.times(lanes))).view(U16.times(lanes))
     results = f.vector([f.load(U16, entries, arguments[lane].to(U64) * 2) for lane in range(lanes)])
-    target.set(results.to(U32) if lanes == 1 else results)
+    results = flushed(results.view(F16.times(lanes)))
+    target.set(results.view(U16).to(U32) if lanes == 1 else results)
 
 
 @means(rf"[SV]AU\.({'|'.join(_FUNCTIONS)})")

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
+from blobkit.formats.chips import Core
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.ir import U32, U64, Code, Type, Value
 from blobkit.oracle.shave.state import Place, Stop
@@ -52,8 +53,10 @@ class _InMemory(Operand):
 class Function(Code):
     """A function of the state and a step, which ends by jumping to another or returning a Stop."""
 
-    def __init__(self, converts_halves: bool) -> None:
+    def __init__(self, core: Core, converts_halves: bool) -> None:
         super().__init__(converts_halves)
+        self.core = core
+        self.flushed: set[tuple[str, Type]] = set()  # the values that are known to hold no subnormal
         self.remembered: dict[Hashable, Sequence[Value]] = {}  # what one step leaves for later ones to reuse
 
     def at(self, place: Place) -> Operand:
@@ -93,8 +96,8 @@ class Function(Code):
         return "\n".join([f'define {result} @"{name}"({parameters}) {_ATTRIBUTES} {{', *self.lines, "}"])
 
 
-def generic_function(routine: Routine, converts_halves: bool) -> Function:
-    function = Function(converts_halves)
+def generic_function(routine: Routine, core: Core, converts_halves: bool) -> Function:
+    function = Function(core, converts_halves)
     following = function.call(routine, 0)
     if not function.ended:
         function.jump(function.address(function.offset(STEP, 8 * following)))
@@ -141,10 +144,10 @@ class _Tracked(Operand):
 class FusedFunction(Function):
     """A whole block. Operands must not be read or written inside `when`: their values are reused."""
 
-    def __init__(self, converts_halves: bool, words: Sequence[int], vector_bytes: int) -> None:
-        super().__init__(converts_halves)
+    def __init__(self, core: Core, converts_halves: bool, words: Sequence[int]) -> None:
+        super().__init__(core, converts_halves)
         self._words = words
-        self._vector_bytes = vector_bytes
+        self._vector_bytes = core.vector_bytes
         self._values: dict[Place, Value] = {}  # these never overlap
         self._unsaved: set[Place] = set()
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from blobkit._base.errors import InputError, KernelFault, UnsupportedError
-from blobkit.formats.chips import DEFAULT_CHIP
+from blobkit.formats.chips import DEFAULT_CHIP, core_of
 from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.forms import Reg
 from blobkit.formats.shave.isa import instruction_set
@@ -20,6 +20,7 @@ from blobkit.oracle.shave import state
 from blobkit.oracle.shave.faults import Reporter
 from blobkit.oracle.shave.program import Program, program_for
 from blobkit.oracle.shave.state import Stop, place_of
+from blobkit.oracle.shave.subnormals import flush_limits
 
 DEFAULT_BUDGET = 1_000_000_000  # cycles in one call; about two seconds on a device
 RETURN_ADDRESS = 0x1C000000  # in the runtime's own code
@@ -27,15 +28,19 @@ RETURN_ADDRESS = 0x1C000000  # in the runtime's own code
 _SLICE_CYCLES = 2_000_000  # native code returns this often, so that Python sees Ctrl-C
 _ARGUMENT, _STACK_POINTER, _LINK = (place_of(Reg("i", number)).offset for number in (18, 19, 30))
 _WORD = struct.Struct("<I")
+_TWO_WORDS = struct.Struct("<2I")
 _LONG = struct.Struct("<q")
 _THREE_LONGS = struct.Struct("<3Q")
 _LINKAGE = struct.Struct("<4Q")  # BLOCK_TABLE to REGIONS
 
 
 @lru_cache(maxsize=16)
-def _initial_state(junk: int) -> bytes:
+def _initial_state(junk: int, chip: str, keep_subnormals: bool) -> bytes:
     image = bytearray(state.CARRIED.offset)
     image[: state.JUNK_BYTES] = hashlib.shake_128(str(junk).encode()).digest(state.JUNK_BYTES)
+    # As floats these are at least 2, so lanes that a kernel never set seldom add to the count of flushes.
+    np.frombuffer(image, "<u2", state.VECTORS.size // 2, state.VECTORS.offset)[:] |= 0x4000
+    _TWO_WORDS.pack_into(image, state.FLUSH_LIMITS.offset, *flush_limits(core_of(chip), keep_subnormals))
     _WORD.pack_into(image, _LINK, RETURN_ADDRESS)
     return bytes(image)
 
@@ -43,10 +48,12 @@ def _initial_state(junk: int) -> bytes:
 class ShaveCore:
     """`junk` seeds what registers hold before a kernel sets them."""
 
-    def __init__(self, memory: Memory, chip: str = DEFAULT_CHIP, *, junk: int = 0) -> None:
+    def __init__(
+        self, memory: Memory, chip: str = DEFAULT_CHIP, *, junk: int = 0, keep_subnormals: bool = False
+    ) -> None:
         self.memory = memory
         self.chip = instruction_set(chip).chip
-        self._initial = _initial_state(junk)
+        self._initial = _initial_state(junk, self.chip, keep_subnormals)
         self._state = bytearray(state.STATE_BYTES)
         self._pinned = ctypes.c_char.from_buffer(self._state)
         self._regions: list[Region] | None = None
@@ -65,7 +72,8 @@ class ShaveCore:
             counts = None if before is None else program.packet_counts(before)
         site, address, size = _THREE_LONGS.unpack_from(self._state, state.STRAY_READ.offset)
         warnings = (self._reporter(kernel, call).stray_read(site, address, size),) if size else ()
-        return Outcome(cycles, written, warnings, counts)
+        (flushes,) = _LONG.unpack_from(self._state, state.FLUSHES.offset)
+        return Outcome(cycles, written, warnings, counts, flushes)
 
     def _reporter(self, kernel: Kernel, call: Call) -> Reporter:
         return Reporter(kernel, call, self.memory, self.chip)

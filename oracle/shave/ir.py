@@ -223,7 +223,14 @@ class Value:
         return self.code.emit(self.type.times(len(picks)), f"shufflevector {self}, {other or self}, {mask}")
 
     def splat(self, lanes: int) -> Value:
-        return self if lanes == 1 else self.code.vector([self] * lanes)
+        if lanes == 1:
+            return self
+        return Value(self.code, self.type.times(2), "poison").with_lane(0, self).shuffled([0] * lanes)
+
+    def count_ones(self) -> Value:
+        """The set bits of a 64-bit value."""
+        self.code.declarations.add("declare i64 @llvm.ctpop.i64(i64)")
+        return self.code.emit(self.type, f"call i64 @llvm.ctpop.i64({self})")
 
     def count_zeros(self, end: str) -> Value:
         """The zero bits at the "leading" or "trailing" end of a 32-bit value."""

@@ -106,18 +106,19 @@ class NativeCode:
 
 
 def library_text(chip: str, converts_halves: bool) -> str:
+    core = chips.core_of(chip)
     routines = dict.fromkeys(OWN_ROUTINES)
     # Routines for wide vectors take too long to compile for that to be done in advance.
-    for step in () if chips.core_of(chip).is_wide else every_step(chip):
+    for step in () if core.is_wide else every_step(chip):
         routines |= dict.fromkeys([step.routine, *(r.landing for _, r in step.results if r.landing)])
-    resume = codegen.Function(converts_halves)
+    resume = codegen.Function(core, converts_halves)
     resume.jump(resume.address(codegen.STEP))
-    functions = [(resume, resume.text(_RESUME)), access.window_finder(converts_halves)]
-    return codegen.module([*functions, *(_generic(routine, converts_halves) for routine in routines)])
+    functions = [(resume, resume.text(_RESUME)), access.window_finder(core, converts_halves)]
+    return codegen.module([*functions, *(_generic(routine, core, converts_halves) for routine in routines)])
 
 
-def _generic(routine: Routine, converts_halves: bool) -> tuple[codegen.Function, str]:
-    function = codegen.generic_function(routine, converts_halves)
+def _generic(routine: Routine, core: chips.Core, converts_halves: bool) -> tuple[codegen.Function, str]:
+    function = codegen.generic_function(routine, core, converts_halves)
     return function, function.text(routine.name)
 
 
@@ -140,7 +141,7 @@ class Library(dict[Routine, int]):
     def __missing__(self, routine: Routine) -> int:
         code = self.code
         if self._core.is_wide and routine not in OWN_ROUTINES:
-            text = codegen.module([_generic(routine, self.host.converts_halves)])
+            text = codegen.module([_generic(routine, self._core, self.host.converts_halves)])
             code = NativeCode(self.host, ["routine", text], lambda: text, simplify=False)
             self._later_code.append(code)
         address = self[routine] = code.address(routine.name)
@@ -151,7 +152,7 @@ class Library(dict[Routine, int]):
         """One function for each block of words, which does what its steps do."""
         functions = []
         for number, words in enumerate(blocks):
-            function = codegen.FusedFunction(self.host.converts_halves, words, self._core.vector_bytes)
+            function = codegen.FusedFunction(self._core, self.host.converts_halves, words)
             index = 0
             while not function.ended:
                 index = function.call(self._routines[words[index]], index)

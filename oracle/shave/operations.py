@@ -16,6 +16,7 @@ from blobkit.oracle.shave.codegen import Function, Operand
 from blobkit.oracle.shave.ir import I32, U8, U32, Type, Value
 from blobkit.oracle.shave.state import Place, place_of, register_bytes
 from blobkit.oracle.shave.steps import Constant, Kind, Result, Step, routine, step
+from blobkit.oracle.shave.subnormals import flushed
 
 
 class Refusal(Exception):
@@ -185,8 +186,11 @@ def rearrangement(target: Place | Result, source: Place, other: Place, picks: Se
 
 def converted(value: Value, lane: Type, saturate: bool = True) -> Value:
     """Each lane as another type: to the nearest float, or toward zero to an integer, with 0 for NaN."""
+    if lane.is_float and value.type.is_float:
+        single = flushed(value).widened().with_one_nan()
+        return flushed(single.to(lane)) if lane.is_half else single
     if lane.is_float:
-        return (value.widened().with_one_nan() if value.type.is_float else value).to(lane)
+        return value.to(lane)
     if not saturate:
         return (converted(value, I32) if value.type.is_float else value).to(lane)
     lowest, highest = lane.limits

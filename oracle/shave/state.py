@@ -67,7 +67,9 @@ WINDOW_FINDER = _after(TEXT_BYTES, 8)
 REGIONS = _after(WINDOW_FINDER, 8)  # windows on all mapped memory
 STOP = _after(REGIONS, 24)  # three words about why the native code returned
 STRAY_READ = _after(STOP, 24)  # site, address and size of the first read outside the call's operands
-READ_WINDOWS = _after(STRAY_READ, (MAX_WINDOWS + 1) * WINDOW.size)  # each list ends with an empty one
+FLUSH_LIMITS = _after(STRAY_READ, 8)  # see `subnormals`
+FLUSHES = _after(FLUSH_LIMITS, 8)
+READ_WINDOWS = _after(FLUSHES, (MAX_WINDOWS + 1) * WINDOW.size)  # each list ends with an empty one
 WRITE_WINDOWS = _after(READ_WINDOWS, READ_WINDOWS.size)
 
 CARRIED = _after(WRITE_WINDOWS, CARRIED_LATCHES * LATCH_BYTES)

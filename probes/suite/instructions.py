@@ -27,7 +27,7 @@ _RELIED_ON = re.compile(
     r"|(CMU|LSU.)\.CP\.(128|32|16|8) .*|LSU.\.(LDI[LH]|(LD|ST)O\.(64\.[LH]|32|16|8)) .*"
 )
 _APPROXIMATE = re.compile(r"SQT|SIGM|TANH|LOG|EXP|SUMX")
-_HAS_EDGES = re.compile(r"(ADD|SUB|MUL|DIV|ABS|CMII|CMVV|CMZ)\.F\d+|CV\d\.F\d+\.F\d+")
+_HAS_EDGES = re.compile(r"(ADD|SUB|MUL|DIV|ABS|CMII|CMVV|CMZ)\.F\d+|CV\d\.F\d+\.F\d+|SH[LR]\..32")
 _APPROXIMATION = Tolerance(2e-3, 2e-3)
 _CONDITIONS = (h.EQ, h.GT, h.LT, h.GT | h.LT)
 _FLOAT_SELECTORS = (0, 1, 3, 0x12)  # 0.5, 1, 3 and -2
@@ -160,7 +160,7 @@ class _FormTest:
             values = random.integers(np.iinfo(kind).min, np.iinfo(kind).max, shape, kind, endpoint=True)
             values[1:] >>= random.integers(0, 4 * kind.itemsize + 1, values[1:].shape).astype(kind)
         old, a, b = values
-        if self.family in ("SHL", "SHR"):
+        if self.family in ("SHL", "SHR") and not edges:
             b %= 8 * kind.itemsize
         elif self.family in ("DIV", "MOD") and kind.kind != "f":
             b[(b == 0) | (b == -1)] = 3

@@ -122,6 +122,8 @@ def _float_register(b: Builder, inst: Inst, bits: int, x: Piece, y: Piece) -> Pi
         return scalars.float_arithmetic(b, name, x, y, bits, "v")
     if name == "fneg":
         return _binary(b, "VAU.XOR", x, b.repeated(ssa.sign_bit(bits), bits))
+    if name == "fabs" and b.target.core.is_wide:  # their ABS flushes subnormals, and LLVM takes it for a mask
+        return _binary(b, "VAU.AND", x, b.repeated(ssa.sign_bit(bits) - 1, bits))
     if name == "fabs":
         return b.compute("v", f"VAU.ABS.F{bits}", b.register(x, "v"))
     return b.compute("v", APPROXIMATIONS[name], b.register(x, "v")) if name in APPROXIMATIONS else None

@@ -106,7 +106,8 @@ def staged_rows(raw):
     return stage([raw], [raw], junk=0x3C)
 
 
-def run(kernel, raw):
+def run(kernel, raw, keep_subnormals=False):
     """The cycles that a kernel takes on these rows, and its output."""
     staged = staged_rows(raw)
-    return ShaveCore(staged.memory).run(kernel, staged.call).cycles, staged.outputs[0].tobytes()
+    core = ShaveCore(staged.memory, keep_subnormals=keep_subnormals)
+    return core.run(kernel, staged.call).cycles, staged.outputs[0].tobytes()

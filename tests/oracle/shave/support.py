@@ -61,9 +61,11 @@ def row_text(body, rows):
         {RETURN}"""
 
 
-def run_rows(body, registers):
+def run_rows(body, registers, keep_subnormals=False):
     staged = stage([registers.raw], [registers.raw])
-    ShaveCore(staged.memory).run(assemble(row_text(body, len(registers.raw))), staged.call)
+    ShaveCore(staged.memory, keep_subnormals=keep_subnormals).run(
+        assemble(row_text(body, len(registers.raw))), staged.call
+    )
     return Registers(staged.outputs[0].copy())
 
 

@@ -71,6 +71,13 @@ def assert_same(actual, expected):
         )
 
 
+def flushed(values):
+    """As NPU3720 takes and gives half floats."""
+    if values.dtype != np.float16:
+        return values
+    return np.where(np.abs(values) < 2.0**-14, values * np.float16(0), values)
+
+
 def shift_count(a, b):
     return np.minimum(b.view(f"u{b.itemsize}"), 8 * a.itemsize).astype("i8")
 
@@ -126,7 +133,14 @@ def test_arithmetic(form):
         variants = {number: (np.full(a.shape, number).astype(dtype),) for number in numbers}
     for operand, others in variants.items():
         after = run_rows(f"{spelling(form)} {file}0 {file}1 {operand}", before)
-        assert_same(after(f"{file}0", dtype), ARITHMETIC[verb](a, *others))
+        if spelling(form) == "VAU.SHL.X32":
+            others = (others[0] % 32,)
+        exact = np.asarray(ARITHMETIC[verb](a, *others))
+        expected = exact if verb == "ABS" else flushed(ARITHMETIC[verb](*map(flushed, (a, *others))))
+        assert_same(after(f"{file}0", dtype), expected)
+        if dtype.kind == "f":
+            after = run_rows(f"{spelling(form)} {file}0 {file}1 {operand}", before, keep_subnormals=True)
+            assert_same(after(f"{file}0", dtype), exact)
 
 
 @pytest.mark.parametrize(("verb", "operation"), [("ADD", np.add), ("SUB", np.subtract)])
@@ -161,13 +175,16 @@ FUNCTIONS = {
 
 @forms(rf"[SV]AU\.({'|'.join(FUNCTIONS)})")
 def test_half_float_functions(form):
-    before, function = registers_of(np.dtype("f2")), FUNCTIONS[form.name]
+    def function(halves):
+        return flushed(FUNCTIONS[form.name](flushed(halves).astype("f8")).astype("f2"))
+
+    before = registers_of(np.dtype("f2"))
     if form.unit == Unit.VAU:
         after = run_rows(f"{spelling(form)} v0 v1", before)
-        assert_same(after("v0", "f2"), function(before("v1", "f2").astype("f8")))
+        assert_same(after("v0", "f2"), function(before("v1", "f2")))
     else:
         after = run_rows(f"{spelling(form)} i0 i1.1", before)
-        assert_same(after("i0", "f2")[:, 0], function(before("i1", "f2")[:, 1].astype("f8")))
+        assert_same(after("i0", "f2")[:, 0], function(before("i1", "f2")[:, 1]))
 
 
 @pytest.mark.parametrize("suffix", ["F16", "F32"])
@@ -177,6 +194,9 @@ def test_sum_of_lanes_rounds_once(suffix):
     if suffix == "F16":  # just above a tie, by less than a float can show
         before("v1", dtype)[0] = [2048, 1, 2**-24, 0, 0, 0, 0, 0]
     after = run_rows(f"SAU.SUMX.{suffix} i0 v1", before)
+    totals = np.cumsum(flushed(before("v1", dtype)).astype("f8"), axis=1)[:, -1]
+    assert_same(after("i0", dtype)[:, 0], flushed(totals.astype(dtype)))
+    after = run_rows(f"SAU.SUMX.{suffix} i0 v1", before, keep_subnormals=True)
     assert_same(after("i0", dtype)[:, 0], np.cumsum(before("v1", dtype).astype("f8"), axis=1)[:, -1])
 
 
@@ -199,7 +219,7 @@ def test_sum_of_lanes_rounds_once(suffix):
 def test_accumulators(body, suffix, expected):
     dtype, file = dtype_of(suffix), "i" if body.startswith("SAU") else "v"
     before = registers_of(dtype)
-    after = run_rows(body.replace(";", "\nNOP 1\n"), before)
+    after = run_rows(body.replace(";", "\nNOP 1\n"), before, keep_subnormals=True)
     sources = {name: before(f"{file}{n}", dtype) for n, name in enumerate("abc", start=1)}
     assert_same(after(f"{file}0", dtype), eval(expected, sources))
 
@@ -283,7 +303,7 @@ def last_element(form, index, size):
 
 def conversion(values, dtype):
     if dtype.kind == "f":
-        return values.astype(dtype)
+        return flushed(flushed(values).astype(dtype))
     limits = np.iinfo(dtype)
     return np.trunc(np.nan_to_num(values.astype("f8"))).clip(limits.min, limits.max).astype(dtype)
 
@@ -424,7 +444,7 @@ def test_converting_loads(form):
         )
         values = nibbles - (nibbles > 7) * 16 * (stored[0] == "I")
     else:
-        values = before("v4", dtype_of(stored))
+        values = flushed(before("v4", dtype_of(stored)))
     actual = after(register, dtype_of(target))
     assert_same(actual, values[:, : actual.shape[1]])
     assert_same(after("i7"), 8 * form.name.startswith("LDCI"))
@@ -439,7 +459,7 @@ def test_converting_stores(form):
         values[~((values >= 0) & (values < 256))] = 7.9
     after, _, _ = run_access(form, values[0].nbytes, before)
     lanes = values.shape[1]
-    assert_same(after("v5", stored)[:, :lanes], values)
+    assert_same(after("v5", stored)[:, :lanes], flushed(values.astype(stored)))
     assert_same(after("v5", stored)[:, lanes:], before("v4", stored)[:, lanes:])
     assert_same(after("i7"), lanes * stored.itemsize * form.name.startswith("STCI"))
 

@@ -22,12 +22,12 @@ from tests.oracle.shave.support import RETURN, Registers, row_text, run_text
 ROWS = 6
 
 
-def both_tiers(kernel, raw, host, monkeypatch):
+def both_tiers(kernel, raw, host, monkeypatch, keep_subnormals=False):
     translated = program.Program(kernel.text, "3720", host)
     monkeypatch.setattr(core, "program_for", lambda *_: translated)
-    unfused = run(kernel, raw)
+    unfused = run(kernel, raw, keep_subnormals)
     translated.fuse(0)
-    return unfused, run(kernel, raw)
+    return unfused, run(kernel, raw, keep_subnormals)
 
 
 def plainest_host():
@@ -59,7 +59,9 @@ def test_half_floats_without_host_support(monkeypatch):
     body = (
         "CMU.CV4.F16.F32 v4 v0.0\nCMU.CV4.F16.F32 v5 v0.1\nCMU.CV4.F32.F16 v6.0 v1\nCMU.CV4.F32.F16 v6.1 v2"
     )
-    for _, result in both_tiers(assemble(row_text(body, rows)), before.raw, plainest_host(), monkeypatch):
+    for _, result in both_tiers(
+        assemble(row_text(body, rows)), before.raw, plainest_host(), monkeypatch, keep_subnormals=True
+    ):
         after = Registers(np.frombuffer(result, np.uint8).reshape(rows, -1))
         np.testing.assert_array_equal(np.hstack([after("v4", "f4"), after("v5", "f4")]), singles)
         np.testing.assert_array_equal(after("v6", "f2"), narrowed)
@@ -76,9 +78,10 @@ def test_generated_code_needs_no_runtime_library():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_prototype_interpreter_agrees(seed):
-    # It makes other NaNs, and its timing of these operations is not the one that Intel's schedules show.
+    # It makes other NaNs, never masks a count, and times these operations unlike Intel's schedules.
     forms = runnable_forms(
         without=r".*\.F\d\d|.AU\.(SQT|RCP|RQT|SI|COS|LOG|EXP|TANH|SWZ|BS|ACCPW|(DIV|MOD)\..16)|CMU\.M"
+        r"|VAU\.SHL\.X32"
     )
     raw = Registers.random(ROWS, seed).raw
     kernel, staged = random_kernel(seed, forms, raw), staged_rows(raw)

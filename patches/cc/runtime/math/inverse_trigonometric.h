@@ -41,9 +41,10 @@ real NAME(atan2)(real y, real x) {
     real run = magnitude(x);
     real rise = magnitude(y);
     int steep = rise > run;
-    /* Two zeros lie on the axis, and two infinities on the diagonal. */
-    real slope =
-        CHOOSE(rise == run, select(run == 0, 0, 1), select(steep, run, rise) / select(steep, rise, run));
+    /* Two zeros lie on the axis, and two infinities on the diagonal. The sum is also 0 for two subnormals
+     * on a chip that flushes them, where the quotient would be 0 / 0. */
+    real slope = CHOOSE(rise == run, 1, select(steep, run, rise) / select(steep, rise, run));
+    slope = select(rise + run == 0, 0, slope);
     real angle = slope_angle(slope, steep);
     return flip_sign(CHOOSE(sign_of(x) != 0, back_from(2, angle), angle), sign_of(y));
 }

@@ -83,7 +83,7 @@ def assert_matches_host(
     ).kernel
     for trial in trials:
         ours, theirs = trial.staged(descriptor_size), trial.staged(descriptor_size)
-        reference = host.run(theirs.memory, theirs.call)
+        reference = host.run(theirs.memory, theirs.call, chip=chip)
         assert not reference.warnings and any(flags.any() for flags in reference.written), (
             "a poor test kernel"
         )

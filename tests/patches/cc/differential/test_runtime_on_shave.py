@@ -1,13 +1,24 @@
 """On the emulated SHAVE, the runtime gives the bits whose accuracy tests/patches/cc/runtime measures."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
 from blobkit._base.clang import CSource
+from blobkit.oracle.flushes import without_subnormals
 from blobkit.oracle.shave.core import ShaveCore
 from blobkit.patches.cc import compile_c
 from tests.harness import stage
-from tests.patches.cc.runtime.accuracy import FUNCTIONS, assert_same, c_name, hard_values, samples, with_edges
+from tests.patches.cc.runtime.accuracy import (
+    FUNCTIONS,
+    assert_same,
+    c_name,
+    hard_values,
+    same_values,
+    samples,
+    with_edges,
+)
 from tests.patches.cc.runtime.hosted import hosted_runtime
 
 EXACT = {
@@ -23,7 +34,7 @@ GROUPS = {
 }
 
 
-def run_on_shave(expressions, kind, inputs):
+def run_on_shave(expressions, kind, inputs, chip="3720"):
     """A loop for each expression of x and y, over its own row of the inputs. Gives the rows of results."""
     loops = (
         f"for (int i = {row} * n; i < {row + 1} * n; i++) {{ {kind} x = a[i], y = b[i]; out[i] = {text}; }}"
@@ -37,8 +48,8 @@ def run_on_shave(expressions, kind, inputs):
             {" ".join(loops)}
         }}"""
     staged = stage(inputs, inputs[:1])
-    ShaveCore(staged.memory).run(
-        compile_c(CSource(source), descriptor_size=0x28, verify=True).kernel, staged.call
+    ShaveCore(staged.memory, chip).run(
+        compile_c(CSource(source), descriptor_size=0x28, chip=chip, verify=True).kernel, staged.call
     )
     return staged.outputs[0]
 
@@ -53,6 +64,25 @@ def test_the_groups_cover_the_library():
     [*((group, "float") for group in GROUPS), ("trigonometric", "double"), ("exact", "double")],
 )
 def test_math_functions(group, kind):
+    for name, row, results in results_of(group, kind, "3720"):
+        assert_same(results, hosted_runtime()(name, *row), np.full(len(results), name), *row)
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_math_functions_where_floats_are_flushed(group):
+    """A subnormal argument counts as itself or as zero, and a result is off by less than the least normal."""
+    for name, row, results in results_of(group, "float", "4000"):
+        right = np.zeros(len(results), bool)
+        for arguments in product(*((one, without_subnormals(one)) for one in row)):
+            expected = hosted_runtime()(name, *arguments)
+            with np.errstate(all="ignore"):
+                gap = np.abs(without_subnormals(results) - without_subnormals(expected))
+            right |= same_values(results, expected) | (gap <= np.finfo(np.float32).smallest_normal)
+        assert right.all(), (name, results[~right][:3], [one[~right][:3] for one in row])
+
+
+def results_of(group, kind, chip):
+    """Each function's name in C, its arguments and what the chip gives for them."""
     dtype = np.float32 if kind == "float" else np.float64
     rng, names, rows = np.random.default_rng(1), GROUPS[group].split(), []
     with np.errstate(all="ignore"):
@@ -66,9 +96,8 @@ def test_math_functions(group, kind):
     calls = [
         f"{c_name(name, dtype)}({', '.join('xy'[: len(row)])})" for name, row in zip(names, rows, strict=True)
     ]
-    for name, row, results in zip(names, rows, run_on_shave(calls, kind, inputs), strict=True):
-        expected = hosted_runtime()(c_name(name, dtype), *row)
-        assert_same(results[: len(expected)], expected, np.full(len(expected), name), *row)
+    for name, row, results in zip(names, rows, run_on_shave(calls, kind, inputs, chip), strict=True):
+        yield c_name(name, dtype), row, results[: len(row[0])]
 
 
 def test_double_arithmetic():
@@ -78,7 +107,8 @@ def test_double_arithmetic():
     )
     with np.errstate(all="ignore"):
         x, y = with_edges([hard_values(rng, np.float64, 4000) for _ in range(2)])
-        expected = [x + y, x - y, x * y, x / y, x.astype(np.float32), x.astype(np.float16), x < y]
+        half = without_subnormals(x.astype(np.float16))  # the hardware widens it again
+        expected = [x + y, x - y, x * y, x / y, x.astype(np.float32), half, x < y]
         results = run_on_shave(
             expressions, "double", [np.tile(side, (len(expressions), 1)) for side in (x, y)]
         )
