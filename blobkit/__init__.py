@@ -58,6 +58,7 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.graph import CustomOp as CustomOp
     from blobkit.graph import DType as DType
     from blobkit.graph import Graph as Graph
+    from blobkit.graph import ModelNode as ModelNode
     from blobkit.graph import Node as Node
     from blobkit.graph import SerializedIR as SerializedIR
     from blobkit.graph import Shape as Shape
@@ -71,12 +72,19 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.graph.models import read_model as read_model
     from blobkit.graph.selection import NodeInfo as NodeInfo
     from blobkit.graph.selection import list_nodes as list_nodes
+    from blobkit.graph.unhandled import Unhandled as Unhandled
+    from blobkit.graph.unhandled import UnhandledNodes as UnhandledNodes
     from blobkit.inspection.differences import Difference as Difference
     from blobkit.intel.offline import compile_ir as compile_ir
+    from blobkit.kernels.listing import KernelInfo as KernelInfo
+    from blobkit.kernels.listing import KernelOperand as KernelOperand
+    from blobkit.kernels.listing import list_kernels as list_kernels
     from blobkit.kernels.objects import CompiledKernel as CompiledKernel
     from blobkit.kernels.objects import KernelSpec as KernelSpec
     from blobkit.kernels.objects import compile_kernel as compile_kernel
+    from blobkit.kernels.replacing import replace_nodes as replace_nodes
     from blobkit.kernels.stages import emit_stage as emit_stage
+    from blobkit.kernels.stubs import write_stub as write_stub
     from blobkit.oracle.call import Outcome as Outcome
     from blobkit.oracle.call import PacketCount as PacketCount
     from blobkit.oracle.compare import Comparison as Comparison
@@ -108,7 +116,6 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.programs.groups import PatchTensorContract as PatchTensorContract
     from blobkit.programs.loading import load as load
     from blobkit.programs.models import compile_model as compile_model
-    from blobkit.programs.models import replace_nodes as replace_nodes
     from blobkit.programs.plans import BuildPlan as BuildPlan
     from blobkit.programs.prepared import PreparedGraph as PreparedGraph
     from blobkit.programs.prepared import load_prepared as load_prepared
@@ -140,14 +147,18 @@ _EXPORTS = {
     "device.info": "DeviceInfo",
     "device.origin": "DeviceRecord",
     "formats.container.metadata": "Port",
-    "graph": "CustomOp DType Graph Node SerializedIR Shape Tensor TensorSpec constant custom input "
-    "op serialize_ir",
+    "graph": "CustomOp DType Graph ModelNode Node SerializedIR Shape Tensor TensorSpec constant custom "
+    "input op serialize_ir",
     "graph.models": "read_model",
     "graph.selection": "NodeInfo list_nodes",
+    "graph.unhandled": "Unhandled UnhandledNodes",
     "inspection.differences": "Difference",
     "intel.offline": "compile_ir",
+    "kernels.listing": "KernelInfo KernelOperand list_kernels",
     "kernels.objects": "CompiledKernel KernelSpec compile_kernel",
     "kernels.stages": "emit_stage",
+    "kernels.replacing": "replace_nodes",
+    "kernels.stubs": "write_stub",
     "oracle.call": "Outcome PacketCount",
     "oracle.compare": "Comparison Mismatch",
     "oracle.errors": "NotModelled",
@@ -163,7 +174,7 @@ _EXPORTS = {
     "programs.evidence": "CarrierMappingEvidence CarrierProbe CarrierProbeFailure CarrierProbeReport",
     "programs.groups": "ActGroup CustomMapping PatchTarget PatchTargetV2 PatchTensorContract",
     "programs.loading": "load",
-    "programs.models": "compile_model replace_nodes",
+    "programs.models": "compile_model",
     "programs.plans": "BuildPlan",
     "programs.prepared": "PreparedGraph load_prepared",
     "programs.program": "Program SharedArray TensorContract",

@@ -39,6 +39,10 @@ class BlobkitError(Exception):
         text = self.cause if self.file is None else f"{self.file}: {self.cause}"
         return f"{text}\n{self.advice}" if self.advice else text
 
+    def details(self) -> dict[str, object]:
+        """What a JSON report holds besides the message."""
+        return {}
+
     def __reduce__(self) -> tuple[object, ...]:
         """So that it crosses a process pool with all its fields, whatever its constructor takes."""
         return _blank_error, (type(self), self.args), vars(self)

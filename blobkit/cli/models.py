@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from blobkit._base.errors import InputError
-from blobkit._base.files import refuse_overwriting
-from blobkit.cli import deploying, options
+from blobkit._base.files import refuse_overwriting, write_atomic
+from blobkit.cli import deploying, options, replacements
 from blobkit.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
+    from blobkit.graph import Graph
+    from blobkit.kernels.listing import KernelInfo
     from blobkit.programs.program import Program
 
 _SHAPE = re.compile(r"(?:(.+)=)?\[?(\d{1,10}(?:\s*[,x]\s*\d{1,10})*)\]?", re.ASCII | re.DOTALL)
@@ -44,14 +47,14 @@ def setup(version: str | None, as_json: bool) -> None:
 @click.argument("model")
 @click.option(
     "--custom",
-    "replacements",
+    "customs",
     metavar="NODE=K.c",
     multiple=True,
-    help="Replace nodes with a kernel. NODE is a name, a pattern with *, type:OP or a chain FIRST..LAST.",
+    help="Replace nodes with a kernel. NODE is a name, a pattern with *, type:OP or a chain FIRST..LAST. "
+    + replacements.SETTINGS_HELP,
 )
-@click.option("--dtype", metavar="T", help="Run the kernels in this type, between conversions.")
-@click.option("--scope", default="element", metavar="S", help="element, row or tensor.  [default: element]")
-@click.option("--scalar", "scalars", metavar="NAME=NUMBER", multiple=True, help="A value for bk_scalar.")
+@replacements.shared_settings
+@click.option("--stub", metavar="NODE", help="Write a C file to start from, to -o or stdout, and stop.")
 @click.option(
     "--shape",
     "shapes",
@@ -76,7 +79,8 @@ def setup(version: str | None, as_json: bool) -> None:
 @options.as_json
 def compile_command(
     model: str,
-    replacements: Sequence[str],
+    customs: Sequence[str],
+    stub: str | None,
     shapes: Sequence[str],
     output: str | None,
     as_json: bool,
@@ -87,57 +91,30 @@ def compile_command(
     from blobkit.programs.models import compile_model
 
     variants = _shape_sets(shapes)
-    if rest.pop("list_only"):
-        _list_nodes(model, variants[0], [one.rpartition("=")[0] or one for one in replacements], as_json)
+    list_only = rest.pop("list_only")
+    shared = replacements.take_shared(rest)
+    custom = replacements.parse_customs(customs, shared, needs_kernel=not list_only)
+    if list_only:
+        _list_nodes(model, _read(model, variants[0], custom), list(custom), as_json)
+        return
+    if stub is not None:
+        wanted = replacements.parse_customs([stub], shared, needs_kernel=False)
+        ((selector, settings),) = wanted.items()
+        _write_stub(model, _read(model, variants[0], custom | wanted), selector, settings, output, as_json)
         return
     if output is None:
         raise click.UsageError("Missing option '-o' / '--output'.")
     format = deploying.choose_format(output, rest.pop("format"), len(variants))
-    kernels = _pairs(replacements, "--custom", "NODE=K.c", last=True)
-    refuse_overwriting(output, [model, Path(model).with_suffix(".bin"), *kernels.values()])
-    scalars = {
-        name: _number(text) for name, text in _pairs(rest.pop("scalars"), "--scalar", "NAME=NUMBER").items()
-    }
-    node = {"dtype": rest.pop("dtype"), "scope": rest.pop("scope"), "scalars": scalars}
-    flags = format_build_flags(_pairs(rest.pop("settings"), "--config", "KEY=VALUE"))
-    custom = {selector: {"kernel": kernel, **node} for selector, kernel in kernels.items()}
+    kernels = [settings["kernel"] for settings in custom.values()]
+    refuse_overwriting(output, [model, Path(model).with_suffix(".bin"), *kernels])
+    flags = format_build_flags(options.pairs(rest.pop("settings"), "--config", "KEY=VALUE"))
     programs = [compile_model(model, custom, shapes=one, build_flags=flags, **rest) for one in variants]
     _report(model, output, programs, deploying.write_programs(programs, output, format), as_json)
 
 
-def _pairs(arguments: Sequence[str], option: str, form: str, last: bool = False) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for argument in arguments:
-        # A file's name may hold "=" too, so a split that names a file wins.
-        splits = [
-            (argument[:at], argument[at + 1 :]) for at, sign in enumerate(argument) if sign == "=" and at
-        ]
-        key, value = next(
-            (one for one in splits if last and _is_file(one[1])), splits[0] if splits else ("", "")
-        )
-        if not value or key in pairs:
-            raise InputError(f"cannot use {option} {argument}", f"Write {option} {form}, once for each.")
-        pairs[key] = value
-    return pairs
-
-
-def _is_file(path: str) -> bool:
-    try:
-        return Path(path).is_file()
-    except OSError:
-        return False
-
-
-def _number(text: str) -> int | float:
-    try:
-        return int(text) if re.fullmatch(r"[+-]?\d+", text) else float(text)
-    except ValueError:
-        raise InputError(f"{text!r} is not a number", "Write 3 for an int, or 3.0 for a float.") from None
-
-
 def _shape_sets(arguments: Sequence[str]) -> list[dict[str, tuple[int, ...]]]:
     """The n-th set has each input's n-th shape, or its only one."""
-    from blobkit.graph.models import EVERY_INPUT
+    from blobkit.graph.converting import EVERY_INPUT
 
     shapes: dict[str, list[tuple[int, ...]]] = {}
     for argument in arguments:
@@ -153,36 +130,77 @@ def _shape_sets(arguments: Sequence[str]) -> list[dict[str, tuple[int, ...]]]:
     return [{name: listed[at % len(listed)] for name, listed in shapes.items()} for at in range(count)]
 
 
-def _list_nodes(
-    model: str, shapes: dict[str, tuple[int, ...]], selectors: Sequence[str], as_json: bool
-) -> None:
+def _read(model: str, shapes: dict[str, tuple[int, ...]], custom: dict[str, dict[str, Any]]) -> Graph:
     from blobkit.graph.models import read_model
-    from blobkit.graph.selection import NodeInfo, list_nodes, select
+    from blobkit.kernels.replacing import parse_replacements
 
-    graph = read_model(model, shapes)
-    nodes = [
-        NodeInfo(m.name, "+".join(n.op for n in m.nodes), tuple(t.spec for t in m.inputs), m.output_specs)
-        for selector in selectors
-        for m in select(graph, selector)
-    ] or list_nodes(graph)
-    rows = [(one.name, one.op, list(map(str, one.inputs)), list(map(str, one.outputs))) for one in nodes]
+    return read_model(model, shapes, {one.selector: one.hint for one in parse_replacements(custom)})
+
+
+def _list_nodes(model: str, graph: Graph, selectors: Sequence[str], as_json: bool) -> None:
+    from blobkit.graph.selection import describe, list_nodes, select
+
+    nodes = [describe(graph, match) for one in selectors for match in select(graph, one)] or list_nodes(graph)
+    rows = [(n.name, n.op, list(map(str, n.inputs)), list(map(str, n.outputs)), n.problem) for n in nodes]
     if as_json:
-        listed = [dict(zip(("name", "op", "inputs", "outputs"), row, strict=True)) for row in rows]
+        listed = [dict(zip(("name", "op", "inputs", "outputs", "problem"), row, strict=True)) for row in rows]
         print_json({"schema": "blobkit.nodes.v1", "file": model, "nodes": listed})
+        return
+    cells = (
+        (name, f"{op} (needs a kernel)" if problem else op, " ".join(inputs), " ".join(outputs))
+        for name, op, inputs, outputs, problem in rows
+    )
+    print_table(("Node", "Type", "Inputs", "Outputs"), cells)
+
+
+def _write_stub(
+    model: str, graph: Graph, selector: str, settings: dict[str, Any], output: str | None, as_json: bool
+) -> None:
+    from blobkit.kernels.stubs import write_stub
+
+    source = write_stub(
+        graph, selector, **{key: settings.get(key) for key in ("scope", "dtype", "constants")}
+    )
+    if output is not None:
+        if os.path.isfile(output) and Path(output).stat().st_size:  # noqa: PTH113 (it takes any text)
+            raise InputError("this file exists, and may hold your work", "Name a new one.", file=output)
+        write_atomic(output, source.encode())
+    if as_json:
+        print_json({"schema": "blobkit.stub.v1", "file": model, "output": output, "source": source})
+    elif output is None:
+        click.echo(source, nl=False)
     else:
-        print_table(
-            ("Node", "Type", "Inputs", "Outputs"), ((*r[:2], " ".join(r[2]), " ".join(r[3])) for r in rows)
-        )
+        say(f"{output}: a kernel for {selector} that writes zeros. Its first comment lists the operands.")
+
+
+def _print_kernels(kernels: Sequence[KernelInfo]) -> None:
+    """Nodes with the same operands are shown once."""
+    alike: dict[str, list[KernelInfo]] = {}
+    for one in kernels:
+        key = repr((one.scope, [(operand.role, operand.spec) for operand in one.operands], one.scalars))
+        alike.setdefault(key, []).append(one)
+    for first, *others in alike.values():
+        say(f"  {first.node}{f' and {len(others)} more' if others else ''}, {first.scope} scope:")
+        for at, operand in enumerate(first.operands):
+            say(f"    operand {at}: {operand.role} {operand.spec} {operand.name}".rstrip())
+        for name, value in first.scalars.items():
+            say(
+                f"    scalar {name} = {value:.7g}"
+                if isinstance(value, float)
+                else f"    scalar {name} = {value}"
+            )
 
 
 def _report(
     model: str, output: str, programs: Sequence[Program], written: dict[str, Any], as_json: bool
 ) -> None:
     from blobkit.inspection.summary import port_summary
+    from blobkit.kernels.listing import list_kernels
     from blobkit.running.arrays import describe
 
     first = programs[0]
-    nodes = [first.graph.layer_names[node] for node in first.graph.custom_nodes] if first.graph else []
+    kernels = list_kernels(first.graph) if first.graph else []
+    nodes = [kernel.node for kernel in kernels]
     if as_json:
         ports = [
             {
@@ -195,6 +213,7 @@ def _report(
             "compiler": first.compiler,
             "chip": first.blob.chip,
             "custom_nodes": nodes,
+            "kernels": [kernel.to_json() for kernel in kernels],
             "programs": ports,
         }
         print_json({"schema": "blobkit.compile.v1", "file": model, "output": output, **written, **facts})
@@ -205,6 +224,7 @@ def _report(
             ", ".join(map(describe, side)) for side in (program.blob.inputs, program.blob.outputs)
         )
         say(f"  {inputs} -> {outputs}")
+    _print_kernels(kernels)
     if written["openvino"]:
         say(f"  It is {deploying.describe_output(written)}.")
 

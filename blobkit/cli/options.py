@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
+
+from blobkit._base.errors import InputError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -27,6 +29,17 @@ def group(description: str) -> Callable[[Command], Command]:
     return click.option("--group", type=int, metavar="N", help=description)
 
 
+def pairs(arguments: Sequence[str], option: str, form: str) -> dict[str, str]:
+    """The values of an option that is written KEY=VALUE."""
+    found: dict[str, str] = {}
+    for argument in arguments:
+        key, _, value = argument.partition("=")
+        if not key or not value or key in found:
+            raise InputError(f"cannot use {option} {argument}", f"Write {option} {form}, once for each.")
+        found[key] = value
+    return found
+
+
 def _use_movitools_folder(context: click.Context, _: click.Parameter, folder: str | None) -> None:
     """Makes it the default until the command ends, so that no command has to pass it on."""
     if folder is not None:
@@ -45,6 +58,9 @@ movi_dll_dir = click.option(
     help="MoviTools' folder, or one above it.  [default: $BLOBKIT_MOVITOOLS_DIR]",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+scalars = click.option(
+    "--scalar", "scalars", metavar="NAME=NUMBER", multiple=True, help="A value for bk_scalar."
+)
 preprocessor = together(
     click.option("-D", "definitions", metavar="NAME[=VALUE]", multiple=True, help="Define a macro."),
     click.option("-I", "include_dirs", metavar="FOLDER", multiple=True, help="Look for headers here too."),

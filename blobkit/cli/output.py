@@ -70,7 +70,7 @@ def report_error(error: BlobkitError, as_json: bool) -> None:
             "file": error.file,
             "exit_code": error.exit_code,
         }
-        print_json({"schema": "blobkit.error.v1", **fields})
+        print_json({"schema": "blobkit.error.v1", **fields, **error.details()})
 
 
 class _Progress(logging.Handler):

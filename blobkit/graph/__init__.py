@@ -5,7 +5,7 @@ from blobkit.graph.ops import custom, factory, input, op
 from blobkit.graph.opset import OPERATIONS
 from blobkit.graph.serialize import SerializedIR, serialize_ir
 from blobkit.graph.specs import NUMPY_TYPES, DType, Shape, TensorSpec
-from blobkit.graph.tensor import CustomOp, Node, Scope, Tensor, constant
+from blobkit.graph.tensor import CustomOp, ModelNode, Node, Scope, Tensor, constant
 
 __all__ = [
     "NUMPY_TYPES",
@@ -13,6 +13,7 @@ __all__ = [
     "CustomOp",
     "DType",
     "Graph",
+    "ModelNode",
     "Node",
     "Scope",
     "SerializedIR",

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from blobkit._base.errors import InputError
 from blobkit.graph.specs import to_text
-from blobkit.graph.tensor import PARAMETER, Node, Tensor
+from blobkit.graph.tensor import PARAMETER, STAND_IN, ModelNode, Node, Tensor
 
 Replace = Callable[[Node, tuple[Tensor, ...]], Sequence[Tensor] | None]
+
+_NEVER_CONSTANT = (PARAMETER, STAND_IN, "RandomUniform", "Multinomial")
 
 
 class UniqueNames:
@@ -97,6 +100,43 @@ class Graph:
         return Graph(
             self.inputs, outputs, self.name, output_names=self.output_names, allow_unused_inputs=True
         )
+
+    def annotated(
+        self, names: Mapping[Tensor, Sequence[str]], origins: Mapping[Node, tuple[ModelNode, ...]]
+    ) -> Graph:
+        """The same graph, with more names for some tensors, and the origins of some nodes."""
+
+        def annotate(node: Node, inputs: tuple[Tensor, ...]) -> Sequence[Tensor] | None:
+            if node not in origins and not any(tensor in names for tensor in node.outputs):
+                return None
+            merged = tuple(tuple(dict.fromkeys((*one.names, *names.get(one, ())))) for one in node.outputs)
+            own = origins.get(node, node.origins)
+            return dataclasses.replace(node, inputs=inputs, tensor_names=merged, origins=own).outputs
+
+        return self.rewritten(annotate)
+
+    @cached_property
+    def model_nodes(self) -> Mapping[ModelNode, tuple[Node, ...]]:
+        """For each node of the ONNX file that the graph came from, the nodes that compute it."""
+        members: dict[ModelNode, list[Node]] = {}
+        for node in self.nodes:
+            for origin in node.origins:
+                members.setdefault(origin, []).append(node)
+        return {origin: tuple(nodes) for origin, nodes in members.items()}
+
+    @cached_property
+    def varying_nodes(self) -> frozenset[Node]:
+        """The nodes whose values are not known until the graph runs."""
+        varying: set[Node] = set()
+        for node in self.nodes:
+            if node.op in _NEVER_CONSTANT or node.custom or any(t.producer in varying for t in node.inputs):
+                varying.add(node)
+        return frozenset(varying)
+
+    @cached_property
+    def named_tensors(self) -> Mapping[str, Tensor]:
+        """The tensors by the names that the model file gives them."""
+        return {name: one for node in self.layer_names for one in node.outputs for name in one.names}
 
     def __repr__(self) -> str:
         inputs = ", ".join(self.input_names)

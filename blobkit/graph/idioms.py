@@ -1,4 +1,4 @@
-"""Finding activations that an exporter spelled out in simpler operations.
+"""Finding functions that an exporter spelled out in simpler operations.
 
 Exporters order and group the factors in many ways, so a spelling is recognised by its values, not its form.
 """
@@ -19,7 +19,7 @@ Values = NDArray[np.float64]
 Consumers = Mapping[Tensor, Sequence[Node]]
 
 _erf = np.vectorize(math.erf, otypes=[np.float64])
-_EVALUATE: dict[str, Callable[..., Any]] = {
+ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Add": np.add,
     "Subtract": np.subtract,
     "Multiply": np.multiply,
@@ -27,6 +27,7 @@ _EVALUATE: dict[str, Callable[..., Any]] = {
     "Power": np.power,
     "Negative": np.negative,
     "Sqrt": np.sqrt,
+    "Exp": np.exp,
     "Tanh": np.tanh,
     "Erf": _erf,
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
@@ -55,7 +56,7 @@ def find_idiom(name: str, nodes: Sequence[Node], consumers: Consumers) -> Iterat
 
 
 def _is_plain(node: Node) -> bool:
-    return node.op in _EVALUATE and node.custom is None
+    return node.op in ARITHMETIC and node.custom is None
 
 
 def _sources(anchor: Node) -> list[Tensor]:
@@ -67,7 +68,7 @@ def _sources(anchor: Node) -> list[Tensor]:
     return [tensor for tensor in found if tensor.dtype.startswith(("f", "bf"))]
 
 
-def _scalar(tensor: Tensor, depth: int = 4) -> Any:
+def scalar_value(tensor: Tensor, depth: int = 4) -> Any:
     """The value of a one-element constant expression, or None."""
     node = tensor.producer
     if tensor.spec.element_count != 1 or depth == 0:
@@ -75,9 +76,9 @@ def _scalar(tensor: Tensor, depth: int = 4) -> Any:
     if node.op == CONSTANT and node.value is not None and tensor.dtype in NUMPY_TYPES:
         return np.float64(node.value.item())
     if node.op == "Convert" and node.custom is None and tensor.dtype.startswith("f"):
-        return _scalar(node.inputs[0], depth - 1)
-    operands = [_scalar(one, depth - 1) for one in node.inputs] if _is_plain(node) else [None]
-    return None if any(one is None for one in operands) else _EVALUATE[node.op](*operands)
+        return scalar_value(node.inputs[0], depth - 1)
+    operands = [scalar_value(one, depth - 1) for one in node.inputs] if _is_plain(node) else [None]
+    return None if any(one is None for one in operands) else ARITHMETIC[node.op](*operands)
 
 
 def _spelling(source: Tensor, expected: Values, consumers: Consumers) -> set[Node]:
@@ -90,10 +91,10 @@ def _spelling(source: Tensor, expected: Values, consumers: Consumers) -> set[Nod
             output = node.outputs[0]
             if not _is_plain(node) or output in values or output.spec != source.spec:
                 continue
-            operands = [values[one] if one in values else _scalar(one) for one in node.inputs]
+            operands = [values[one] if one in values else scalar_value(one) for one in node.inputs]
             if any(one is None for one in operands) or len(members[tensor]) >= _MAX_NODES:
                 continue
-            values[output] = _EVALUATE[node.op](*operands)
+            values[output] = ARITHMETIC[node.op](*operands)
             members[output] = {node}.union(*(members.get(one, ()) for one in node.inputs))
             if np.allclose(values[output], expected, rtol=_TOLERANCE, atol=_TOLERANCE):
                 return members[output]

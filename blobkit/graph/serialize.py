@@ -18,6 +18,7 @@ from blobkit.graph.ops import inferred_outputs
 from blobkit.graph.opset import OPERATIONS
 from blobkit.graph.specs import TensorSpec
 from blobkit.graph.tensor import CONSTANT, PARAMETER, Node, Tensor
+from blobkit.graph.unhandled import require_handled
 
 # Port precisions that are not the type's name in capitals.
 PRECISIONS = {"boolean": "BOOL", "f16": "FP16", "f32": "FP32", "f64": "FP64", "u1": "BIN"}
@@ -40,6 +41,7 @@ class SerializedIR:
 
 def serialize_ir(graph: Graph) -> SerializedIR:
     """The graph as Intel's compiler takes it. A custom node is written as its carrier."""
+    require_handled(graph)
     writer = _Writer(graph)
     for node in graph.layer_names:
         writer.add_layer(node)

@@ -20,10 +20,13 @@ from blobkit.graph.opset import OPERATIONS, Operation
 from blobkit.graph.specs import NUMPY_TYPES, DType, Shape, TensorSpec, to_dtype, to_text
 
 Scope = Literal["element", "row", "tensor"]
+# How far the shapes of a stand-in's outputs can be trusted, from the best to the worst.
+Sizing = Literal["known", "guessed", "open length", "open rank"]
 
 PARAMETER = "Parameter"
 CONSTANT = "Const"
 NO_CARRIER = "Custom"  # the `op` of a custom node whose carrier is left to the compiler
+STAND_IN = "StandIn"  # the `op` in the place of a model's node that OpenVINO cannot read
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,24 @@ class CustomOp:
     scalars: Mapping[str, int | float] = field(default_factory=dict)
     patch_targets: tuple[Any, ...] | None = None
     index: bool | None = None  # whether the kernel calls bk_index; None looks in its source
+
+
+@dataclass(frozen=True, eq=False)
+class ModelNode:
+    """A node of an ONNX file, as Netron shows it. OpenVINO spells it out as any number of graph nodes."""
+
+    name: str  # unique; a node without one is named after its first output
+    op: str
+    domain: str  # empty for ONNX's own operators
+    inputs: tuple[str, ...]  # tensor names; an optional one that is left out is empty
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any] = field(repr=False)  # with the defaults of the operator's schema
+    proto: Any = field(repr=False)  # its onnx.NodeProto
+    opset: int  # the version of its domain
+    specs: Mapping[str, TensorSpec] = field(default_factory=dict, repr=False)  # by tensor name
+    constants: Mapping[str, Tensor] = field(default_factory=dict, repr=False)  # among its inputs
+    refusal: str | None = None  # why it is a stand-in
+    sizing: Sizing = "known"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +76,8 @@ class Node:
     value: NDArray[Any] | None = None
     tensor_names: tuple[tuple[str, ...], ...] = ()  # a model file's names for each output
     xml_extras: tuple[str, ...] = ()  # a model file's other elements of this layer: rt_info, loop bodies
+    # The ONNX nodes that it is part of, or stands for. A function's call comes before the nodes of its body.
+    origins: tuple[ModelNode, ...] = ()
 
     @cached_property
     def outputs(self) -> tuple[Tensor, ...]:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from blobkit._base.errors import InputError, in_stage
+from blobkit._base.errors import InputError, in_stage, warn
 from blobkit._base.files import StrPath
 from blobkit.compiling.compilers import CompilerOptions, compile_carrier
 from blobkit.compiling.requests import requests_of
 from blobkit.graph import Graph
+from blobkit.graph.unhandled import require_handled
 from blobkit.intel.offline import require_installation
 from blobkit.kernels.objects import seconds
 from blobkit.kernels.reading import Definitions
+from blobkit.kernels.usage import type_warnings
 from blobkit.patches.toolchains import BuildOptions
 from blobkit.programs.carried import Defaults, config_of
 from blobkit.programs.prepared import Kernels, PreparedGraph
@@ -41,7 +43,11 @@ def prepare(
     timeout = seconds(timeout_ms, CompilerOptions.timeout)
     config = config_of(build_flags, warns=True)
     options = CompilerOptions(compiler, chip and str(chip), config, timeout, openvino)
+    require_handled(graph)
     requests = requests_of(graph)
+    for request in requests:
+        dtypes = [tensor.dtype for tensor in (*request.node.inputs, *request.node.outputs)]
+        warn(type_warnings(request.kernel.code if request.kernel else None, dtypes, str(request)))
     with in_stage("ir2blob"):
         carrier, ir = compile_carrier(graph, requests, options)
     build = BuildOptions(timeout=seconds(timeout_ms, BuildOptions.timeout))

@@ -135,7 +135,7 @@ def _groups_of(blob: BlobFile, source: CSource, index: int | None) -> list[Group
 
 def run_on_cpu(path: StrPath, blob: BlobFile, inputs: Sequence[Array]) -> list[Array]:
     """What OpenVINO computes for the model on the CPU, in FP32."""
-    from blobkit.graph.models import import_openvino, relayed
+    from blobkit.graph.converting import import_openvino, relayed
 
     metadata = blob.metadata
     with blaming(path), open_input(path):
