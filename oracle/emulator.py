@@ -20,12 +20,13 @@ from blobkit.formats.dtypes import dtype_bits, numpy_dtype
 from blobkit.formats.groups.group import is_installed
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.parameters import Operand
-from blobkit.formats.replay.shadow import Shadow, pattern_view, port_view
+from blobkit.formats.replay.shadow import port_view
 from blobkit.formats.replay.walk import MemoryObserver, replay
 from blobkit.formats.tasks.accesses import segment_for
 from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Task
 from blobkit.oracle.call import Call, Outcome
+from blobkit.oracle.dma import DmaEngine
 from blobkit.oracle.dpu import run_workload
 from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.flushes import Flushes
@@ -37,8 +38,6 @@ _ROW_ALIGNMENT = 16  # elements
 _OVERREAD_BYTES = 256  # Intel's kernels read past their tensors, which a page of DDR would allow
 _PREFETCH_BYTES = 1024  # how far ahead a pipelined loop on wide vectors loads
 _WARM_UP = "warm-up"
-_CODELESS_KINDS = ("cache ", _WARM_UP)
-_NARROWING = ("f32", "f16")  # the only conversion that DMA tasks have been seen to make
 
 
 class StandIn(Protocol):
@@ -96,19 +95,15 @@ def emulate(blob: BlobFile, inputs: Sequence[NDArray[Any]], settings: Settings |
 
 
 def require_modelled(task: Task) -> None:
-    feature = None
-    if isinstance(task, DmaTask) and task.conversion != _NARROWING:
-        feature = task.unsupported
-    elif isinstance(task, DpuTask):
+    feature = task.unsupported
+    if isinstance(task, DpuTask) and not feature:
         feature = next(filter(None, (work.unsupported for work in task.workloads())), None)
-    elif isinstance(task, ActTask) and not task.code and not task.kind.startswith(_CODELESS_KINDS):
-        feature = f"a range of {task.kind}"
     if feature:
         raise _unmodelled(task, feature)
 
 
-def _unmodelled(task: Task, feature: str | None) -> NotModelled:
-    return NotModelled(f"{task} uses {feature}, which the emulator does not model")
+def _unmodelled(user: Task | str, feature: str) -> NotModelled:
+    return NotModelled(f"{user} uses {feature}, which the emulator does not model")
 
 
 class Machine(MemoryObserver):
@@ -118,6 +113,8 @@ class Machine(MemoryObserver):
         self.blob = blob
         self.schedule = blob.schedule
         self.settings = settings
+        if self.schedule.unsupported:
+            raise _unmodelled("its schedule", self.schedule.unsupported)
         self._check_buffers()
         self.memory = Memory()
         self.cells: dict[Segment, Bytes] = {}
@@ -132,8 +129,8 @@ class Machine(MemoryObserver):
             slack = _PREFETCH_BYTES if in_gap else 0
             cells = np.full(len(stack) + slack, settings.junk, np.uint8)
             self.memory.map(f"stack {tile}", stack.start, cells)
-        self.transfers = Shadow(self.schedule, self.cells.__getitem__)
         self.written = {segment: np.zeros(segment.size, np.bool_) for segment in self.schedule.outputs}
+        self.dma = DmaEngine(self.schedule, self.cells.__getitem__, self.written)
         self.core = ShaveCore(
             self.memory, self.schedule.chip, junk=settings.junk, keep_subnormals=settings.keep_subnormals
         )
@@ -193,17 +190,13 @@ class Machine(MemoryObserver):
         return tuple(first.values())
 
     def copy(self, task: DmaTask) -> None:
-        self._deliver(task, self.transfers.read(task))
+        self.dma.run(task)
 
     def convert(self, task: DmaTask, read: str, written: str) -> None:
-        require_modelled(task)
-        elements = self.transfers.read(task).flatten().view(numpy_dtype(read))
-        with np.errstate(all="ignore"):
-            converted = elements.astype(numpy_dtype(written))
-        self._deliver(task, converted.view(np.uint8))
+        self.dma.run(task)
 
     def transform(self, task: DmaTask) -> None:
-        raise _unmodelled(task, task.unsupported)
+        self.dma.run(task)
 
     def compute(self, task: DpuTask) -> None:
         with self._naming(task):
@@ -230,13 +223,6 @@ class Machine(MemoryObserver):
             return str(task)
         node = self.blob.kernel(group.code).notes.node
         return f"{task} (group {group.index}, {f'node {node}, ' if node else ''}tile {task.tile})"
-
-    def _deliver(self, task: DmaTask, data: Bytes) -> None:
-        self.transfers.write(task, data)
-        for pattern in task.destinations:
-            target = self.schedule.segment_at(pattern.span)
-            if target and target in self.written:
-                pattern_view(self.written[target], target, pattern)[...] = True
 
     def _call(self, task: ActTask) -> Call:
         return Call(

@@ -41,7 +41,7 @@ class FactFinder:
         return self._dpu(task)
 
     def _dma(self, task: DmaTask) -> Facts:
-        meaning = {"kind": task.unsupported or task.kind}
+        meaning = {"kind": task.feature or task.kind}
         if not task.destinations:
             return Facts(meaning, ())
         is_data = task.kind == "data"

@@ -72,11 +72,11 @@ def dma_routes(schedule: Schedule) -> list[dict[str, Any]]:
     for task in schedule.tasks:
         if isinstance(task, DmaTask) and task.destinations:
             source = "tasks" if task.kind == "fetch" else name_of(task.source)
-            route = task.kind, source, name_of(task.destinations[0]), task.unsupported
-            sizes.setdefault(route, []).append(task.source.size)
+            route = task.kind, source, name_of(task.destinations[0]), task.feature
+            sizes.setdefault(route, []).append((task.destinations[0] if task.indices else task.source).size)
         elif isinstance(task, DmaTask):
             kind = "signal" if task.kind == "data" else task.kind
-            sizes.setdefault((kind, None, None, task.unsupported), []).append(0)
+            sizes.setdefault((kind, None, None, task.feature), []).append(0)
     return [
         {
             **dict(zip(("kind", "source", "destination", "feature"), route, strict=True)),

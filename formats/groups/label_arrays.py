@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +11,7 @@ from blobkit._base.errors import KernelFault
 from blobkit.formats.container.segments import Segment
 from blobkit.formats.groups.label_runs import NO_LABEL
 from blobkit.formats.replay.shadow import Shadow
+from blobkit.formats.tasks.accesses import read_spans
 from blobkit.formats.tasks.schedule import DmaTask, Schedule, Task
 
 _MAX_TRACED_BYTES = 1 << 28
@@ -56,4 +59,6 @@ class LabelArrays:
 
     def blend(self, task: DmaTask) -> None:
         """Give all that a transfer writes the newest label among what it reads."""
-        self._shadow.write(task, max(self.labels_in(task, task.source.span), default=NO_LABEL))
+        spans = chain.from_iterable(read_spans(task))
+        labels = (label for span in spans for label in self.labels_in(task, span))
+        self._shadow.write(task, max(labels, default=NO_LABEL))

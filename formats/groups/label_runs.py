@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Sequence
-from itertools import compress, repeat
+from itertools import chain, compress, repeat
 from operator import ne
 
+from blobkit.formats.tasks.accesses import read_spans
 from blobkit.formats.tasks.schedule import DmaTask, Pattern, Schedule, Task
 
 NO_LABEL = 0
@@ -51,7 +52,8 @@ class LabelRuns:
 
     def blend(self, task: DmaTask) -> None:
         """Give all that a transfer writes the newest label among what it reads."""
-        self._cover(task, self.labels_in(task, task.source.span))
+        spans = chain.from_iterable(read_spans(task))
+        self._cover(task, {label for span in spans for label in self.labels_in(task, span)})
 
     def _cover(self, task: DmaTask, labels: Collection[int]) -> None:
         newest = max(labels, default=NO_LABEL)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from functools import cached_property
 
-from blobkit.formats.layout import Field, Record, Row
+from blobkit.formats.layout import Buffer, Field, Record, Row
 
 
 class Account:
@@ -71,6 +71,18 @@ class Account:
                 return f"{self.features[name]} ({setting})" if name in self.features else setting
         self._understood.add(watched)
         return None
+
+    def refusals(self, table: Buffer) -> list[str | None]:
+        """`refusal` of each record in a table."""
+        size = self.layout.size
+        mask = self._all_watched
+        understood = self._understood
+        return [
+            None
+            if int.from_bytes(table[at : at + size], "little") & mask in understood
+            else self.refusal(self.layout.at(table, at))
+            for at in range(0, len(table), size)
+        ]
 
 
 def _by_field(groups: Mapping[str, str]) -> dict[str, str]:

@@ -36,12 +36,12 @@ class MemoryObserver(ABC):
         if isinstance(task, DmaTask):
             if not task.destinations:
                 return
-            if task.conversion:
-                self.convert(task, *task.conversion)
-            elif task.unsupported:
-                self.transform(task)
-            else:
+            if not task.feature:
                 self.copy(task)
+            elif task.conversion and not task.unsupported:
+                self.convert(task, *task.conversion)
+            else:
+                self.transform(task)
         elif isinstance(task, DpuTask):
             self.compute(task)
         else:
@@ -58,7 +58,7 @@ class MemoryObserver(ABC):
 
     @abstractmethod
     def transform(self, task: DmaTask) -> None:
-        """A transfer in which blobkit does not know which byte goes where, such as a decompression."""
+        """A transfer in which only values tell which byte goes where: by a list, compressed, or a fill."""
 
     @abstractmethod
     def compute(self, task: DpuTask) -> None:

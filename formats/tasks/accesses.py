@@ -16,7 +16,7 @@ def accesses(task: Task, reads: bool = True) -> Iterator[tuple[str, range]]:
             if reads:
                 yield from (("reads", span) for source in work.sources for span in source.spans(work.window))
             yield from (("writes", span) for span in work.destination.spans(work.box))
-    elif not isinstance(task, DmaTask) or task.conversion or not task.unsupported:
+    elif not (isinstance(task, DmaTask) and task.unsupported):
         if reads:
             yield from (("reads", span) for spans in read_spans(task) for span in spans)
         yield from (("writes", span) for span in written_spans(task))
@@ -25,7 +25,10 @@ def accesses(task: Task, reads: bool = True) -> Iterator[tuple[str, range]]:
 def read_spans(task: Task) -> list[list[range]]:
     """For each operand, weights apart, the stretches that hold it."""
     if isinstance(task, DmaTask):
-        return [[task.source.span]] if task.destinations else []
+        spans = [] if task.fill else [task.source.span]
+        if task.indices:
+            spans.append(task.indices.span)
+        return [spans] if task.destinations else []
     if isinstance(task, DpuTask):
         works = task.workloads()
         operands = range(len(works[0].sources))

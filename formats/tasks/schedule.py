@@ -40,6 +40,7 @@ class Task:
     site: Site
     armed_below: int = 0  # it starts only once every barrier below this index has its physical id
     weight: int = 1  # what it takes from each barrier's count
+    unsupported: str | None = None  # something in its record that blobkit does not model, to follow "uses"
 
     def __str__(self) -> str:
         return f"{self.engine} task {self.index}"
@@ -73,6 +74,30 @@ class Pattern(NamedTuple):
         return range(low, high if self.size else low)
 
 
+class IndexList(NamedTuple):
+    """64-bit entries in memory, one for each row of a transfer's side. That side's pattern is row 0."""
+
+    address: int
+    length: int
+    is_absolute: bool = False  # whether an entry is an address, and not the number of a row
+    scatters: bool = False  # whether it lists the destination's rows, and not the source's
+
+    @property
+    def span(self) -> range:
+        return range(self.address, self.address + 8 * self.length)
+
+
+class Compression(NamedTuple):
+    expands: bool
+    is_aligned: bool  # whether headers and blocks are padded to whole bytes, as after NPU3720
+    of_halves: bool = False  # whether the bytes of FP16 values are sorted apart first
+    size_entry: int | None = None  # the address of the stream's length, which only a run can tell
+
+    @property
+    def size_span(self) -> range:
+        return range(0) if self.size_entry is None else range(self.size_entry, self.size_entry + 4)
+
+
 @dataclass(eq=False, kw_only=True)
 class DmaTask(Task):
     engine = "DMA"
@@ -82,8 +107,24 @@ class DmaTask(Task):
     destinations: tuple[Pattern, ...]  # several for a broadcast to tiles; none for a task that moves no data
     # "data", "signal" (barriers only), "fetch" (task records to CMX), or "register" (to or from an engine)
     kind: str = "data"
+    # At most one of these four is set.
     conversion: tuple[str, str] | None = None  # the element types that it reads and writes, if they differ
-    unsupported: str | None = None  # why it is more than a copy of bytes; a conversion is named here too
+    indices: IndexList | None = None
+    compression: Compression | None = None
+    fill: bytes | None = None  # what it writes over and over, in place of a source
+
+    @property
+    def feature(self) -> str | None:
+        """What makes it more than a copy of bytes."""
+        if self.unsupported:
+            return self.unsupported
+        if self.conversion:
+            return "conversion from {} to {}".format(*self.conversion)
+        if self.indices:
+            return "an index list"
+        if self.compression:
+            return "compression"
+        return "a memset" if self.fill else None
 
     def __str__(self) -> str:
         return f"DMA task {self.index} on port {self.port}"
@@ -161,6 +202,7 @@ class Schedule:
     stacks: Mapping[int, range]  # a SHAVE's stack on each tile
     sites: Callable[[], Iterable[Site]]  # every record that the schedule was read from
     faults: tuple[str, ...] = ()  # reasons why some of its tasks would never reach their engine
+    unsupported: str | None = None  # as for a task, but in a barrier or a work item
 
     @cached_property
     def invocations(self) -> tuple[ActTask, ...]:

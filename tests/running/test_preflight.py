@@ -99,15 +99,15 @@ def with_intels_kernel_unrunnable(blob):
 
 
 GAPS = {
-    "compression, 3720": (samples.ABS_F16, with_transfer(dec_en=1)),
-    "a range of type 3, 3720": (CONVERTED["3720"], with_unknown_range),
+    "compression with strides, 3720": (samples.ABS_F16, with_transfer(dec_en=1)),
+    "type = 0x3 in its ACT range, 3720": (CONVERTED["3720"], with_unknown_range),
     "not an instruction, 3720": (CONVERTED["3720"], with_intels_kernel_unrunnable),
     "quantised, 3720": (QUANTISED, lambda blob: blob.raw),
 }
 for chip, path in FP32_BLOBS.items():
-    GAPS[f"compression, {chip}"] = path, with_transfer(acceleration_cfg=2)
-    GAPS[f"an index list, {chip}"] = path, with_transfer(src_list_cfg=1)
-    GAPS[f"f32 to bf16, {chip}"] = path, with_transfer(conversion_cfg=4)
+    GAPS[f"weight preparation, {chip}"] = path, with_transfer(acceleration_cfg=3)
+    GAPS[f"a tiled layout, {chip}"] = path, with_transfer(tile4_cfg=1)
+    GAPS[f"an unknown conversion, {chip}"] = path, with_transfer(conversion_cfg=5)
     GAPS[f"quantised, {chip}"] = AFTER_CONVOLUTIONS[chip], with_quantised_convolutions
 
 

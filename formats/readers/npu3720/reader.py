@@ -15,8 +15,14 @@ from blobkit.formats.container.metadata import Metadata
 from blobkit.formats.container.relocation import MULTICAST_BITS
 from blobkit.formats.container.segments import Segment
 from blobkit.formats.kernels.parameters import ParameterBlock, read_parameter_block
-from blobkit.formats.layout import Record, Row, ceil_div
+from blobkit.formats.layout import Record, Row, ceil_div, span
 from blobkit.formats.readers.npu3720 import memory_map
+from blobkit.formats.readers.npu3720.accounts import (
+    BARRIER_ACCOUNT,
+    DMA_ACCOUNTS,
+    INVOCATION_ACCOUNT,
+    RANGE_ACCOUNT,
+)
 from blobkit.formats.readers.npu3720.dpu_reader import operation_of, read_work
 from blobkit.formats.readers.npu3720.dpu_records import INVARIANT, VARIANT
 from blobkit.formats.readers.npu3720.records import (
@@ -31,7 +37,16 @@ from blobkit.formats.readers.npu3720.records import (
 )
 from blobkit.formats.readers.tables import Table, read_barriers
 from blobkit.formats.tasks.dpu import DpuWork
-from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Pattern, Schedule, Site
+from blobkit.formats.tasks.schedule import (
+    ActTask,
+    Code,
+    Compression,
+    DmaTask,
+    DpuTask,
+    Pattern,
+    Schedule,
+    Site,
+)
 
 DPU_OUTPUT_BITS = {0: 16, 1: 8, 2: 8, 3: 8, 4: 32, 5: 4, 6: 2, 8: 1}
 
@@ -44,6 +59,7 @@ _LISTS = {
     "invocations": ACT_INVOCATION,
     "barriers": BARRIER,
 }
+_DECOMPRESSION = Compression(expands=True, is_aligned=False)
 _TILE_STARTS = [memory_map.CMX_BASE + tile * memory_map.TILE_BYTES for tile in range(memory_map.TILES)]
 
 
@@ -61,6 +77,7 @@ def read_schedule(file: Elf, metadata: Metadata, chip: str) -> Schedule:
         tasks=(*reader.dma_tasks(0), *reader.dma_tasks(1), *reader.act_tasks(), *reader.dpu_tasks()),
         stacks={tile: memory_map.stack(tile) for tile in tiles},
         sites=reader.sites,
+        unsupported=next(filter(None, BARRIER_ACCOUNT.refusals(reader.lists["barriers"].data)), None),
     )
 
 
@@ -123,13 +140,23 @@ class _Reader:
         records = self.lists[f"dma_{port}"]
         queue = f"DMA {port}"
         plain, strided = (layout.columns(records.data, "wait_mask post_mask") for layout in (PLAIN_DMA, DMA))
-        start_afters, compressed = records.columns("start_after dec_en")
+        start_afters, compressed, lengths, more_planes = records.columns(
+            "start_after dec_en length num_planes"
+        )
+        refusals = DMA_ACCOUNTS[DMA].refusals(records.data)
         sides = zip(_sites(records), _patterns(records, "src"), _patterns(records, "dst"), strict=True)
         for index, (site, source, destination) in enumerate(sides):
             wait_masks, post_masks = strided if site.layout is DMA else plain
             start_after = start_afters[index]
             size = source.size
-            uneven = "a partial last row" if size != destination.size else None
+            refusal = refusals[index]
+            if site.layout is PLAIN_DMA:
+                refusal = DMA_ACCOUNTS[PLAIN_DMA].refusal(PLAIN_DMA.at(records.data, index * DMA.size))
+            if not size == destination.size == lengths[index] * (more_planes[index] + 1):
+                refusal = "a partial last row"
+            compression = _DECOMPRESSION if compressed[index] and not refusal else None
+            if compression:
+                destination = Pattern(destination.address, self._expanded_size(source))
             # Profiling builds copy timer registers, which lie below CMX and hold nothing that a run needs.
             moves_data = size and not 0 < source.address < memory_map.CMX_BASE
             yield DmaTask(
@@ -142,8 +169,17 @@ class _Reader:
                 port=port,
                 source=source,
                 destinations=_copies(destination) if moves_data else (),
-                unsupported="compression" if compressed[index] else uneven,
+                compression=compression,
+                unsupported=refusal,
             )
+
+    def _expanded_size(self, source: Pattern) -> int:
+        """The record has only the stream's length."""
+        from blobkit.formats.tasks.compression import expanded_size
+
+        segment, _, data = self.image.stored_at(source.address, "a compressed stream")
+        stream = span(data, source.address - segment.address, source.size, "a compressed stream")
+        return expanded_size(stream, _DECOMPRESSION)
 
     def act_tasks(self) -> Iterator[ActTask]:
         ranges, invocations = (
@@ -170,6 +206,7 @@ class _Reader:
                 range_index=range_index,
                 range_site=range_site,
                 parameters=block,
+                unsupported=INVOCATION_ACCOUNT.refusal(row) or RANGE_ACCOUNT.refusal(code),
                 **self._common(index, row, site),
             )
 

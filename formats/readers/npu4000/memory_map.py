@@ -22,6 +22,7 @@ SHAVE_FIFO = 0x2F00C000
 BARRIER_FIFO = 0x2F010000
 FIFO_BYTES = 0x20
 
+_BARRIER_IDS = 128  # as many as a task's masks can name
 _OFFSET_MASK = (1 << _TILE_SHIFT) - 1
 _TILES_BY_MASK = {
     mask: tuple(tile for tile in range(MAX_TILES) if mask >> tile & 1) for mask in range(1 << MAX_TILES)
@@ -39,6 +40,12 @@ def cmx_offset(address: int) -> int:
 def tiles_of(address: int) -> tuple[int, ...]:
     """The tiles that an address names; none if it is not in CMX."""
     return _TILES_BY_MASK.get((address - CMX_BASE) >> _TILE_SHIFT, ())
+
+
+def is_known_register(address: int) -> bool:
+    """Whether it is one of the FIFOs."""
+    counts = {DPU_FIFO: MAX_TILES, SHAVE_FIFO: MAX_TILES * SHAVES_PER_TILE, BARRIER_FIFO: _BARRIER_IDS}
+    return any(0 <= address - first < count * FIFO_BYTES for first, count in counts.items())
 
 
 def default_stack(tile: int) -> range:

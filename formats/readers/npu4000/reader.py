@@ -14,9 +14,15 @@ from blobkit.formats.container.segments import Segment
 from blobkit.formats.kernels.parameters import ParameterBlock, read_parameter_block
 from blobkit.formats.layout import Row
 from blobkit.formats.readers.npu4000 import memory_map
+from blobkit.formats.readers.npu4000.accounts import (
+    BARRIER_ACCOUNT,
+    INVOCATION_ACCOUNT,
+    RANGE_ACCOUNT,
+    WORK_ITEM_ACCOUNT,
+)
 from blobkit.formats.readers.npu4000.barriers import Pending, resolve_barriers
 from blobkit.formats.readers.npu4000.dispatch import Dispatch
-from blobkit.formats.readers.npu4000.dma import read_transfers
+from blobkit.formats.readers.npu4000.dma import read_transfers, size_restored_spills
 from blobkit.formats.readers.npu4000.dpu_reader import operation_of, read_work
 from blobkit.formats.readers.npu4000.dpu_records import INVARIANT, VARIANT
 from blobkit.formats.readers.npu4000.lists import Lists
@@ -31,7 +37,7 @@ from blobkit.formats.readers.npu4000.records import (
 )
 from blobkit.formats.readers.tables import Table, read_barriers
 from blobkit.formats.tasks.dpu import DpuWork
-from blobkit.formats.tasks.schedule import ActTask, Code, DpuTask, Schedule, Task
+from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Schedule, Task
 
 DPU_OUTPUT_BITS = {code: 1 << code for code in range(6)}
 
@@ -46,6 +52,7 @@ def read_schedule(file: Elf, metadata: Metadata, chip: str) -> Schedule:
     image = Image(file)
     reader = _Reader(image)
     dma = list(reader.dma_tasks())  # first: they say where the other records go
+    size_restored_spills(pending.task for pending in dma if isinstance(pending.task, DmaTask))
     act = list(reader.act_tasks())
     dpu = list(reader.dpu_tasks())
     stalls = resolve_barriers(reader.barriers, [*dma, *act, *dpu])
@@ -64,6 +71,7 @@ def read_schedule(file: Elf, metadata: Metadata, chip: str) -> Schedule:
         stacks=stacks,
         sites=reader.lists.sites,
         faults=tuple([*reader.dispatch.faults, *stalls][:_MAX_FAULTS]),
+        unsupported=reader.refusal(),
     )
 
 
@@ -114,6 +122,11 @@ class _Reader:
         self.dispatch = Dispatch(self.lists)
         self.barriers = read_barriers(self.lists.barriers)
 
+    def refusal(self) -> str | None:
+        barriers = BARRIER_ACCOUNT.refusals(self.lists.barriers.data)
+        work_items = WORK_ITEM_ACCOUNT.refusals(self.lists.work_items.data)
+        return next(filter(None, barriers + work_items), None)
+
     def dma_tasks(self) -> Iterator[Pending]:
         counts: dict[int, int] = {}
         for (port, number), table in self.lists.of(DMA).items():
@@ -152,6 +165,8 @@ class _Reader:
         range_sites = ranges.sites()
         types, *code_fields = ranges.columns("type text_window_base code_size kernel_entry")
         codes = list(map(Code, *code_fields))
+        refusals = INVOCATION_ACCOUNT.refusals(table.data)
+        range_refusals = RANGE_ACCOUNT.refusals(ranges.data)
         columns = table.columns("kernel_range_index range kernel_args wait_mask")
         records = zip(table.sites(), *columns, strict=True)
         for index, (site, number, range_address, arguments, wait_mask) in enumerate(records):
@@ -178,6 +193,7 @@ class _Reader:
                 range_index=number,
                 range_site=range_sites[number],
                 parameters=block,
+                unsupported=refusals[index] or range_refusals[number],
             )
 
     def _parameters(self, address: int) -> ParameterBlock:

@@ -19,6 +19,8 @@ RANGE_KINDS = {
 }
 WORK_DPU, WORK_DMA, WORK_SHAVE = range(3)
 DMA_CONVERSIONS = {1: ("i8", "i4"), 3: ("f32", "f16"), 4: ("f32", "bf16")}
+DMA_LIST_ABSOLUTE = 1  # 2 is relative
+DMA_COMPRESS = 1  # 2 decompresses
 MAX_DMA_DIMENSIONS = 6
 
 BARRIER_FIELDS = (
@@ -190,6 +192,22 @@ DMA = Record(
     "start_after" / _U32,
     "clean_after" / _U32,
     "pad" / c.Bytes(24),
+)
+DMA_CODEC = Record(
+    "DMA task's acc_info",
+    8,
+    "codec"
+    / bits(
+        8,
+        dtype=2,
+        reserved_1=1,
+        sparse=1,
+        bitc_en=1,
+        z=10,
+        bitmap_buf_sz=19,
+        reserved_2=3,
+        bitmap_base_addr=27,
+    ),
 )
 
 ACT_RANGE = Record(

@@ -3,7 +3,6 @@
 import itertools
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,11 +16,16 @@ from blobkit.formats.groups import label_runs
 from blobkit.formats.groups.group import find_groups
 from blobkit.formats.groups.label_arrays import LabelArrays
 from blobkit.formats.groups.label_runs import LabelRuns, TooFineError
-from blobkit.formats.tasks.schedule import Pattern, Schedule
+from blobkit.formats.tasks.schedule import DmaTask, Pattern, Schedule
 from tests.data import BLOBS
 
 SCRATCH, INPUT = Segment("scratch", 1000, 400), Segment("input", 2000, 400)
 SCHEDULE = Schedule("3720", (SCRATCH, INPUT), (INPUT,), (), (), (), {}, tuple)
+
+
+def transfer(source, destination):
+    place = {"index": 0, "queue": "DMA", "waits": (), "posts": (), "site": None, "port": 0}
+    return DmaTask(source=source, destinations=(destination,), **place)
 
 
 def addresses(pattern):
@@ -47,7 +51,7 @@ def transfers(draw):
         return Pattern(address, width, tuple(zip((planes, rows), signed, strict=True)))
 
     source = side(draw(st.sampled_from([SCRATCH, INPUT])))
-    return SimpleNamespace(source=source, destinations=(side(SCRATCH),))
+    return transfer(source, side(SCRATCH))
 
 
 fills = st.tuples(st.integers(1120, 1220), st.integers(0, 150), st.integers(2, 5))
@@ -82,7 +86,7 @@ def test_each_byte_has_the_label_that_its_data_came_with(kind, steps):
 def test_runs_give_up_on_millions_of_rows():
     rows = Pattern(0, 1, ((1 << 16, 1 << 20), (1 << 16, 4)))
     with pytest.raises(TooFineError):
-        LabelRuns(SCHEDULE).copy(SimpleNamespace(source=Pattern(0, 1), destinations=(rows,)))
+        LabelRuns(SCHEDULE).copy(transfer(Pattern(0, 1), rows))
 
 
 def test_arrays_find_the_same_groups_as_runs(corpus, monkeypatch):

@@ -66,7 +66,7 @@ def test_records_of_one_shape_keep_their_own_addresses():
     tasks = transfers(
         first, first | {"src": 0x80000100}, first | {"dst": 0x2F000000}, first | {"memset_en": 1}
     )
-    assert [(task.source.address, task.kind, task.unsupported) for task in tasks] == [
+    assert [(task.source.address, task.kind, task.feature) for task in tasks] == [
         (0x80000000, "data", None),
         (0x80000100, "data", None),
         (0x80000000, "register", None),
@@ -89,13 +89,16 @@ def test_dimensions_become_loops_outermost_first():
     [
         ({"conversion_cfg": 3, "dst_width": 32}, ("f32", "f16"), "conversion from f32 to f16"),
         ({"conversion_cfg": 3, "dst_width": 64}, None, "sides of different sizes"),
-        ({"acceleration_cfg": 2, "dst_width": 99}, None, "compression"),
-        ({"src_list_cfg": 1, "dst_width": 64}, None, "an index list"),
+        ({"acceleration_cfg": 2, "acc_info": 0x10, "dst_width": 99}, None, "compression"),
+        ({"acceleration_cfg": 2, "acc_info": 0x18}, None, "compression of a sparse tensor"),
+        ({"src_list_cfg": 2, "dim_size_src_1": 3, "dst_width": 192}, None, "an index list"),
+        ({"src_list_cfg": 2, "dst_width": 192}, None, "an index list and sides of different sizes"),
+        ({"sra": 1, "dst_width": 64}, None, "relative addresses (sra = 0x1 in its DMA task)"),
     ],
 )
 def test_what_is_more_than_a_copy_is_named(fields, conversion, feature):
     (transfer,) = transfers(dict(src=0x80000000, dst=0x40218000, src_width=64, **fields))
-    assert (transfer.conversion, transfer.unsupported) == (conversion, feature)
+    assert (transfer.conversion, transfer.feature) == (conversion, feature)
 
 
 @pytest.mark.parametrize("pattern", ["2026.*/4000/*.blob", "2026.*/5010/*.blob", "rare/*.blob"])
