@@ -27,7 +27,7 @@ from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Task
 from blobkit.oracle.call import Call, Outcome
 from blobkit.oracle.dma import DmaEngine
-from blobkit.oracle.dpu import run_workload
+from blobkit.oracle.dpu.workload import run_workload
 from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.flushes import Flushes
 from blobkit.oracle.memory import Bytes, Memory

@@ -63,7 +63,16 @@ class _Tracer(MemoryObserver):
 
     def compute(self, task: DpuTask) -> None:
         work = task.workloads()[0]
-        self._record(task, (work.operation, work.kernel, work.stride, work.negative_slope))
+        self._record(
+            task,
+            (
+                work.operation,
+                work.kernel,
+                work.stride,
+                work.finish.negative_scale,
+                work.finish.negative_slope,
+            ),
+        )
 
     def invoke(self, task: ActTask) -> None:
         if task in self.kinds:

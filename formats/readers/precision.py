@@ -10,11 +10,9 @@ from typing import NamedTuple
 
 from blobkit.formats.chips import CHIPS
 from blobkit.formats.container.elf import Elf
+from blobkit.formats.readers.dpu_fields import INPUT_DTYPES, WITH_WEIGHTS
 from blobkit.formats.readers.generations import reader_of
 from blobkit.formats.tasks.schedule import DpuTask
-
-_INPUTS = dict(enumerate(("f16", "u8", "i8", "i4", "i2", "bf16", "u4", "u1", "f8e5m2", "f8e4m3")))
-_WITH_WEIGHTS = ("convolution", "depthwise")
 
 
 class Precision(NamedTuple):
@@ -26,7 +24,7 @@ class Precision(NamedTuple):
 def dpu_precision(file: Elf, chip: str, task: DpuTask) -> Precision:
     section, offset, layout = task.site
     invariant = layout.at(file.sections[section].data, offset)
-    source, weights = (_INPUTS.get(code, f"type{code}") for code in (invariant.amode, invariant.wmode))
+    source, weights = (INPUT_DTYPES.get(code, f"type{code}") for code in (invariant.amode, invariant.wmode))
     bits = reader_of(CHIPS[chip]).DPU_OUTPUT_BITS.get(invariant.odu_dtype)
     if bits == 16:
         output = "bf16" if source == "bf16" else "f16"
@@ -34,4 +32,4 @@ def dpu_precision(file: Elf, chip: str, task: DpuTask) -> Precision:
         output = "f32" if "f" in source else "32-bit"
     else:
         output = f"{bits}-bit" if bits else f"type{invariant.odu_dtype}"
-    return Precision(source, weights if task.operation in _WITH_WEIGHTS else None, output)
+    return Precision(source, weights if task.operation in WITH_WEIGHTS else None, output)

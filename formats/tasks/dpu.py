@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import construct as c
@@ -16,9 +17,27 @@ WEIGHT_TABLE_ROW = Record(
     "scale" / c.Float32l,
     "bias" / c.Float32l,
 )
+# The same row where NPU3720 and NPU4000 work in integers. The scale is multiplier / 2^shift.
+INTEGER_TABLE_ROW = Record(
+    "integer weight table row",
+    16,
+    "weights_offset" / c.Int32ul,
+    "bitmap_offset" / c.Int32ul,
+    "unused" / c.Int8ul,
+    "shift" / c.Int8ul,
+    "multiplier" / c.Int16sl,
+    "bias" / c.Int32sl,
+)
+TABLE_OFFSET_BITS = 28  # the compiler may put a zero point above these, which these chips do not read
+# An entry of a storage-element table: from its lowest bit, which base, and the offset from it.
+POINTER_BYTES = 4
+POINTER_BASE_BITS = 9
+POINTER_OFFSET_BITS = 20
+ADDRESS_UNIT = 16
 SWIZZLE_BLOCK_BYTES = 512
 
-# NPU5010 can apply a piecewise linear function to each FP16 result. The layout is as observed.
+# NPU5010 can apply a piecewise linear function to each FP16 result. The layout is from
+# `sprlut_generator.hpp` in openvinotoolkit/npu_compiler.
 FLAT_RANGES = 8
 FUNCTION_EXPONENTS = 64
 FUNCTION_BASE_BITS = 10
@@ -41,7 +60,23 @@ class Box(NamedTuple):
     z: range
 
 
-class Source(NamedTuple):
+class Coding(NamedTuple):
+    """How stored elements become numbers. Elements narrower than a byte fill it from its lowest bit."""
+
+    dtype: str
+    bits: int  # of a stored element
+    zero_point: int = 0
+    palette: tuple[int, ...] = ()  # if stored elements are indices: the bit patterns that they stand for
+
+    @property
+    def is_integer(self) -> bool:
+        return self.dtype[0] in "iu"
+
+
+HALVES = Coding("f16", 16)
+
+
+class Plane(NamedTuple):
     """A tensor stored pixel by pixel, channels innermost. Pixels from `split` on lie at `second_address`."""
 
     address: int
@@ -64,16 +99,39 @@ class Source(NamedTuple):
         return [range(at + a * size, at + b * size) for at, a, b in parts if a < b]
 
 
+class Sparsity(NamedTuple):
+    """A pixel's channels are cut into storage elements. Each holds, packed, the values that its bits mark."""
+
+    element_channels: int
+    bitmap: Plane | None  # a bit for each channel; without it, no value is left out
+    pointers: Plane | None  # where each element is; without them, where it would be in a dense tensor
+    bases: tuple[int, ...] = ()  # what the pointers count from
+
+
+class Source(NamedTuple):
+    data: Plane
+    coding: Coding = HALVES
+    factor: float = 1  # of an element-wise operand
+    sparsity: Sparsity | None = None
+
+    def spans(self, box: Box) -> list[range]:
+        """Where pointers lead shows only at run time, so the tensor's first byte stands for it."""
+        if self.sparsity and self.sparsity.pointers:
+            return [range(self.data.address, self.data.address + 1)]
+        return self.data.spans(box)
+
+
 class Copy(NamedTuple):
     """One place that a box of output is written to."""
 
     address: int  # of element (0, 0, 0), which need not lie in the box
     strides: tuple[int, int, int]  # bytes along y, x and z
     box: Box
+    bitmap: int | None = None  # of a sparse output: the address of that element's bit
 
     @property
     def span(self) -> range:
-        address, (along_y, along_x, along_z), (y, x, z) = self
+        address, (along_y, along_x, along_z), (y, x, z), _ = self
         first = y.start * along_y + x.start * along_x + z.start * along_z
         last = (y.stop - 1) * along_y + (x.stop - 1) * along_x + (z.stop - 1) * along_z
         return range(address + first, address + last + min(along_y, along_x, along_z))
@@ -85,9 +143,14 @@ class Destination(NamedTuple):
     strides: tuple[int, int, int]  # bytes along y, x and z
     swizzle: int
     halos: tuple[Copy, ...] = ()  # parts that also go to other tiles
+    bitmap: int | None = None  # of the first copy, if the output is sparse
+    omitted: int = 0  # the bit pattern that a sparse output leaves out
 
     def copies(self, box: Box) -> list[Copy]:
-        return [Copy(at, self.strides, box) for at in self.addresses] + list(self.halos)
+        first = self.addresses[0]
+        bitmaps = [None if self.bitmap is None else self.bitmap + at - first for at in self.addresses]
+        wholes = zip(self.addresses, bitmaps, strict=True)
+        return [*(Copy(at, self.strides, box, bitmap) for at, bitmap in wholes), *self.halos]
 
     def spans(self, box: Box) -> list[range]:
         return [copy.span for copy in self.copies(box)]
@@ -99,10 +162,30 @@ class Weights(NamedTuple):
     sparse: bool
     swizzle: int
     channels: int  # input channels in each kernel position, padding included
+    coding: Coding = HALVES
+
+
+class Finish(NamedTuple):
+    """What becomes of a sum, in the order of these fields."""
+
+    table: int | None = None  # the address of a row for each output channel, with its own bias and scale
+    table_swizzle: int = 0
+    in_integers: bool = False  # the arithmetic is exact, and the rows are INTEGER_TABLE_ROW
+    bias: float = 0
+    scale: float = 1
+    negative_scale: float | None = None  # in place of the scale, below zero
+    function_table: int | None = None  # the address of one
+    gain: float = 1
+    negative_slope: float = 1
+    step: float = 0  # the result is rounded to a multiple of this, ties to even
+    rounds_down: bool = False
+    zero_point: int = 0
+    clamp: tuple[float, float] = (-math.inf, math.inf)
 
 
 class DpuWork(NamedTuple):
-    operation: str  # convolution, depthwise, max pool, average pool, add, subtract or multiply
+    # convolution, depthwise, max pool, average pool, add, subtract, multiply, channel sum or sum of squares
+    operation: str
     sources: tuple[Source, ...]
     window: Box
     padding: tuple[int, int, int, int]  # top, bottom, left, right
@@ -111,11 +194,6 @@ class DpuWork(NamedTuple):
     destination: Destination
     box: Box
     weights: Weights | None
-    pool_weight: float
-    # result = clamp(leaky((sum + bias) * scale)); without `scale_and_bias` they come from the weight table
-    scale_and_bias: tuple[float, float] | None
-    negative_slope: float | None
-    clamp: tuple[float, float]
+    finish: Finish
     unsupported: str | None = None  # a feature it uses that blobkit does not model
-    function_table: int | None = None  # the address of one, applied before `negative_slope`
     swizzle_block: int = SWIZZLE_BLOCK_BYTES

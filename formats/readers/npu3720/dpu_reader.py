@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+from blobkit.formats.dtypes import dtype_bits
 from blobkit.formats.layout import Row
 from blobkit.formats.readers import dpu_fields as fields
-from blobkit.formats.readers.npu3720.memory_map import TILE_BYTES
-from blobkit.formats.tasks.dpu import Box, Destination, DpuWork, Source, Weights
+from blobkit.formats.readers.dpu_finish import ChannelTable, two_stages
+from blobkit.formats.readers.npu3720.dpu_accounts import INVARIANT_ACCOUNT, VARIANT_ACCOUNT
+from blobkit.formats.tasks.dpu import (
+    ADDRESS_UNIT,
+    POINTER_BYTES,
+    Destination,
+    DpuWork,
+    Plane,
+    Source,
+    Sparsity,
+    Weights,
+)
 
-_OUTPUT_DTYPES = {0: "f16", 4: "f32"}
+OUTPUT_BITS = {0: 16, 1: 8, 2: 8, 3: 8, 4: 32, 5: 4, 6: 2, 8: 1}  # by `odu_dtype`
 _CASTS = tuple((f"cast_enable_{k}", f"cast_offset_{k}") for k in range(3))  # copies to other tiles
-_PIXELS_PER_SEGMENT_UNIT = 4
+_ELEMENTS_PER_SEGMENT_UNIT = 4
 
 
 def operation_of(invariant: Row) -> str:
@@ -20,84 +31,93 @@ def operation_of(invariant: Row) -> str:
 
 def read_work(invariant: Row, variant: Row) -> DpuWork:
     operation = operation_of(invariant)
-    has_weights = operation in ("convolution", "depthwise")
+    weights = _weights(invariant, variant) if operation in fields.WITH_WEIGHTS else None
+    output_bits = OUTPUT_BITS.get(invariant.odu_dtype, 0)
+    result = two_stages(invariant, weights and ChannelTable(weights.table, weights.swizzle), output_bits)
     box = fields.output_box(variant)
-    y, x, z = fields.input_box(variant)
-    channels = fields.weighted_channels(invariant)
-    if operation == "add":
-        z = box.z
-    elif operation == "convolution":
-        z = range(channels)
-    stride_x = invariant.stride + 1
-    weights = Weights(
+    window = fields.input_box(invariant, variant, operation, fields.stored_channels(invariant))
+    return DpuWork(
+        operation=operation,
+        sources=_sources(invariant, variant, operation),
+        window=window._replace(z=box.z) if operation == "add" else window,
+        padding=fields.padding(variant),
+        kernel=(invariant.kernel_y, invariant.kernel_x),
+        stride=fields.stride(invariant),
+        destination=_destination(invariant, result.dtype),
+        box=box,
+        weights=weights,
+        finish=result.finish,
+        unsupported=INVARIANT_ACCOUNT.refusal(invariant)
+        or VARIANT_ACCOUNT.refusal(variant)
+        or result.unsupported
+        or fields.unmodelled_combination(invariant, variant, operation, output_bits),
+    )
+
+
+def _weights(invariant: Row, variant: Row) -> Weights:
+    return Weights(
         variant.weight_table_offset,
         invariant.wt_offset,
         not invariant.wt_dense,
         variant.wt_swizzle_key,
-        channels,
-    )
-    from_table = has_weights and not invariant.ppe_fp_scale_override
-    scale_and_bias = None if from_table else (invariant.ppe_fp_scale, invariant.ppe_fp_bias)
-    return DpuWork(
-        operation=operation,
-        sources=_sources(invariant, variant, operation),
-        window=Box(y, x, z),
-        padding=(
-            variant.pad_count_up,
-            variant.pad_count_down,
-            variant.pad_count_left,
-            variant.pad_count_right,
-        ),
-        kernel=(invariant.kernel_y, invariant.kernel_x),
-        stride=(invariant.stride_y + 1 if invariant.stride_y_en else stride_x, stride_x),
-        destination=_destination(invariant),
-        box=box,
-        weights=weights if has_weights else None,
-        pool_weight=fields.half(invariant.pool_wt_data),
-        scale_and_bias=(1.0, 0.0) if invariant.ppe_fp_bypass else scale_and_bias,
-        negative_slope=invariant.ppe_fp_prelu if invariant.ppe_fp_prelu_en else None,
-        clamp=fields.upper_clamp(invariant),
-        unsupported=fields.unmodelled_feature(
-            invariant,
-            variant,
-            has_weights=has_weights,
-            writes_floats=invariant.odu_dtype in _OUTPUT_DTYPES,
-            has_lower_clamp=invariant.ppe_scale_lclamp != fields.NO_LOW_CLAMP,
-        ),
+        fields.weighted_channels(invariant),
+        fields.coding(invariant.wmode, invariant.mpe_wtbias),
     )
 
 
 def _sources(invariant: Row, variant: Row, operation: str) -> tuple[Source, ...]:
+    """An input split by rows has a segment on each tile."""
     channels = fields.stored_channels(invariant)
-    split = invariant.se_seg_size * _PIXELS_PER_SEGMENT_UNIT if invariant.sp_se_tbl_segment else None
     first, second = invariant.act_offset[:2]
-    offsets = (invariant.tensor_start, invariant.weight_start) if operation == "add" else (0,)
-    return tuple(
-        Source(
-            first + offset * fields.ADDRESS_UNIT,
-            invariant.tensor_size_x,
-            channels * fields.input_element_bytes(invariant),
-            variant.swizzle_key,
-            split,
-            second + TILE_BYTES + offset * fields.ADDRESS_UNIT,
+    split = None
+    if invariant.sp_se_tbl_segment:
+        unit = _ELEMENTS_PER_SEGMENT_UNIT if variant.dense_se else 1
+        split = invariant.se_seg_size * unit // (invariant.num_ses_in_z_dir + 1)
+    if variant.dense_se:  # the register that would point to the second segment's table
+        second += invariant.se_sp_addr[2] * ADDRESS_UNIT
+    offsets = (
+        (invariant.tensor_start, invariant.weight_start) if operation == "add" else (invariant.tensor_start,)
+    )
+    swizzles = variant.swizzle_key, variant.wt_swizzle_key
+    sparsity = None if invariant.act_dense else _sparsity(invariant, variant, split)
+    sources = []
+    for index, (coding, factor) in enumerate(fields.operands(invariant, operation)):
+        offset = offsets[index] * ADDRESS_UNIT
+        pixel_bytes = channels * coding.bits // 8
+        data = Plane(
+            first + offset, invariant.tensor_size_x, pixel_bytes, swizzles[index], split, second + offset
         )
-        for offset in offsets
+        sources.append(Source(data, coding, factor, sparsity))
+    return tuple(sources)
+
+
+def _sparsity(invariant: Row, variant: Row, split: int | None) -> Sparsity:
+    table, bitmap, second_table, second_bitmap = invariant.se_sp_addr[:4]
+    width = invariant.tensor_size_x
+    bitmap_bytes = max(invariant.tensor_size_z // 8, 1)
+    table_bytes = (invariant.num_ses_in_z_dir + 1) * POINTER_BYTES
+    bitmap_split = None if split is None else invariant.sp_seg_size * ADDRESS_UNIT // bitmap_bytes
+    return Sparsity(
+        fields.element_channels(invariant),
+        Plane(bitmap, width, bitmap_bytes, variant.swizzle_key, bitmap_split, second_bitmap),
+        None if variant.dense_se else Plane(table, width, table_bytes, 0, split, second_table),
+        invariant.act_offset[:2],
     )
 
 
-def _destination(invariant: Row) -> Destination:
-    dtype = _OUTPUT_DTYPES.get(invariant.odu_dtype, "u8")
-    step = int(dtype[1:]) // 8
+def _destination(invariant: Row, dtype: str) -> Destination:
+    step = dtype_bits(dtype) // 8
     strides = {}
     last = {"y": invariant.te_dim_y, "x": invariant.te_dim_x, "z": invariant.te_dim_z}
     for axis in fields.PERMUTATIONS[invariant.permutation % len(fields.PERMUTATIONS)]:
         strides[axis] = step
         step *= last[axis] + 1
     base = invariant.base_adr[0]
-    addresses = (
-        base,
-        *[base + invariant[at] * fields.ADDRESS_UNIT for used, at in _CASTS if invariant[used]],
-    )
     return Destination(
-        addresses, dtype, (strides["y"], strides["x"], strides["z"]), invariant.odu_swizzle_key
+        (base, *[base + invariant[at] * ADDRESS_UNIT for used, at in _CASTS if invariant[used]]),
+        dtype,
+        (strides["y"], strides["x"], strides["z"]),
+        invariant.odu_swizzle_key,
+        bitmap=invariant.sp_base if invariant.write_sp else None,
+        omitted=invariant.sp_value,
     )

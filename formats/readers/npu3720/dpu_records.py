@@ -5,6 +5,7 @@ from __future__ import annotations
 import construct as c
 
 from blobkit.formats.layout import Record, bits
+from blobkit.formats.readers.dpu_fields import ARITHMETIC_FIELDS
 from blobkit.formats.readers.npu3720.records import BARRIER_FIELDS
 
 _WORD = c.Int32ul
@@ -86,19 +87,12 @@ INVARIANT = Record(
         f"odu_cast_{k}" / bits(4, **{f"cast_enable_{k}": 1, f"cast_reserved_{k}": 3, f"cast_offset_{k}": 28})
         for k in range(3)
     ),
-    "mpe_cfg" / _WORD,
-    "mpe_bus_data_sel" / _WORD,
-    "elop_scale" / _WORD,
-    "ppe_cfg" / _WORD,
-    "ppe_bias" / _WORD,
-    "ppe_scale" / _WORD,
-    "ppe_scale_ctrl" / bits(4, ppe_scale_override=1, ppe_fp_scale_override=1),
-    "ppe_prelu" / _WORD,
+    *ARITHMETIC_FIELDS,
     "reserved_dc" / _WORD[2],
     "ppe_scale_hclamp" / _WORD,
     "ppe_scale_lclamp" / _WORD,
     "reserved_ec" / _WORD,
-    "ppe_misc" / _WORD,
+    "ppe_misc" / bits(4, misc_unused=6, ppe_fp16_ftz=1, ppe_fp16_clamp=1, ppe_i32_convert=2),
     "ppe_fp_bias" / c.Float32l,
     "ppe_fp_scale" / c.Float32l,
     "ppe_fp_prelu" / c.Float32l,

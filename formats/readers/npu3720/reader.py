@@ -23,7 +23,7 @@ from blobkit.formats.readers.npu3720.accounts import (
     INVOCATION_ACCOUNT,
     RANGE_ACCOUNT,
 )
-from blobkit.formats.readers.npu3720.dpu_reader import operation_of, read_work
+from blobkit.formats.readers.npu3720.dpu_reader import OUTPUT_BITS, operation_of, read_work
 from blobkit.formats.readers.npu3720.dpu_records import INVARIANT, VARIANT
 from blobkit.formats.readers.npu3720.records import (
     ACT_INVOCATION,
@@ -48,7 +48,7 @@ from blobkit.formats.tasks.schedule import (
     Site,
 )
 
-DPU_OUTPUT_BITS = {0: 16, 1: 8, 2: 8, 3: 8, 4: 32, 5: 4, 6: 2, 8: 1}
+DPU_OUTPUT_BITS = OUTPUT_BITS
 
 _LISTS = {
     "dma_0": DMA,

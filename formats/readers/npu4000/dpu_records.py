@@ -5,6 +5,7 @@ from __future__ import annotations
 import construct as c
 
 from blobkit.formats.layout import Record, bits
+from blobkit.formats.readers.dpu_fields import ARITHMETIC_FIELDS
 from blobkit.formats.readers.npu4000.records import BARRIER_FIELDS
 
 _WORD = c.Int32ul
@@ -114,34 +115,7 @@ INVARIANT = Record(
     "te_dim1" / bits(4, te_dim_x=13),
     "pt_base" / _WORD,
     "sp_base" / _WORD,
-    "mpe_cfg"
-    / bits(
-        4,
-        mpe_wtbias=8,
-        mpe_actbias=8,
-        mpe_mode=3,
-        mpe_dense=1,
-        mrm_weight_dense=1,
-        mrm_act_dense=1,
-        mpe_daz=1,
-        mpe_ftz=1,
-    ),
-    "mpe_bus_data_sel" / _WORD,
-    "elop_scale" / bits(4, elop_scale_b=16, elop_scale_a=16),
-    "ppe_cfg" / bits(4, ppe_g8_bias_c=9, ppe_g8_bias_b=9, ppe_g8_bias_a=9),
-    "ppe_bias" / c.Int32sl,
-    "ppe_scale"
-    / bits(
-        4,
-        scale_unused_0=2,
-        ppe_scale_shift=6,
-        scale_unused_8=2,
-        ppe_scale_round=2,
-        scale_unused_12=4,
-        ppe_scale_mult=16,
-    ),
-    "ppe_scale_ctrl" / bits(4, ppe_scale_override=1, ppe_fp_scale_override=1),
-    "ppe_prelu" / bits(4, prelu_unused_0=8, ppe_prelu_shift=5, prelu_unused_13=3, ppe_prelu_mult=11),
+    *ARITHMETIC_FIELDS,
     "ppe_scale_hclamp" / _WORD,
     "ppe_scale_lclamp" / _WORD,
     "ppe_misc"
@@ -168,7 +142,7 @@ INVARIANT = Record(
     "tensor2_start" / _WORD,
     "ppe_lut" / bits(4, ppe_lut_ptr=16, lut_unused=2, ppe_lut_ptr_force=1),
     "nvar_tag" / _WORD,
-    "pallet" / _WORD[8],
+    "pallet" / c.Int16ul[16],
     "se_sp_addr" / _WORD[6],
     "se_sp_size" / _WORD[2],
     *BARRIER_FIELDS,

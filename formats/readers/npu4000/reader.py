@@ -23,7 +23,7 @@ from blobkit.formats.readers.npu4000.accounts import (
 from blobkit.formats.readers.npu4000.barriers import Pending, resolve_barriers
 from blobkit.formats.readers.npu4000.dispatch import Dispatch
 from blobkit.formats.readers.npu4000.dma import read_transfers, size_restored_spills
-from blobkit.formats.readers.npu4000.dpu_reader import operation_of, read_work
+from blobkit.formats.readers.npu4000.dpu_reader import OUTPUT_BITS, operation_of, read_work
 from blobkit.formats.readers.npu4000.dpu_records import INVARIANT, VARIANT
 from blobkit.formats.readers.npu4000.lists import Lists
 from blobkit.formats.readers.npu4000.records import (
@@ -39,7 +39,7 @@ from blobkit.formats.readers.tables import Table, read_barriers
 from blobkit.formats.tasks.dpu import DpuWork
 from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Schedule, Task
 
-DPU_OUTPUT_BITS = {code: 1 << code for code in range(6)}
+DPU_OUTPUT_BITS = OUTPUT_BITS
 
 _DMA_LISTS = ("DDR", "CMX")  # what a port's first and second list read from
 _JOB_SHIFT = 5  # a variant names the next by its offset in CMX, in units of 32 bytes

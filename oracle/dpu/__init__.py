@@ -1,0 +1,1 @@
+"""The DPU's workloads on the host, from the bytes in CMX."""
