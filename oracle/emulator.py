@@ -201,7 +201,7 @@ class Machine(MemoryObserver):
     def compute(self, task: DpuTask) -> None:
         with self._naming(task):
             for work in task.workloads():
-                run_workload(self.memory, work)
+                self.flushes[task] += run_workload(self.memory, work, self.settings.keep_subnormals)
 
     def invoke(self, task: ActTask) -> None:
         with self._naming(task):

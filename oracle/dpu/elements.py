@@ -39,7 +39,7 @@ def _byte_table(coding: Coding, keep_subnormals: bool) -> Floats:
     if coding.dtype == "f16":
         return Halves(keep_subnormals).widen(patterns.astype(np.uint16))
     if not coding.is_integer:
-        return _eight_bit_floats(coding.dtype)[patterns]
+        return np.asarray(_eight_bit_floats(coding.dtype)[patterns])
     if coding.dtype[0] == "i":
         patterns = np.where(patterns >> bits - 1, patterns - (1 << bits), patterns)
     return (patterns - coding.zero_point).astype(np.float32)
@@ -73,6 +73,6 @@ def _nearest_eight_bit_floats(values: NDArray[np.floating[Any]], dtype: str) -> 
     finite = positive[np.isfinite(positive)]
     steps = np.append(finite, 2 * finite[-1] - finite[-2])
     borders = (steps[:-1] + steps[1:]) / 2
-    below, above = (np.searchsorted(borders, np.abs(values), side) for side in ("left", "right"))  # type: ignore[call-overload]
+    below, above = (np.searchsorted(borders, np.abs(values), side) for side in ("left", "right"))
     patterns = np.where(np.isnan(values), _E4M3_NAN, np.where(below % 2, above, below))
     return np.where(np.signbit(values), patterns | _SIGN, patterns).astype(np.uint8)

@@ -29,7 +29,7 @@ _SIGN = 0x8000
 
 def finished(cmx: Cmx, finish: Finish, sums: Sums, halves: Halves) -> Sums:
     """The sums may be overwritten. FP64 is exact for a 32-bit sum times a 16-bit multiplier."""
-    values = sums.astype(np.float64 if finish.in_integers else np.float32, copy=False)
+    values: Sums = sums.astype(np.float64 if finish.in_integers else np.float32, copy=False)
     bias, scale = _bias_and_scale(cmx, finish, values.shape[-1])
     if bias.any():
         values += bias
@@ -41,7 +41,7 @@ def finished(cmx: Cmx, finish: Finish, sums: Sums, halves: Halves) -> Sums:
     if finish.negative_scale:
         values += negative
     if finish.function_table is not None:
-        values = _function(cmx, finish.function_table).take(halves.narrow(values), mode="clip")
+        values = _function(cmx, finish.function_table)[halves.narrow(values)]
     if finish.gain != 1:
         values *= finish.gain
     if finish.negative_slope == 0:
@@ -56,12 +56,16 @@ def finished(cmx: Cmx, finish: Finish, sums: Sums, halves: Halves) -> Sums:
 
 
 def _bias_and_scale(cmx: Cmx, finish: Finish, channels: int) -> tuple[Sums, Sums]:
-    dtype = np.float64 if finish.in_integers else np.float32
+    dtype: Any = np.float64 if finish.in_integers else np.float32
     if finish.table is None:
         return np.array(finish.bias, dtype), np.array(finish.scale, dtype)
     layout = INTEGER_TABLE_ROW if finish.in_integers else WEIGHT_TABLE_ROW
     rows = read_table(cmx, layout, finish.table, finish.table_swizzle, channels)
-    scale = rows["multiplier"] * 0.5 ** rows["shift"].astype(dtype) if finish.in_integers else rows["scale"]
+    scale = (
+        rows["multiplier"] * np.power(0.5, rows["shift"], dtype=dtype)
+        if finish.in_integers
+        else rows["scale"]
+    )
     return rows["bias"].astype(dtype), scale.astype(dtype)
 
 

@@ -106,7 +106,9 @@ def _spread(packed: Bytes, flags: Flags, coding: Coding) -> Bytes:
 
 
 def read_table(cmx: Cmx, layout: Record, address: int, key: int, channels: int) -> NDArray[np.void]:
-    return cmx.read(range(address, address + channels * layout.size), key).view(layout.dtype)
+    raw = cmx.read(range(address, address + channels * layout.size), key)
+    rows: NDArray[np.void] = raw.view(layout.dtype)
+    return rows
 
 
 def read_weights(cmx: Cmx, weights: Weights, channels: int, count: int) -> Bytes:

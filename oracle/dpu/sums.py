@@ -12,7 +12,7 @@ from blobkit._base.errors import KernelFault
 from blobkit.formats.tasks.dpu import DpuWork
 from blobkit.oracle.dpu.halves import Floats
 
-Sums = NDArray[np.floating[Any]]  # FP64 where integers outgrow FP32
+Sums = NDArray[Any]  # FP32, or FP64 where integers outgrow FP32
 
 _ELEMENTWISE: dict[str, np.ufunc] = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply}
 _EXACT_BELOW = 1 << 24
@@ -35,7 +35,7 @@ def sums_of(work: DpuWork, inputs: list[Floats], weights: Floats | None) -> Sums
     pooled = _pool(work, window, np.maximum if work.operation == "max pool" else np.add)
     if work.operation in ("max pool", "average pool"):
         return pooled
-    return pooled.sum(axis=-1, keepdims=True).repeat(len(work.box.z), axis=-1)
+    return np.repeat(np.sum(pooled, axis=-1, keepdims=True), len(work.box.z), axis=-1)
 
 
 def _combine(work: DpuWork, inputs: list[Floats]) -> Sums:

@@ -8,7 +8,7 @@ import pytest
 import blobkit
 from blobkit import samples
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.tasks.schedule import ActTask, DmaTask, DpuTask
+from blobkit.formats.tasks.schedule import ActTask, DmaTask
 from blobkit.oracle.emulator import Settings
 from blobkit.running.preflight import preflight
 from tests.data import BLOBS
@@ -16,7 +16,7 @@ from tests.data.later_chips import BLOBS as AFTER_CONVOLUTIONS
 from tests.data.later_chips import FP32_BLOBS
 from tests.device.kernels import inputs_for
 from tests.device.make_blobs import QUANTISED
-from tests.formats.readers.support import changed
+from tests.formats.readers.support import changed, with_tables_as_output
 from tests.kernels import kernel
 
 CONVERTED = {"3720": BLOBS["abs_converted"], **FP32_BLOBS}
@@ -82,13 +82,6 @@ def with_transfer(**fields):
     return lambda blob: changed(blob, reads_the_input(blob).site, **fields)
 
 
-def with_quantised_convolutions(blob):
-    for task in blob.schedule.tasks:
-        if isinstance(task, DpuTask):
-            blob = BlobFile(changed(blob, task.site, amode=1))
-    return bytes(blob.raw)
-
-
 def with_unknown_range(blob):
     return changed(blob, blob.groups[0].invocations[0].range_site, type=3)
 
@@ -102,13 +95,13 @@ GAPS = {
     "compression with strides, 3720": (samples.ABS_F16, with_transfer(dec_en=1)),
     "type = 0x3 in its ACT range, 3720": (CONVERTED["3720"], with_unknown_range),
     "not an instruction, 3720": (CONVERTED["3720"], with_intels_kernel_unrunnable),
-    "quantised, 3720": (QUANTISED, lambda blob: blob.raw),
+    "a table of storage elements, 3720": (QUANTISED, with_tables_as_output),
 }
 for chip, path in FP32_BLOBS.items():
     GAPS[f"weight preparation, {chip}"] = path, with_transfer(acceleration_cfg=3)
     GAPS[f"a tiled layout, {chip}"] = path, with_transfer(tile4_cfg=1)
     GAPS[f"an unknown conversion, {chip}"] = path, with_transfer(conversion_cfg=5)
-    GAPS[f"quantised, {chip}"] = AFTER_CONVOLUTIONS[chip], with_quantised_convolutions
+    GAPS[f"a table of storage elements, {chip}"] = AFTER_CONVOLUTIONS[chip], with_tables_as_output
 
 
 @pytest.mark.parametrize("gap", GAPS)

@@ -22,6 +22,7 @@ from tests.data import BLOBS
 from tests.device import stand_in as codes
 from tests.device.kernels import doubling, inputs_for, runs_abs, stock
 from tests.device.make_blobs import QUANTISED
+from tests.formats.readers.support import with_tables_as_output
 from tests.patches.movitools.conftest import install  # noqa: F401
 
 
@@ -56,12 +57,12 @@ def test_a_faulty_kernel_never_reaches_the_device_unless_the_user_insists(stand_
         run(doubling(extra=1))
 
 
-def test_a_quantised_model_that_the_emulator_refuses_is_still_checked():
-    good, bad = doubling(QUANTISED), doubling(QUANTISED, extra=1)
+def test_a_model_that_the_emulator_refuses_is_still_checked():
+    good, bad = (blobkit.open(with_tables_as_output(doubling(QUANTISED, extra=n)._parsed)) for n in (0, 1))
     with pytest.raises(blobkit.UnsupportedError, match="does not model"):
         run(good, "emulator")
     (warning,) = preflight(good._parsed, inputs_for(good), Settings())
-    assert "quantised" in warning and "zeros" in warning
+    assert "storage elements" in warning and "zeros" in warning
     with pytest.raises(blobkit.KernelFault, match=r"(?s)pre-flight: invocation.*zeros"):
         preflight(bad._parsed, inputs_for(bad), Settings())
 

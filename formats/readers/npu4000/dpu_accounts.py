@@ -6,8 +6,10 @@ from blobkit.formats.readers import dpu_fields as shared
 from blobkit.formats.readers.accounts import Account
 from blobkit.formats.readers.npu4000.dpu_records import HALO_REGIONS, INVARIANT, VARIANT
 
-_HALO = "enable tile_select sp_adr_offset ac_adr_offset target_width_lsb target_width_msb "
+_HALO = (
+    "enable tile_select sp_adr_offset ac_adr_offset target_width_lsb target_width_msb "
     "begin_x begin_y end_x end_y"
+)
 _HALOS = " ".join(f"halo_{name}_{n}" for name in _HALO.split() for n in range(HALO_REGIONS))
 
 INVARIANT_ACCOUNT = Account(
@@ -18,15 +20,14 @@ INVARIANT_ACCOUNT = Account(
     """,
     inert={
         **shared.INERT,
-        "The same in every task (`dpu_invariant_rewriter.cpp`).": (
-"cmx_slice_low_addr cmx_slice_size"),
+        "The same in every task (`dpu_invariant_rewriter.cpp`).": ("cmx_slice_low_addr cmx_slice_size"),
         "Its own address and number, for preemption (`NPUReg40XX/ops/dpu.cpp`).": "pad_value nvar_tag",
         "Turns a faster way of doing the same off (`ops.td` of the VPUIPDPU dialect).": "dw_3x3s1_opt_dis",
         "Which memory ports fetch operands (`setup_idu_cmx_mux_mode.cpp`).": "idu_cmx_mux_mode",
         "A faster fetch of weights. Observed: the table's offsets still lead to them.": "wt_dense_opt_en",
         "Loads the function table again, which the emulator always does.": "ppe_lut_ptr_force",
         "Profiling (`vpu_nce_hw_40xx.h`).": "hwp_en hwp_stat_mode hwp_cmx_mem_addr",
-        "Its variants' barriers are what count (`lower_to_registers.hpp`).": "wait_mask post_mask start_after",
+        "Its variants' barriers count (`lower_to_registers.hpp`).": "wait_mask post_mask start_after",
     },
     limited={
         **shared.LIMITED,

@@ -5,6 +5,7 @@ from blobkit.formats.container.loader import Image
 from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel, KernelNotes
 from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.formats.readers.npu4000.records import ACT_RANGE
+from blobkit.formats.tasks.schedule import DpuTask
 
 
 def parsed(blob):
@@ -27,6 +28,14 @@ def changed(blob, site, **fields):
     raw = bytearray(blob.raw)
     site.layout.update(raw, blob.elf_offset + blob.elf.sections[site.section].offset + site.offset, **fields)
     return bytes(raw)
+
+
+def with_tables_as_output(blob):
+    """The file with DPU tasks that the emulator refuses."""
+    for task in blob.schedule.tasks:
+        if isinstance(task, DpuTask):
+            blob = BlobFile(changed(blob, task.site, write_pt=1))
+    return bytes(blob.raw)
 
 
 def loaded_bytes(blob):
