@@ -117,7 +117,9 @@ def _frame_transfer(
 
 
 def _reserve(function: MachineFunction, target: Target, register: Register) -> int:
-    return function.reserve(4, 4) if register.file == "i" else function.reserve(target.vector_bytes)
+    if register.file == "i":
+        return function.reserve(4, 4)
+    return function.reserve(target.vector_bytes, target.largest_part)
 
 
 def _spill_slots(

@@ -85,7 +85,7 @@ class Code:
         entry = _Pending(len(self.content), packet)
         # A fault is most likely in a store, then in a load, so the packet takes that operation's line.
         where = max(
-            packet, key=lambda slot: ("STO" in slot[1].operation.name, "LDO" in slot[1].operation.name)
+            packet, key=lambda slot: (slot[1].is_transfer and not slot[1].writes, slot[1].is_transfer)
         )[2]
         if not self.lines or self.lines[-1][1] != where:
             self.lines.append((entry.offset, where))
@@ -120,7 +120,9 @@ def _encode(target: Target, entry: _Pending, address_of: Addresses | None) -> by
                 operands.append(operand.offset - entry.offset)
         if unit == Unit.BRU:
             operands.append(entry.delay_bytes)
-        elif each.operation.name == "PCCX":  # as in Intel's kernels, absent units count as guarded
+        elif each.operation.name.startswith(("LDC", "STC")):
+            del operands[2:]  # their offset, which is 0
+        elif each.operation.name in ("PCCX", "PCIX"):  # as in Intel's kernels, absent units count as guarded
             exempt = {other for other, neighbour, _ in entry.packet if not neighbour.guarded}
             operands.append(sum(1 << bit for bit, other in enumerate(GUARDABLE_UNITS) if other not in exempt))
         slots.append(isa.slot(unit, each.operation.name, *operands))
@@ -177,15 +179,18 @@ def _skip_empty_blocks(function: MachineFunction) -> None:
 def _within_reach(target: Target, instr: Instr) -> list[Instr]:
     """The instruction, after the sum of its address if it is a transfer that cannot hold its offset."""
     transfer = instr.ops[0]
-    if not transfer.operation.name.startswith(("LDO", "STO")):
+    if not transfer.is_transfer:
         return [instr]
     data, base, offset = transfer.operands
     if not isinstance(offset, int) or target.reaches(transfer.operation, offset):
         return [instr]
     scratch = machine.SCRATCH
+    is_small = offset in range(256)
+    loading = [] if is_small else [Instr(target.load_immediate(scratch, offset % (1 << 32)), instr.where)]
+    sum_ = target.op("IAU.ADD", scratch, base, offset if is_small else scratch, writes=machine.WHOLE)
     return [
-        Instr(target.load_immediate(scratch, offset % (1 << 32)), instr.where),
-        Instr([target.op("IAU.ADD", scratch, scratch, base, writes=machine.WHOLE)], instr.where),
+        *loading,
+        Instr([sum_], instr.where),
         replace(instr, ops=[replace(transfer, operands=[data, scratch, 0])]),
     ]
 
@@ -200,7 +205,10 @@ def _emit_block(code: Code, block: MachineBlock, following: MachineBlock | None,
             call = target.op("BRU.SWP", link)
             code.append(schedule(stretch, Instr([call], instr.where), target, serial), {})
         elif instr.scheduled:
-            code.append(schedule(stretch, None, target, serial), {})
+            entry = None
+            if instr.scheduled.is_dispatched:
+                entry = Instr([target.op("BRU.JMP", instr.ops[0].operands[0])], instr.where)
+            code.append(schedule(stretch, entry, target, serial), {})
             code.append(instr.scheduled.packets, instr.scheduled.labels)
         else:
             stretch += _within_reach(target, instr)

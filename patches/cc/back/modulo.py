@@ -10,10 +10,11 @@ from blobkit.formats.shave.forms import Unit
 from blobkit.patches.cc.back.scheduling import Reservations, dependences, duration, heights
 from blobkit.patches.cc.ir.ssa import divide_up
 from blobkit.patches.cc.target.description import Target
-from blobkit.patches.cc.target.machine import Instr, Register
+from blobkit.patches.cc.target.machine import ACCUMULATORS, Instr, Register
 from blobkit.patches.cc.target.operations import placements
 
 _RETRIES = 5
+_ACCUMULATOR_INTERVAL = 2  # cycles between two float operations on one accumulator
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,24 @@ def _latency_pattern(latencies: Counter[int], interval: int) -> list[int] | None
     return pattern
 
 
+def demand_on_units(instrs: Sequence[Instr]) -> dict[frozenset[Unit], int]:
+    """The cycles for which one iteration needs each set of units that can stand in for each other."""
+    demand = Counter[frozenset[Unit]]()
+    for op in (op for instr in instrs for op in instr.ops):
+        choices = placements(op.operation, None, op.guarded)
+        shares_vector_unit = all(choice.claims[0][1] & (1 << Unit.VAU) for choice in choices)
+        demand[frozenset([Unit.VAU] if shares_vector_unit else op.operation.units)] += 1
+    return {
+        units: divide_up(sum(count for other, count in demand.items() if other <= units), len(units))
+        for units in demand
+    }
+
+
+def least_interval(instrs: Sequence[Instr]) -> int:
+    uses_accumulator = any(instr.access and instr.access.root is ACCUMULATORS for instr in instrs)
+    return max(*demand_on_units(instrs).values(), _ACCUMULATOR_INTERVAL if uses_accumulator else 1)
+
+
 class ModuloScheduler:
     """`temporaries` are written afresh in each iteration. Memory carries nothing between iterations."""
 
@@ -102,7 +121,7 @@ class ModuloScheduler:
         self._busiest = _on_busiest_unit(instrs)
         # Loads and constants wait for nothing. They start as late as they can, to hold no register for long.
         self.lazy: set[int] = set()
-        recurrent = {index for edge in self.carried for index in edge[:2]}
+        recurrent = {index for a, b, _ in self.carried if a != b for index in (a, b)}
         for index, instr in enumerate(instrs):
             is_source = not self.needs[index] or (instr.is_copy or "SPLAT" in instr.ops[0].operation.name)
             if (
@@ -113,21 +132,11 @@ class ModuloScheduler:
             ):
                 self.lazy.add(index)
 
-    def least_interval(self) -> int:
-        demand = Counter[frozenset[Unit]]()
-        for op in (op for instr in self.instrs for op in instr.ops):
-            choices = placements(op.operation, None, op.guarded)
-            shares_vector_unit = all(choice.claims[0][1] & (1 << Unit.VAU) for choice in choices)
-            demand[frozenset([Unit.VAU] if shares_vector_unit else op.operation.units)] += 1
-        return max(
-            divide_up(sum(n for other, n in demand.items() if other <= units), len(units)) for units in demand
-        )
-
     def timings(self) -> Iterator[Timing]:
         """Valid schedules, fastest first, for as long as overlapping iterations gains anything."""
-        interval = self.least_interval()
+        interval = least_interval(self.instrs)
         latencies = Counter(latency for _, latency in self._busiest.values())
-        while interval < self.length + 4:
+        while interval < max(self.length, least_interval(self.instrs)) + 4:
             timing = self._attempt(interval, None)
             if not timing and (pattern := latencies and _latency_pattern(latencies, interval)):
                 timing = self._attempt(interval, pattern)

@@ -1,398 +1,274 @@
 """Software pipelining of the loops that the vectoriser made: counted, and with independent iterations.
 
-The overlapped iterations become one instruction that holds its packets ready: a ramp up, a repeating kernel,
-and a ramp down. The kernel is unrolled so that no value is overwritten while it is needed. The plain loop
-stays behind it for the iterations that are left over.
+The overlapped iterations become one instruction that holds its packets ready. Where the count is known, it
+holds just those. A short loop has a version for each count, and a table says where to enter. A long one keeps
+its plain loop for the iterations that are left over.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass, replace
+from collections import defaultdict
 from itertools import islice
 
 from blobkit.formats.shave.forms import Unit
-from blobkit.formats.shave.timing import BRANCH_DELAY_CYCLES
-from blobkit.patches.cc.back import polling
+from blobkit.patches.cc.back.body import Body
 from blobkit.patches.cc.back.liveness import live_after, remove_dead_code
-from blobkit.patches.cc.back.modulo import ModuloScheduler, Timing, lifetimes, span
-from blobkit.patches.cc.back.scheduling import Reservations, duration, put
+from blobkit.patches.cc.back.modulo import ModuloScheduler, demand_on_units
+from blobkit.patches.cc.back.overlap import Kernel
+from blobkit.patches.cc.back.scheduling import schedule
 from blobkit.patches.cc.ir.flow import Flow
-from blobkit.patches.cc.ir.ssa import divide_up, low_bits
+from blobkit.patches.cc.ir.ssa import Symbol, align_up
+from blobkit.patches.cc.report import LoopReport
 from blobkit.patches.cc.target import machine
 from blobkit.patches.cc.target.description import Target
 from blobkit.patches.cc.target.machine import (
     WHOLE,
     Instr,
-    Label,
     MachineBlock,
     MachineFunction,
     Op,
-    Packet,
     Register,
     Scheduled,
 )
-from blobkit.patches.cc.target.operations import GE, LOAD_STORE_REACH, LT, NE
+from blobkit.patches.cc.target.operations import LT, NE
 
-_REGISTERS = {"i": 26, "v": 32}  # the loop's counter, the poll and the frame take the other i registers
-_SHORTEST_KERNEL = BRANCH_DELAY_CYCLES + 4  # room to count, compare, poll and branch
-_LONGEST_KERNEL = 600  # cycles; keeps its branch within reach
-_LARGEST_INCREMENT = 1 << 13
-_LARGEST_IMMEDIATE = 255
 _TYPICAL_ITERATIONS = 128
+_TYPICAL_ROW_ITERATIONS = 24  # of a loop inside another
 _CANDIDATES = 4
+_CYCLES_BETWEEN_POLLS = 1 << 14
+_SHORT = frozenset({"short"})
+
+Definitions = dict[Register, list[tuple[MachineBlock, Instr]]]
 
 
-def pipeline_loops(function: MachineFunction, target: Target) -> None:
-    loops = [block for block in function.blocks if "independent" in block.hints]
-    for block in loops:
-        flow = Flow(function.blocks[0])
-        live_out = live_after(function)[block]
-        body = _Body.of(block, live_out) if block.successors[0] is block and block.condition == NE else None
-        kernel = body and _best_kernel(target, body, _recipes(function), polls=flow.depth(block) == 1)
+def pipeline_loops(function: MachineFunction, target: Target) -> list[LoopReport]:
+    """Returns what became of each twin, apart from the narrow ones that serve short rows."""
+    twins = [block for block in function.blocks if block.twin and block.successors[0] is block]
+    if not twins:
+        return []
+    flow = Flow(function.blocks[0])
+    needed_later = live_after(function)
+    definitions = _definitions(function)
+    recipes = _recipes(definitions)
+    reports = []
+    for block in twins:
+        assert block.twin
+        is_outermost = flow.depth(block) == 1
+        body = _prepared(target, block, needed_later[block])
+        iterations = _TYPICAL_ITERATIONS if is_outermost else _TYPICAL_ROW_ITERATIONS
+        kernel = body and _best_kernel(body, recipes, iterations)
+        reports.append(_report(target, block, kernel))
         if kernel:
-            kernel.install(block, [source for source in flow.predecessors[block] if source is not block])
-            function.blocks = Flow(function.blocks[0]).order
-    if loops:
-        remove_dead_code(function)
+            (entrance,) = (source for source in flow.predecessors[block] if source is not block)
+            polls = is_outermost and target.core.polls_for_preemption
+            _Installer(function, kernel, block, entrance).install(definitions, polls)
+    function.blocks = Flow(function.blocks[0]).order
+    remove_dead_code(function)
+    return reports
 
 
-def _step_of(instr: Instr) -> int | None:
-    """How much the instruction adds to a register, if that is all it does."""
-    first = instr.ops[0]
-    if (
-        len(instr.ops) > 1
-        or first.operation.name not in ("ADD", "SUB")
-        or first.operands[0] is not first.operands[1]
-    ):
-        return None
-    operand = first.operands[2]
-    amount = operand.constant if isinstance(operand, Register) else operand
-    if not isinstance(amount, int):
-        return None
-    return amount if first.operation.name == "ADD" else -amount
+def _prepared(target: Target, block: MachineBlock, needed_later: set[Register]) -> Body | None:
+    body = Body.of(target, block, needed_later) if block.condition == NE else None
+    if body:
+        if block.twin and block.twin.reorders_sums:
+            body.use_accumulators()
+        body.convert_in_transfers()
+        body.give_own_pointers()
+    return body
 
 
-def _is_transfer(each: Op) -> bool:
-    return each.operation.name.startswith(("LDO", "STO"))
+def _report(target: Target, block: MachineBlock, kernel: Kernel | None) -> LoopReport:
+    assert block.twin
+    instrs = kernel.body.instrs if kernel else block.instrs
+    if kernel:
+        cycles = kernel.timing.interval
+    else:
+        cycles = len(schedule(instrs, Instr([target.op("BRU.BRA", block.label)]), target, serial=False))
+    demand = demand_on_units(instrs)
+    units = max(demand, key=lambda units: (demand[units], -len(units)))
+    names = sorted({"LSU" if unit in (Unit.LSU0, Unit.LSU1) else unit.name for unit in units})
+    is_busy = 3 * demand[units] > 2 * cycles
+    file, line = block.twin.start or ("", 0)
+    return LoopReport(file, line, block.twin.lanes, cycles, "+".join(names) if is_busy else "latency")
 
 
-@dataclass
-class _Body:
-    """A loop without its counter and its pointer increments, which the kernel does once in each pass."""
-
-    instrs: list[Instr]
-    increments: list[Instr]
-    counter: Register
-    pointers: dict[Register, int]
-    temporaries: list[Register]
-
-    @classmethod
-    def of(cls, block: MachineBlock, live_out: set[Register]) -> _Body | None:
-        steps = {}
-        increments = []
-        instrs = []
-        for index, instr in enumerate(block.instrs):
-            step = _step_of(instr)
-            register = instr.ops[0].result
-            if step and register:
-                uses = [
-                    (k, x)
-                    for k, other in enumerate(block.instrs)
-                    for x in other.ops
-                    if register in x.operands
-                ]
-                if all(
-                    k == index or (k < index and _is_transfer(x) and x.operands[0] is not register)
-                    for k, x in uses
-                ):
-                    steps[register] = step
-                    increments.append(instr)
-                    continue
-            instrs.append(
-                Instr([each.renamed({}) for each in instr.ops], instr.where, instr.access, instr.is_copy)
-            )
-        counter = block.exit.ops[0].sources[0]
-        if (
-            steps.pop(counter, None) != -1
-            or not instrs
-            or any(counter in instr.registers() for instr in instrs)
-        ):
-            return None
-        return cls(instrs, increments, counter, steps, _name_temporaries(instrs, live_out))
-
-    def outside_registers(self) -> list[Register]:
-        inner = set(self.temporaries)
-        used = (register for instr in self.instrs for register in instr.registers() if register not in inner)
-        return list(dict.fromkeys((*used, *self.pointers)))
-
-    def sink(self, recipes: dict[Register, Instr], file: str, count: int) -> bool:
-        """Free `count` registers by making constants again wherever they are used."""
-        uses = Counter(x for instr in self.instrs for x in dict.fromkeys(instr.registers()))
-        candidates = (x for x in self.outside_registers() if x in recipes and x.file == file)
-        victims = sorted(candidates, key=uses.__getitem__)[:count]
-        instrs = []
-        for instr in self.instrs:
-            names = {x: Register(file) for x in instr.registers() if x in victims}
-            instrs += [Instr([x.renamed(names) for x in recipes[old].ops], instr.where) for old in names]
-            instr.rename(names)
-            instrs.append(instr)
-            self.temporaries += names.values()
-        self.instrs = instrs
-        return bool(victims)
-
-
-def _name_temporaries(instrs: list[Instr], live_out: set[Register]) -> list[Register]:
-    """Give a register of its own to each value that does not outlive its iteration."""
-    ops = [each for instr in instrs for each in instr.ops]
-    last_start = {each.result: each for each in ops if not each.merges}
-    names: dict[Register, Register] = {}
-    temporaries = []
-    for each in ops:
-        result = each.result
-        each.operands = each.renamed(names).operands
-        if result and not each.merges:
-            names[result] = (
-                result if result in live_out and last_start[result] is each else Register(result.file)
-            )
-            each.operands[0] = names[result]
-            if names[result] is not result:
-                temporaries.append(names[result])
-    return temporaries
+def _definitions(function: MachineFunction) -> Definitions:
+    found: Definitions = defaultdict(list)
+    for block in function.blocks:
+        for instr in block.instrs:
+            for result in dict.fromkeys(each.result for each in instr.ops):
+                if result and not result.fixed:
+                    found[result].append((block, instr))
+    return dict(found)
 
 
 def _makes_constant_or_splat(each: Op) -> bool:
     return not each.sources or each.operation.name.startswith("SPLAT")
 
 
-def _recipes(function: MachineFunction) -> dict[Register, Instr]:
+def _recipes(definitions: Definitions) -> dict[Register, Instr]:
     """The registers that hold one constant or splat throughout, and how each is made."""
-    makers: dict[Register, list[Instr]] = {}
-    for instr in function.instructions():
-        for result in dict.fromkeys(each.result for each in instr.ops):
-            if result and not result.fixed:
-                makers.setdefault(result, []).append(instr)
+    makers = {register: found[0][1] for register, found in definitions.items() if len(found) == 1}
     return {
-        register: found[0]
-        for register, found in makers.items()
-        if len(found) == 1 and _makes_constant_or_splat(found[0].ops[0])
-        if all(len(makers.get(source, ())) == 1 for source in found[0].ops[0].sources)
+        register: maker
+        for register, maker in makers.items()
+        if _makes_constant_or_splat(maker.ops[0]) and all(x in makers for x in maker.ops[0].sources)
     }
 
 
-def _best_kernel(target: Target, body: _Body, recipes: dict[Register, Instr], polls: bool) -> _Kernel | None:
+def _best_kernel(body: Body, recipes: dict[Register, Instr], iterations: int) -> Kernel | None:
     while True:
-        timings = ModuloScheduler(body.instrs, body.temporaries, target).timings()
-        kernels = (kernel for timing in timings if (kernel := _Kernel.of(target, body, timing, polls)))
-        first = sorted(islice(kernels, _CANDIDATES), key=lambda kernel: kernel.cost)
+        timings = ModuloScheduler(body.instrs, body.temporaries, body.target).timings()
+        kernels = (kernel for timing in timings if (kernel := Kernel.of(body, timing)))
+        first = sorted(islice(kernels, _CANDIDATES), key=lambda kernel: kernel.cost(iterations))
         if not first:
             return None
         fitting = next((kernel for kernel in first if not kernel.excess), None)
-        if fitting and fitting.cost < 1.1 * first[0].cost:
+        if fitting and fitting.cost(iterations) < 1.1 * first[0].cost(iterations):
             return fitting
         if not any(body.sink(recipes, file, excess + 1) for file, excess in first[0].excess.items()):
             return fitting or next((kernel for kernel in kernels if not kernel.excess), None)
 
 
-def _arc(start: int, length: int, period: int) -> int:
-    """A bit for each of `length` cycles from `start`, wrapping round at `period`."""
-    cycles = low_bits(length) << (start % period)
-    wrapped = cycles >> period
-    return (cycles & low_bits(period)) | wrapped
+class _Installer:
+    """Puts a kernel in the place of its plain loop."""
 
+    def __init__(
+        self, function: MachineFunction, kernel: Kernel, plain: MachineBlock, entrance: MachineBlock
+    ) -> None:
+        self.function = function
+        self.kernel = kernel
+        self.body = kernel.body
+        self.target = kernel.target
+        self.counter = kernel.body.counter
+        self.plain = plain
+        self.entrance = entrance
 
-class _Kernel:
-    @classmethod
-    def of(cls, target: Target, body: _Body, timing: Timing, polls: bool) -> _Kernel | None:
-        lives = lifetimes(body.instrs, timing, body.temporaries)
-        copies = divide_up(max([_SHORTEST_KERNEL, *map(len, lives.values())]), timing.interval)
-        kernel = cls(target, body, timing, copies, polls)
-        if kernel.period > _LONGEST_KERNEL or not kernel._offsets_fit() or not kernel._place_control():
-            return None
-        kernel._assign_registers(lives)
-        return kernel
-
-    def __init__(self, target: Target, body: _Body, timing: Timing, copies: int, polls: bool) -> None:
-        self.target = target
-        self.body = body
-        self.timing = timing
-        self.copies = copies
-        self.period = copies * timing.interval
-        self.where = body.increments[-1].where
-        self.bit, self.load_bit = polling.request_bit(target, self.where)
-        self.polls = polls and target.core.polls_for_preemption
-        self.label = Label()
-        self.control: list[tuple[Instr, int, list[Unit]]] = []  # with cycles counted from the kernel's start
-        self.names: list[dict[Register, Register]] = [{} for _ in range(copies)]
-        self.excess: dict[str, int] = {}
-
-    @property
-    def ramp(self) -> int:
-        """Iterations that start before the kernel does."""
-        last_issue = max(start + self.body.instrs[k].ops[-1].time for k, start in self.timing.starts.items())
-        return last_issue // self.timing.interval
-
-    @property
-    def cost(self) -> float:
-        left_over = (self.copies - 1) / 2
-        return _TYPICAL_ITERATIONS * self.timing.interval + (1 + left_over) * span(
-            self.body.instrs, self.timing
-        )
-
-    def _offsets_fit(self) -> bool:
-        iterations = self.ramp + self.copies + 1
-        if any(abs(step) * iterations >= _LARGEST_INCREMENT for step in self.body.pointers.values()):
-            return False
-        return all(
-            isinstance(at := each.operands[2], int)
-            and abs(at) + _LARGEST_INCREMENT in LOAD_STORE_REACH
-            and self.target.reaches(each.operation, at + ahead * self._step_of_base(each))
-            for instr in self.body.instrs
-            for each in instr.ops
-            if _is_transfer(each)
-            for ahead in (-iterations, 0, 1, iterations)
-        )
-
-    def _step_of_base(self, transfer: Op) -> int:
-        base = transfer.operands[1]
-        return self.body.pointers.get(base, 0) if isinstance(base, Register) else 0
-
-    def _place_control(self) -> bool:
-        """Fit the counter, the branch and the increments into free slots. Passes begin after the branch."""
+    def install(self, definitions: Definitions, polls: bool) -> None:
+        kernel = self.kernel
         body = self.body
-        interval = self.timing.interval
-        table = Reservations(self.period)
-        for index, start in self.timing.starts.items():
-            for copy in range(self.copies):
-                table.claim(body.instrs[index], start + copy * interval)
-        test = [
-            self.target.op("CMU.CMZ.I32", body.counter),
-            *(polling.unless_requested(self.target, self.bit, 1) if self.polls else ()),
-        ]
-        time = duration(Instr(test))
-        jump = replace(self.target.op("BRU.BRA", self.label, time=time), guarded=True)
-        branch = Instr([*test, self.target.op("PEU.PCCX", GE, time=time), jump], self.where)
-        test_cycle = self.period - BRANCH_DELAY_CYCLES - 1 - time
-        for shift in range(interval):
-            if units := table.claim(branch, test_cycle - shift):
-                self.timing = self.timing.shifted(shift)
-                self.control.append((branch, test_cycle, units))
-                break
+        following = self.plain.successors[1]
+        last = self._block(body.finish, following)
+        stretch = kernel.ramp + align_up(_CYCLES_BETWEEN_POLLS // kernel.timing.interval, kernel.copies)
+        count, home = self._count(definitions)
+        if isinstance(count, int) and 0 < count <= stretch:
+            polls = False
+            first = self._block([*body.start, *self._exactly(count)], last)
+        elif not kernel.has_all_versions:
+            first = self._with_plain_loop(last)
+        elif isinstance(count, Register) and home and not polls:
+            first = self._block([*body.start, self._any_count(count, home.instrs)], last)
         else:
-            return False
-        for register, step in {body.counter: -1, **body.pointers}.items():
-            instr = Instr(
-                [self.target.op("IAU.INCS", register, step * self.copies, writes=WHOLE, merges=True)],
-                self.where,
-            )
-            cycles = range(test_cycle if register is body.counter else self.period)
-            free = next(((at, units) for at in cycles if (units := table.claim(instr, at - shift))), None)
-            if not free:
-                return False
-            self.control.append((instr, *free))
-        return True
+            first = self._block(list(body.start), last)
+            first.instrs.append(self._any_count(self.counter, first.instrs))
+            last.instrs += self._catching_up() if polls else []
+        if polls:
+            self._repeat_in_stretches(first, last, stretch)
+        self.entrance.instrs += body.before
+        self.entrance.successors = [first if x is self.plain else x for x in self.entrance.successors]
 
-    def _assign_registers(self, lives: dict[Register, range]) -> None:
-        """Lives are arcs on a circle of one pass; those that do not overlap share a register."""
-        period = self.period
-        pools = {file: dict[Register, int]() for file in _REGISTERS}
-        for temporary, life in sorted(lives.items(), key=lambda item: -len(item[1])):
-            pool = pools[temporary.file]
-            for copy, names in enumerate(self.names):
-                arc = _arc(life.start + copy * self.timing.interval, len(life), period)
-                register = next((x for x, busy in pool.items() if not busy & arc), None)
-                register = register or Register(temporary.file, spillable=False)
-                names[temporary] = register
-                pool[register] = pool.get(register, 0) | arc
-        outside = Counter(register.file for register in self.body.outside_registers())
-        needed = {file: len(pools[file]) + outside[file] - _REGISTERS[file] for file in ("v", "i")}
-        self.excess = {file: count for file, count in needed.items() if count > 0}
+    def _count(self, definitions: Definitions) -> tuple[Register | int | None, MachineBlock | None]:
+        """What the counter starts from: a number, or a register and the one block that sets it."""
+        setters = [instr for block, instr in definitions[self.counter] if block is not self.plain]
+        if len(setters) != 1:
+            return None, None
+        first = setters[0].ops[0]
+        if len(setters[0].ops) == 1 and first.operation.name == "LDIL" and isinstance(first.operands[1], int):
+            return first.operands[1], None
+        found = definitions.get(first.sources[0], []) if setters[0].is_copy else []
+        if len(found) == 1 and not found[0][0].twin:
+            return first.sources[0], found[0][0]
+        return None, None
 
-    def _packets(self) -> Scheduled:
+    def _instr(self, key: str, result: Register, *operands: Register | int) -> Instr:
+        return Instr([self.target.op(key, result, *operands, writes=WHOLE)], self.kernel.where)
+
+    def _constant(self, into: list[Instr], value: int | Symbol) -> Register:
+        register = Register("i", constant=value)
+        into.append(Instr(self.target.load_immediate(register, value), self.kernel.where))
+        return register
+
+    def _block(self, instrs: list[Instr], *successors: MachineBlock) -> MachineBlock:
+        return MachineBlock(list(instrs), list(successors), Instr([], self.kernel.where))
+
+    def _test(self, block: MachineBlock, register: Register, against: int, condition: int) -> None:
+        block.exit.ops = [self.target.op("CMU.CMPI", register, against)]
+        block.condition = condition
+
+    def _overlapped(self, scheduled: Scheduled, *entry: Register) -> Instr:
+        """The instruction that stands for the packets, with markers for what they read and write."""
         body = self.body
-        timing = self.timing
-        ramp = self.ramp
-        kernel_start = ramp * timing.interval
-        packets: list[Packet] = []
-        stepped_at = {instr.ops[0].result: kernel_start + cycle for instr, cycle, _ in self.control}
-        for iteration in range(ramp + self.copies):
-            names = self.names[iteration % self.copies]
-            for index, start in timing.starts.items():
-                instr = body.instrs[index]
-                cycle = start + iteration * timing.interval
-                ops = [each.renamed(names) for each in instr.ops]
-                if _is_transfer(ops[0]):
-                    _, base, offset = ops[0].operands
-                    if isinstance(base, Register) and isinstance(offset, int) and base in body.pointers:
-                        is_stepped = cycle > stepped_at[base]
-                        ahead = iteration - self.copies if is_stepped else iteration
-                        ops[0].operands[2] = offset + ahead * body.pointers[base]
-                put(packets, Instr(ops, instr.where), cycle, timing.units[index])
-        for instr, cycle, units in self.control:
-            put(packets, instr, kernel_start + cycle, units)
-        packets += [[] for _ in range(kernel_start + self.period - len(packets))]
-        idle = min(kernel_start, next(cycle for cycle, packet in enumerate(packets) if packet))
-        return Scheduled(packets[idle:], {kernel_start - idle: self.label})
-
-    def _adding(self, register: Register, amount: int) -> list[Instr]:
-        key = "IAU.ADD" if amount > 0 else "IAU.SUB"
-        steps = (
-            min(abs(amount) - done, _LARGEST_IMMEDIATE) for done in range(0, abs(amount), _LARGEST_IMMEDIATE)
-        )
-        return [
-            Instr([self.target.op(key, register, register, step, writes=WHOLE)], self.where) for step in steps
-        ]
-
-    def install(self, plain: MachineBlock, entrances: list[MachineBlock]) -> None:
-        body = self.body
-        counter = self.body.counter
-        where = self.where
-        least = self.ramp + self.copies
-        outside = [*body.outside_registers(), counter]
-        if self.polls:
-            outside.append(self.bit)
-        written = dict.fromkeys(each.result for instr in body.instrs for each in instr.ops)
-        changed = [x for x in outside if x in written or x in body.pointers or x is counter]
-        inner = list(dict.fromkeys(register for names in self.names for register in names.values()))
+        outside = [*body.outside_registers(), self.counter]
+        written = {each.result for instr in body.instrs for each in instr.ops}
+        changed = [x for x in outside if x in written or x in body.pointers or x is self.counter]
+        inner = list(dict.fromkeys(register for names in self.kernel.names for register in names.values()))
         markers = [
-            machine.reading(*outside),
+            machine.reading(*entry, *outside),
             *map(machine.writing, inner),
             *(machine.writing(x, merges=True) for x in changed),
+            machine.reading(*inner, *outside),
         ]
-        overlapped = Instr([*markers, machine.reading(*inner, *outside)], where, scheduled=self._packets())
+        return Instr(markers, self.kernel.where, scheduled=scheduled)
 
-        def block(instrs: list[Instr], against: int, condition: int) -> MachineBlock:
-            return MachineBlock(
-                instrs,
-                [],
-                Instr([self.target.op("CMU.CMPI", counter, against)], where),
-                condition,
-                hints=short,
-            )
+    def _exactly(self, count: int) -> list[Instr]:
+        kernel = self.kernel
+        if count < kernel.least:
+            return [self._overlapped(kernel.straight(count))]
+        leading = kernel.ramp + (count - kernel.ramp) % kernel.copies
+        setting = Instr(self.target.load_immediate(self.counter, count - leading - kernel.copies))
+        return [setting, self._overlapped(kernel.repeating(leading))]
 
-        short = frozenset({"short"})
-        catch_up = [
-            x for pointer, step in body.pointers.items() for x in self._adding(pointer, self.ramp * step)
+    def _any_count(self, count: Register, code: list[Instr]) -> Instr:
+        """Appends to `code` the look-up of the entry, which so leaves any loop that `count` is outside of."""
+        kernel = self.kernel
+        scheduled, entries = kernel.versions()
+        table = Symbol(f"{self.function.name}/entries/{len(self.function.tables)}")
+        self.function.tables[table] = entries
+        beyond, extra, leading, version, offset, address, entry = (Register("i") for _ in range(7))
+        start = self._constant(code, table)
+        code += [
+            self._instr("IAU.SUB", beyond, count, kernel.ramp),
+            self._instr("IAU.AND", extra, beyond, self._constant(code, kernel.copies - 1)),
+            self._instr("IAU.ADD", leading, extra, kernel.ramp),
+            self._instr("IAU.MINU", version, leading, count),
+            self._instr("IAU.SHL", offset, version, 2),
+            self._instr("IAU.ADD", address, start, offset),
+            *self.target.transfer(entry, address, 0, None, store=False),
         ]
-        guard = block([], least, LT)
-        fast = block(
-            [
-                self.load_bit,
-                *self._adding(counter, -least),
-                overlapped,
-                *catch_up,
-                *self._adding(counter, self.copies),
-            ],
-            0,
-            NE,
-        )
-        rest = block([], self.copies, GE)
-        guard.successors = [plain, fast]
-        fast.successors = [rest if self.polls else plain, plain.successors[1]]
-        rest.successors = [polling.yielding(self.target, guard, where), plain]
-        for entrance in entrances:
-            entrance.successors = [
-                guard if successor is plain else successor for successor in entrance.successors
-            ]
-        plain.instrs = [*body.instrs, *body.increments]
-        plain.hints = short
+        return self._overlapped(scheduled, entry)
+
+    def _catching_up(self) -> list[Instr]:
+        """The kernel's passes step the pointers, and the ramp does not."""
+        body = self.body
+        return [body.increment(pointer, self.kernel.ramp * step) for pointer, step in body.pointers.items()]
+
+    def _with_plain_loop(self, last: MachineBlock) -> MachineBlock:
+        kernel = self.kernel
+        body = self.body
+        plain = self.plain
+        instrs = [
+            body.increment(self.counter, -kernel.least),
+            self._overlapped(kernel.repeating(kernel.ramp)),
+            *self._catching_up(),
+            body.increment(self.counter, kernel.copies),
+        ]
+        fast = self._block(instrs, plain, last)
+        self._test(fast, self.counter, 0, NE)
+        guard = self._block(body.start, plain, fast)
+        self._test(guard, self.counter, kernel.least, LT)
+        steps = {self.counter: -1, **body.pointers}
+        plain.instrs = [*body.instrs, *(body.increment(register, step) for register, step in steps.items())]
+        plain.successors = [plain, last]
+        plain.hints = _SHORT
+        return guard
+
+    def _repeat_in_stretches(self, first: MachineBlock, last: MachineBlock, stretch: int) -> None:
+        """Make a loop around the pipeline, for the pre-emption poll to go in."""
+        remaining = Register("i")
+        self.entrance.instrs.append(self.target.copy(remaining, self.counter, self.kernel.where))
+        taking: list[Instr] = []
+        taking.append(self._instr("IAU.MINU", self.counter, remaining, self._constant(taking, stretch)))
+        taking.append(self._instr("IAU.SUB", remaining, remaining, self.counter))
+        first.instrs[:0] = taking
+        last.successors.insert(0, first)
+        self._test(last, remaining, 0, NE)

@@ -41,7 +41,7 @@ def add_polls(function: MachineFunction, target: Target) -> None:
     if not target.core.polls_for_preemption:
         return
     for loop in Flow(function.blocks[0]).loops:
-        if not loop.parent and not any("short" in block.hints for block in loop.blocks):
+        if not loop.parent and not any("short" in block.hints for block in loop.latches):
             for latch in loop.latches:
                 _poll(target, latch, loop.header)
     function.blocks = Flow(function.blocks[0]).order

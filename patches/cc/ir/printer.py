@@ -9,6 +9,7 @@ from blobkit.patches.cc.ir.ssa import (
     Block,
     Const,
     Function,
+    Group,
     Inst,
     Location,
     Symbol,
@@ -66,7 +67,8 @@ class Printer:
         name = format_symbol(Symbol(function.name))
         lines = [f"function {format_type(function.result)} {name}({', '.join(parameters)})"]
         for block in function.blocks:
-            lines.append(" ".join([f"{self.block(block)}:", *sorted(block.hints)]))
+            marks = [*sorted(block.hints), *(["independent"] if block.twin else [])]
+            lines.append(" ".join([f"{self.block(block)}:", *marks]))
             lines += [with_location(f"  {self.instruction(inst)}", inst.where) for inst in block.insts]
         return "\n".join(lines) + "\n"
 
@@ -97,6 +99,8 @@ class Printer:
         words = [inst.op, *_flags(inst)]
         if isinstance(inst.detail, str):
             words.append(inst.detail)
+        elif isinstance(inst.detail, Group):
+            operands.append(f"group {inst.detail.number}")
         elif inst.detail not in (None, ()):
             operands.append(self._detail(inst))
         if inst.type != VOID:

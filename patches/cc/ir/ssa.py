@@ -210,11 +210,31 @@ def root_of(address: Value) -> Value:
     return address
 
 
+class Group(NamedTuple):
+    """The detail of a load or a store in a twin. Two groups of one loop never touch the same bytes."""
+
+    loop: object
+    number: int
+
+
+def group_of(access: Inst) -> Group | None:
+    return access.detail if isinstance(access.detail, Group) else None
+
+
+class Twin(NamedTuple):
+    """Marks a counted loop of one block, whose iterations are independent."""
+
+    lanes: int
+    start: Location | None = None
+    reorders_sums: bool = False  # its float sums may be added up in any order
+
+
 @dataclass(eq=False)
 class Block:
     insts: list[Inst] = field(default_factory=list)
     hints: frozenset[str] = frozenset()  # on a loop's last block: what pragmas and passes say of the loop
     loop_start: Location | None = None
+    twin: Twin | None = None
 
     @property
     def successors(self) -> list[Block]:

@@ -146,7 +146,7 @@ def _conversion(old: str, new: str, grows: bool | None = None) -> _Rule:
 
 
 _INTEGER_PAIRS = "add sub mul udiv sdiv urem srem shl lshr ashr and or xor smin smax umin umax"
-_FLOAT_PAIRS = "fadd fsub fmul fdiv frem fmin fmax minnum maxnum copysign"
+_FLOAT_PAIRS = "fadd fsub fmul fdiv frem fmin fmax minnum maxnum copysign clamp0"
 _FLOAT_SINGLES = "fneg fabs half.exp half.log half.tanh half.sigmoid half.sqrt"
 _TYPE_RULES: dict[str, _Rule] = {
     **dict.fromkeys(_INTEGER_PAIRS.split(), _arithmetic("int", 2)),

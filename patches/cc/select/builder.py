@@ -227,9 +227,16 @@ class Builder:
         word = self.register(piece)
         element = self.target.dialect.word_splat_element if bits == 32 else 0
         source = word if element is None else Lane(word, element)
-        result = self.compute("v", f"CMU.SPLAT.U{bits}.U{bits}", source)
+        result = self.compute("v", f"{'CMU' if bits == 8 else 'MOVE'}.SPLAT.U{bits}.U{bits}", source)
         self.splats[result] = piece, bits
         return result
+
+    def rotate(self, piece: Piece, distance: int) -> Register:
+        """The vector whose first byte is the one at `distance`."""
+        key = self.target.dialect.rotate
+        source = self.register(piece, "v")
+        sources = [source, source] if self.target.has_form(key, "vvv#") else [source]
+        return self.compute("v", key, *sources, distance)
 
     def move(self, to: Register, piece: Piece) -> None:
         if isinstance(piece, int | Symbol):

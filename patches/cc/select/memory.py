@@ -72,25 +72,36 @@ def _load_register(b: Builder, place: Place, size: int) -> Piece:
     if size < PART_BYTES:
         return shapes.pack_register(b, _load_words(b, place, size), 32)
     result = b.new("v")
-    if size >= b.target.vector_bytes:
-        b.emit(*b.target.transfer(result, *_resolve(b, place), place.access, store=False))
-        return result
-    _move(b, result, b.target.dialect.vector_parts[0], place, PART_BYTES, store=False)
-    rest = _load_words(b, place.after(PART_BYTES), size - PART_BYTES)
-    writes = [Write("MOVE.CP.32", k, 4, b.register(word)) for k, word in enumerate(rest, PART_BYTES // 4)]
+    size = min(size, b.target.vector_bytes)
+    done = size - size % PART_BYTES
+    b.emit(*b.target.transfer(result, *_resolve(b, place), place.access, store=False, length=done))
+    rest = _load_words(b, place.after(done), size - done)
+    writes = [Write("MOVE.CP.32", k, 4, b.register(word)) for k, word in enumerate(rest, done // 4)]
     return b.compose(writes, result) if writes else result
 
 
 def _store_register(b: Builder, place: Place, size: int, piece: Piece) -> None:
-    if size >= b.target.vector_bytes:
-        b.emit(*b.target.transfer(b.register(piece, "v"), *_resolve(b, place), place.access, store=True))
-        return
-    done = 0
-    for part in b.target.dialect.vector_parts[: size // PART_BYTES]:
-        _move(b, b.register(piece, "v"), part, place.after(done), PART_BYTES, store=True)
-        done += PART_BYTES
-    words = shapes.to_words(b, shapes.register_type(b.target, "v"), [piece])
-    _store_words(b, place.after(done), size - done, words[done // 4 :])
+    size = min(size, b.target.vector_bytes)
+    done = size - size % PART_BYTES
+    if done:
+        register = b.register(piece, "v")
+        b.emit(*b.target.transfer(register, *_resolve(b, place), place.access, store=True, length=done))
+    if done < size:
+        words = shapes.to_words(b, shapes.register_type(b.target, "v"), [piece])
+        _store_words(b, place.after(done), size - done, words[done // 4 :])
+
+
+def load_bytes_as_halves(b: Builder, place: Place, type_: Type) -> list[Piece]:
+    """Unsigned bytes, as whole registers of FP16."""
+    lanes = b.target.vector_bytes // 2
+    registers: list[Piece] = []
+    for at in range(0, type_.length, lanes):
+        result = b.new("v")
+        part = place.after(at)
+        transfer = b.target.op("LSU.LDC.U8.F16", result, *_resolve(b, part), writes=WHOLE)
+        b.emit(Instr([transfer], access=part.access and part.access._replace(size=lanes)))
+        registers.append(result)
+    return registers
 
 
 def load(b: Builder, place: Place, type_: Type) -> list[Piece]:

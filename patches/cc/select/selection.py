@@ -13,7 +13,7 @@ from blobkit.patches.cc.select.memory import Place
 from blobkit.patches.cc.select.shapes import files_of
 from blobkit.patches.cc.target import machine
 from blobkit.patches.cc.target.description import Target
-from blobkit.patches.cc.target.machine import Access, Instr, MachineBlock, MachineFunction, Register
+from blobkit.patches.cc.target.machine import Access, Instr, Lane, MachineBlock, MachineFunction, Register
 
 Pieces = list[Piece]
 _MOST_BLOCKS_TO_HOIST_FROM = 12
@@ -45,7 +45,7 @@ class _Selector:
         self.function = function
         self.target = target
         self.flow = Flow(function.blocks[0])
-        self.blocks = {block: MachineBlock(hints=block.hints) for block in self.flow.order}
+        self.blocks = {block: MachineBlock(hints=block.hints, twin=block.twin) for block in self.flow.order}
         self.fixed_allocas = {
             inst
             for block in function.blocks
@@ -128,7 +128,16 @@ class _Selector:
     def _build(self, inst: Inst) -> Pieces:
         return shapes.pack(self.b, inst.type, [self.pieces(arg) for arg in inst.args])
 
+    def _add_lanes(self, inst: Inst) -> Pieces:
+        """Of a vector of 128 bits."""
+        register = self.b.register(self.pieces(inst.args[0])[0], "v")
+        source = Lane(register, 0) if self.target.core.is_wide else register
+        return [self.b.compute("i", f"SAU.SUMX.F{inst.type.bits}", source)]
+
     def _shuffle(self, inst: Inst) -> Pieces:
+        source = inst.args[0]
+        if run := shapes.slice_of(self.b, source.type, self.pieces(source), inst.detail):
+            return run
         lanes = self._members(inst.args[0]) + self._members(inst.args[1])
         return shapes.pack(self.b, inst.type, [lanes[index] for index in inst.detail])
 
@@ -159,7 +168,7 @@ class _Selector:
     def _place(self, inst: Inst, address: Value) -> Place:
         base, offset = _split_address(address)
         root = ssa.root_of(base)
-        access: Access | None = Access(False, base, offset, 0, made_by(root, "alloca"))
+        access: Access | None = Access(False, base, offset, 0, made_by(root, "alloca"), ssa.group_of(inst))
         if "volatile" in inst.flags:
             access = machine.BARRIER
         elif isinstance(root, Symbol) or "constant" in inst.flags:
@@ -168,6 +177,9 @@ class _Selector:
 
     def _load(self, inst: Inst) -> Pieces:
         return memory.load(self.b, self._place(inst, inst.args[0]), inst.type)
+
+    def _load_bytes(self, inst: Inst) -> Pieces:
+        return memory.load_bytes_as_halves(self.b, self._place(inst, inst.args[0]), inst.type)
 
     def _store(self, inst: Inst) -> None:
         value, address = inst.args
@@ -334,12 +346,14 @@ class _Selector:
 _HANDLERS: dict[str, Callable[[_Selector, Inst], Pieces | None]] = {
     "bitcast": _Selector._bitcast,
     "build": _Selector._build,
+    "add_lanes": _Selector._add_lanes,
     "shufflevector": _Selector._shuffle,
     "extractelement": _Selector._extract,
     "extractvalue": _Selector._extract,
     "insertelement": _Selector._insert,
     "insertvalue": _Selector._insert,
     "load": _Selector._load,
+    "load_bytes": _Selector._load_bytes,
     "store": _Selector._store,
     "alloca": _Selector._alloca,
     "stacksave": _Selector._read_stack_pointer,

@@ -133,6 +133,21 @@ def _write(b: Builder, number: int, lane: Piece, bits: int) -> Write:
     return Write("CMU.CP.8" if bits == 8 else f"MOVE.CP.{bits}", number, bits // 8, source)
 
 
+def slice_of(b: Builder, source: Type, pieces: list[Piece], picks: Sequence[int]) -> list[Piece] | None:
+    """Consecutive lanes of a native vector, if they are whole registers or lie within one."""
+    first = picks[0]
+    stop = first + len(picks)
+    if not is_native(source) or stop > source.length or list(picks) != list(range(first, stop)):
+        return None
+    lane_bytes = source.scalar.bits // 8
+    index, start = divmod(first * lane_bytes, b.target.vector_bytes)
+    if start == 0:
+        return pieces[index:][: b.target.registers_for(len(picks) * source.scalar.bits)]
+    if start + len(picks) * lane_bytes <= b.target.vector_bytes:
+        return [b.rotate(pieces[index], start)]
+    return None
+
+
 def to_words(b: Builder, type_: Type, pieces: list[Piece]) -> Words:
     """A scalar or a vector as one long integer."""
     if type_.kind != "vector":

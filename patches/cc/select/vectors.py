@@ -19,7 +19,6 @@ Parts = list[Piece]
 
 _CASTS = ("trunc", "zext", "sext", "fptrunc", "fpext", "fptosi", "fptoui", "sitofp", "uitofp")
 _SHIFTS = {"shl": "VAU.SHL.X", "lshr": "VAU.SHR.U", "ashr": "VAU.SHR.I"}
-_WIDENINGS = {(16, 32): "I16.I32", (8, 32): "I8.I32", (8, 16): "I8.I16"}
 
 
 def lower(b: Builder, inst: Inst, args: Sequence[Parts]) -> Parts:
@@ -120,6 +119,8 @@ def _float_register(b: Builder, inst: Inst, bits: int, x: Piece, y: Piece) -> Pi
         return scalars.compare_floats(b, inst, x, y, bits, "v")
     if name in ("fadd", "fsub", "fmul", "fmin", "fmax"):
         return scalars.float_arithmetic(b, name, x, y, bits, "v")
+    if name == "clamp0":
+        return _binary(b, f"CMU.CLAMP0.F{bits}", x, y)
     if name == "fneg":
         return _binary(b, "VAU.XOR", x, b.repeated(ssa.sign_bit(bits), bits))
     if name == "fabs" and b.target.core.is_wide:  # their ABS flushes subnormals, and LLVM takes it for a mask
@@ -167,28 +168,34 @@ def _compare(b: Builder, predicate: str, x: Piece, y: Piece, bits: int) -> Compa
 
 
 def _convert(b: Builder, types: str, parts: Parts, length: int, old_bits: int, new_bits: int) -> Parts:
-    key = b.target.conversion_key(types, max(old_bits, new_bits))
+    """A form converts some lanes, from and to one element of a register unless they fill it."""
+    target = b.target
+    lanes = target.conversion_lanes(types, length)
+    if lanes is None:
+        raise MissingForm(f"no form converts vectors as {types}")
+    key = f"CMU.CV{lanes}.{types}"
+    old_count = target.vector_bits // (lanes * old_bits)
+    new_count = target.vector_bits // (lanes * new_bits)
     registers = [b.register(part, "v") for part in parts]
-    if old_bits == new_bits:
-        return [b.compute("v", key, register) for register in registers]
-    # The forms convert a whole register. Where only its start is in use, lanes are moved to or from there.
-    move = f"MOVE.CP.{b.target.vector_bits * min(old_bits, new_bits) // max(old_bits, new_bits)}"
-    if old_bits < new_bits:
-        sources = [Lane(register, k) for register in registers for k in range(new_bits // old_bits)]
-        if not b.target.fills_registers:
-            sources = [Lane(b.compute("v", move, x, lane=0), 0) if x.number else x for x in sources]
-        return [
-            b.compute("v", key, source) for source in sources[: b.target.registers_for(length * new_bits)]
-        ]
-    ratio = old_bits // new_bits
-    writes = [
-        Write(key, k % ratio, b.target.vector_bytes // ratio, register)
-        for k, register in enumerate(registers)
-    ]
-    if not b.target.fills_registers:
-        narrowed = (Lane(b.compute("v", key, register, lane=0), 0) for register in registers)
-        writes = [write._replace(key=move, source=x) for write, x in zip(writes, narrowed, strict=True)]
-    return [b.compose(writes[start : start + ratio]) for start in range(0, len(writes), ratio)]
+    elements = [x if old_count == 1 else Lane(x, k) for x in registers for k in range(old_count)]
+    sources = elements[: ssa.divide_up(length, lanes)]
+    if new_count == 1:
+        return [b.compute("v", key, source) for source in sources]
+    writes = [Write(key, k % new_count, lanes * new_bits // 8, source) for k, source in enumerate(sources)]
+    return [b.compose(writes[start : start + new_count]) for start in range(0, len(writes), new_count)]
+
+
+def _widen(b: Builder, parts: Parts, length: int, old_bits: int, new_bits: int) -> Parts:
+    """Signed integers."""
+    types = f"I{old_bits}.I{new_bits}"
+    if b.target.conversion_lanes(types, length):
+        return _convert(b, types, parts, length, old_bits, new_bits)
+    if old_bits == 8:  # FP16 holds every byte
+        return _convert(b, "F16.I16", _convert(b, "I8.F16", parts, length, 8, 16), length, 16, 16)
+    halves = [half for part in parts for half in (part, b.rotate(part, b.target.vector_bytes // 2))]
+    odd_lanes = b.register(0xAAAAAAAA)
+    spread = (b.compute("v", "CMU.EXPAND.X16", b.register(half, "v"), odd_lanes) for half in halves)
+    return [b.compute("v", "VAU.SHR.I32", x, 16) for x in spread][: b.target.registers_for(32 * length)]
 
 
 def _resize(
@@ -215,7 +222,7 @@ def _resize(
         )
     if (old_bits, new_bits, is_signed) == (8, 32, False):
         return _convert(b, "U8.U32", parts, length, old_bits, new_bits)
-    widened = _convert(b, _WIDENINGS[old_bits, new_bits], parts, length, old_bits, new_bits)
+    widened = _widen(b, parts, length, old_bits, new_bits)
     return widened if is_signed else low_bits(widened)
 
 
@@ -226,6 +233,13 @@ def _cast(b: Builder, name: str, parts: Parts, source: Type, result: Type) -> Pa
     is_signed = name in ("sext", "sitofp", "fptosi")
     if name in ("trunc", "zext", "sext"):
         return _resize(b, parts, length, old_bits, new_bits, fits=False, is_signed=is_signed)
+    letter = "I" if is_signed else "U"
+    to_half = f"{letter}{old_bits}.F16"
+    if source.scalar.kind == "int" and b.target.conversion_lanes(to_half, length):
+        if new_bits == 16:
+            return _convert(b, to_half, parts, length, old_bits, 16)
+        if old_bits == 8:  # FP16 holds every byte
+            return _convert(b, "F16.F32", _convert(b, to_half, parts, length, 8, 16), length, 16, 32)
     if source.scalar.kind == "int":
         parts = _resize(b, parts, length, old_bits, 32, fits=False, is_signed=is_signed)
         parts = _convert(b, "I32.F32" if is_signed or old_bits < 32 else "U32.F32", parts, length, 32, 32)

@@ -26,7 +26,7 @@ from blobkit.patches.cc.target.machine import (
 )
 from blobkit.patches.cc.target.operations import Operation, find_operation
 
-PART_BYTES = 8  # what one load or store moves of a vector, at any alignment
+PART_BYTES = 8  # the least that one load or store moves of a vector. Any alignment will do
 
 
 class MissingForm(CompileError):
@@ -37,20 +37,24 @@ class MissingForm(CompileError):
 class Target:
     core: Core
     dialect: Dialect
-    # How much of a vector register the code uses, from its start. Lanes past that compute junk.
-    vector_bytes: int
 
     @property
     def isa(self) -> InstructionSet:
         return instruction_set(self.core.name)
 
     @property
+    def vector_bytes(self) -> int:
+        """Where a vector is shorter than its register, the lanes past its end compute junk."""
+        return self.core.vector_bytes
+
+    @property
     def vector_bits(self) -> int:
         return 8 * self.vector_bytes
 
     @property
-    def fills_registers(self) -> bool:
-        return self.vector_bytes == self.core.vector_bytes
+    def largest_part(self) -> int:
+        """The most bytes that one load or store moves."""
+        return max(self.dialect.vector_parts)
 
     def registers_for(self, bits: int) -> int:
         """How many registers a vector of this size takes."""
@@ -62,6 +66,8 @@ class Target:
     def reaches(self, transfer: Operation, offset: int) -> bool:
         """Whether a load or a store can hold this offset."""
         form = self.isa.forms_named(transfer.units[0], transfer.name)[0]
+        if len(form.fields) < 3:  # the converting ones take no offset
+            return offset == 0
         return form.fields[2].place(offset) is not None
 
     def op(
@@ -82,13 +88,13 @@ class Target:
         return Op(operation, plain, lanes, writes, merges, False, time)
 
     def copy_key(self, file: str) -> str:
-        bits = 32 if file == "i" else 8 * self.core.vector_bytes
+        bits = 32 if file == "i" else self.vector_bits
         return f"MOVE.CP.{bits}"
 
-    def conversion_key(self, types: str, widest_bits: int) -> str:
-        """`types` is such as F16.F32. The form converts a whole register of the wider type."""
-        lanes = 8 * self.core.vector_bytes // widest_bits
-        return f"CMU.CV{lanes}.{types}"
+    def conversion_lanes(self, types: str, length: int) -> int | None:
+        """How many lanes at a time to convert of a vector. `types` is such as F16.F32."""
+        choices = [lanes for lanes in (4, 8, 16, 32) if self.has_form(f"CMU.CV{lanes}.{types}", "vv")]
+        return next((lanes for lanes in choices if lanes >= length), max(choices, default=None))
 
     def copy(self, to: Register, source: Register, where: Location | None = None) -> Instr:
         move = self.op(self.copy_key(to.file), to, source, writes=WHOLE)
@@ -113,23 +119,36 @@ class Target:
         data = register if part.element is None else Lane(register, part.element)
         return self.op(f"{name}.{part.suffix}", data, base, offset, writes=writes, merges=merges)
 
+    def _vector_parts(self, size: int) -> list[tuple[Part, int, int]]:
+        """The fewest parts that make up the first `size` bytes, each with its offset and its size."""
+        parts = []
+        at = 0
+        for step, choices in self.dialect.vector_parts.items():
+            while at + step <= size:
+                parts.append((choices[at // step], at, step))
+                at += step
+        return parts
+
     def transfer(
-        self, register: Register, base: Register, offset: int, access: Access | None, store: bool
+        self,
+        register: Register,
+        base: Register,
+        offset: int,
+        access: Access | None,
+        store: bool,
+        length: int | None = None,
     ) -> list[Instr]:
-        """Load or store all that the code uses of a register."""
+        """Load or store a register. Of a vector, `length` chooses the whole parts within so many bytes."""
         is_word = register.file == "i"
-        size = 4 if is_word else PART_BYTES
-        parts = (
-            [self.dialect.word_parts[4]]
-            if is_word
-            else self.dialect.vector_parts[: self.vector_bytes // size]
-        )
+        if is_word:
+            parts = [(self.dialect.word_parts[4], 0, 4)]
+        else:
+            parts = self._vector_parts(length or self.vector_bytes)
         instrs = []
-        for index, part in enumerate(parts):
-            at = index * size
+        for part, at, size in parts:
             filled = WHOLE if is_word else byte_mask(at, size)
             move = self.transfer_part(
-                register, part, base, offset + at, 0 if store else filled, merges=index > 0
+                register, part, base, offset + at, 0 if store else filled, merges=at > 0
             )
             instrs.append(
                 Instr([move], access=access and access._replace(offset=access.offset + at, size=size))
@@ -140,4 +159,4 @@ class Target:
 @cache
 def target_for(chip: str) -> Target:
     core = core_of(chip)
-    return Target(core, dialects.WIDE if core.is_wide else dialects.NARROW, vector_bytes=16)
+    return Target(core, dialects.WIDE if core.is_wide else dialects.NARROW)

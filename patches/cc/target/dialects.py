@@ -27,7 +27,8 @@ class Part(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Dialect:
     word_parts: Mapping[int, Part]  # by size, the lowest bytes of an i register
-    vector_parts: tuple[Part, ...]  # each 8 bytes of a v register, in order
+    vector_parts: Mapping[int, tuple[Part, ...]]  # by size, largest first: a v register's parts in order
+    rotate: str  # by a number of bytes, toward the first lane
     word_splat_element: int | None  # how a splat names a whole i register
     clear_vector: Idiom
     move_lanes: Idiom  # into the lanes that the PVV in its packet lets through
@@ -38,7 +39,8 @@ class Dialect:
 
 NARROW = Dialect(
     word_parts=MappingProxyType({1: Part("8"), 2: Part("16"), 4: Part("32")}),
-    vector_parts=(Part("64.L"), Part("64.H")),
+    vector_parts=MappingProxyType({8: (Part("64.L"), Part("64.H"))}),
+    rotate="CMU.ALIGNVEC",
     word_splat_element=0,
     clear_vector=Idiom("CMU.CPZV", (0,)),
     move_lanes=Idiom("VAU.CMB", (0b1111,)),  # takes all four words from the source
@@ -48,7 +50,10 @@ NARROW = Dialect(
 )
 WIDE = Dialect(
     word_parts=MappingProxyType({1: Part("8", 0), 2: Part("16", 0), 4: Part("32")}),
-    vector_parts=tuple(Part("64", element) for element in range(8)),
+    vector_parts=MappingProxyType(
+        {size: tuple(Part(str(8 * size), element) for element in range(64 // size)) for size in (32, 16, 8)}
+    ),
+    rotate="CMU.VROT",
     word_splat_element=None,
     clear_vector=Idiom("VAU.XOR", (Again(0), Again(0))),
     move_lanes=Idiom("VAU.OR", (Again(1),)),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from blobkit.formats.shave.forms import Unit
-from blobkit.patches.cc.ir.ssa import Location, Symbol, align_up, low_bits
+from blobkit.patches.cc.ir.ssa import Group, Location, Symbol, Twin, align_up, low_bits
 from blobkit.patches.cc.target.operations import MARKER, Operation
 
 WHOLE = -1  # the mask of all the bytes of a register, however many it has
@@ -97,6 +97,11 @@ class Op:
         return [x for x in read if isinstance(x, Register)]
 
     @property
+    def is_transfer(self) -> bool:
+        """Whether it is a load or a store. Its operands are then the data, a base and an offset."""
+        return self.operation.name.startswith(("LDO", "STO", "LDC", "STC"))
+
+    @property
     def lands(self) -> int:
         return self.time + self.operation.latency
 
@@ -114,6 +119,7 @@ class Access(NamedTuple):
     offset: int = 0
     size: int = 0
     root: object = None
+    group: Group | None = None
 
     def conflicts(self, other: Access) -> bool:
         if not (self.store or other.store):
@@ -122,12 +128,15 @@ class Access(NamedTuple):
             return True
         if self.base == other.base:
             return self.offset < other.offset + other.size and other.offset < self.offset + self.size
-        if SPILL_AREA in (self.root, other.root):
+        if SPILL_AREA in (self.root, other.root) or ACCUMULATORS in (self.root, other.root):
+            return False
+        if self.group and other.group and self.group.loop is other.group.loop and self.group != other.group:
             return False
         return self.root is None or other.root is None or self.root is other.root
 
 
 SPILL_AREA = object()
+ACCUMULATORS = object()  # they count as memory, which keeps their operations in order
 BARRIER = Access(store=True)
 
 Packet = list[tuple[Unit, Op, "Location | None"]]
@@ -161,6 +170,7 @@ class Scheduled:
 
     packets: list[Packet]
     labels: dict[int, Label] = field(default_factory=dict)
+    is_dispatched: bool = False  # it is entered by a jump to the first register that its instruction reads
 
     def ops(self) -> Iterator[Op]:
         return (each for packet in self.packets for _, each, _ in packet)
@@ -185,6 +195,7 @@ class MachineBlock:
     invertible: bool = True
     hints: frozenset[str] = frozenset()
     label: Label = field(default_factory=Label)
+    twin: Twin | None = None
 
     def everything(self) -> list[Instr]:
         return [*self.instrs, self.exit]
@@ -196,6 +207,7 @@ class MachineFunction:
     blocks: list[MachineBlock]
     where: Location | None = None
     frame_bytes: int = 0
+    tables: dict[Symbol, list[Label]] = field(default_factory=dict)  # constants that hold its own addresses
     grows_stack: bool = False  # by alloca or a variable-length array; FRAME then points to the frame
     clobbers: frozenset[Register] = frozenset((*CALLER_SAVED["i"], *CALLER_SAVED["v"]))
 

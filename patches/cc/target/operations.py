@@ -96,8 +96,7 @@ def placements(op: Operation, result_file: str | None, guarded: bool) -> tuple[P
             # Of two results that reach one file from one unit in the same cycle, one is lost.
             claims.append((op.latency, 1 << (_PORTS[result_file] + unit)))
         if unit == Unit.CMU and op.name.startswith(("CM", "MIN", "MAX")):
-            # MIN and MAX rewrite the flags, either after one cycle or with their result.
-            claims += [(cycle, _FLAGS) for cycle in range(1, op.latency + 1)]
+            claims.append((op.latency, _FLAGS))  # MIN and MAX rewrite the flags too
         found.append(Placement(unit, tuple(claims)))
     return tuple(found)
 

@@ -34,7 +34,11 @@ class _Printer:
         self._virtual: dict[Register, int] = {}
 
     def block(self, block: MachineBlock) -> list[str]:
-        lines = [" ".join([f"{self._blocks[block]}:", *sorted(block.hints)])]
+        lines = [
+            " ".join(
+                [f"{self._blocks[block]}:", *sorted(block.hints), *(["independent"] if block.twin else [])]
+            )
+        ]
         for instr in block.everything():
             if instr.scheduled:
                 lines += self._packets(instr.scheduled)
@@ -51,7 +55,7 @@ class _Printer:
         lines = ["  pipeline {"]
         for cycle, packet in enumerate(scheduled.packets):
             if cycle in scheduled.labels:
-                lines.append("  loop:")
+                lines.append("  label:")
             slots = (f"{unit.name}.{self._op(each)}" for unit, each, _ in packet)
             lines.append(f"    {' || '.join(slots) or 'NOP'}")
         return [*lines, "  }"]
@@ -83,4 +87,4 @@ class _Printer:
             return f"%{operand.file}{self._virtual.setdefault(operand, len(self._virtual))}"
         if isinstance(operand, Half) and isinstance(operand.address, Symbol):
             return f"{'hi' if operand.high else 'lo'}({format_symbol(operand.address)})"
-        return str(operand) if isinstance(operand, int) else "loop"
+        return str(operand) if isinstance(operand, int) else "label"

@@ -155,7 +155,7 @@ class _Twin:
         self.width = width
         self.rounds = divide(self.body.setup, count, width)
         self.before = Block()
-        self.loop = Block(hints=frozenset({"independent"}))
+        self.loop = Block(twin=ssa.Twin(width, self.body.setup.where))
         self.after = Block()
         where = self.body.setup.where
         self.pre = Writer(self.before.insts, where)

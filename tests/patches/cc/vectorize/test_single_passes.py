@@ -1,7 +1,5 @@
 """The vectoriser's passes by themselves, on a few lines of IR."""
 
-from dataclasses import replace
-
 import pytest
 
 from blobkit.patches.cc.passes.inlining import Templates
@@ -12,9 +10,9 @@ from blobkit.patches.cc.vectorize.twins import vectorize
 from tests.patches.cc.support import SQUARING_LOOP, lines_of, read_ir
 
 
-@pytest.mark.parametrize(("vector_bytes", "lanes"), [(16, 4), (64, 16)])
-def test_a_twin_has_the_targets_width(vector_bytes, lanes):
-    target = replace(target_for("4000"), vector_bytes=vector_bytes)
+@pytest.mark.parametrize(("chip", "lanes"), [("3720", 4), ("4000", 16)])
+def test_a_twin_has_the_targets_width(chip, lanes):
+    target = target_for(chip)
     function, program = read_ir(SQUARING_LOOP)
     assert vectorize(function, target, Templates(program, target, fast_math=False), enabled=True) == []
     products = [line.split(" = ")[1].partition(" %")[0] for line in lines_of(function) if "fmul" in line]
