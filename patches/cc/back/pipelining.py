@@ -35,7 +35,7 @@ from blobkit.patches.cc.target.operations import LT, NE
 _TYPICAL_ITERATIONS = 128
 _TYPICAL_ROW_ITERATIONS = 24  # of a loop inside another
 _CANDIDATES = 4
-_CYCLES_BETWEEN_POLLS = 1 << 14
+_CYCLES_BETWEEN_POLLS = 4096
 _SHORT = frozenset({"short"})
 
 Definitions = dict[Register, list[tuple[MachineBlock, Instr]]]
@@ -56,7 +56,7 @@ def pipeline_loops(function: MachineFunction, target: Target) -> list[LoopReport
         is_outermost = flow.depth(block) == 1
         body = _prepared(target, block, needed_later[block])
         iterations = _TYPICAL_ITERATIONS if is_outermost else _TYPICAL_ROW_ITERATIONS
-        kernel = body and _best_kernel(body, recipes, iterations)
+        kernel = _best_kernel(body, recipes, iterations) if body else None
         reports.append(_report(target, block, kernel))
         if kernel:
             (entrance,) = (source for source in flow.predecessors[block] if source is not block)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 
 from blobkit.patches.cc.ir import ssa
 from blobkit.patches.cc.ir.ssa import Inst, Type
@@ -195,7 +196,8 @@ def _widen(b: Builder, parts: Parts, length: int, old_bits: int, new_bits: int) 
     halves = [half for part in parts for half in (part, b.rotate(part, b.target.vector_bytes // 2))]
     odd_lanes = b.register(0xAAAAAAAA)
     spread = (b.compute("v", "CMU.EXPAND.X16", b.register(half, "v"), odd_lanes) for half in halves)
-    return [b.compute("v", "VAU.SHR.I32", x, 16) for x in spread][: b.target.registers_for(32 * length)]
+    needed = islice(spread, b.target.registers_for(32 * length))
+    return [b.compute("v", "VAU.SHR.I32", x, 16) for x in needed]
 
 
 def _resize(

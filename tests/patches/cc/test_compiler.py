@@ -181,14 +181,21 @@ def as_the_runtime_calls(kernel, request):
     return assemble("\n".join(lines))
 
 
-@pytest.mark.parametrize("level", ["1", "2"])
-def test_long_loops_yield_and_saved_registers_survive(level):
-    body = "y[i] = tanhf(a[i]) * erff(b[i]);"
+@pytest.mark.parametrize(
+    ("level", "body", "repeats"),
+    [
+        ("1", "y[i] = tanhf(a[i]) * erff(b[i]);", 1),
+        ("2", "y[i] = tanhf(a[i]) * erff(b[i]);", 5),
+        ("2", "y[i] = a[i] * b[i];", 200),
+    ],
+)
+def test_long_loops_yield_and_saved_registers_survive(level, body, repeats):
     kernel = compiled(elementwise("float", body), level).kernel
+    x = np.tile(RAMP, repeats)
     (calm, calm_cycles), (busy, busy_cycles) = (
-        emulate(as_the_runtime_calls(kernel, request), [RAMP, RAMP], RAMP) for request in (0, 1)
+        emulate(as_the_runtime_calls(kernel, request), [x, x], x) for request in (0, 1)
     )
-    np.testing.assert_array_equal(calm, emulate(kernel, [RAMP, RAMP], RAMP)[0])
+    np.testing.assert_array_equal(calm, emulate(kernel, [x, x], x)[0])
     np.testing.assert_array_equal(busy, calm)
     assert busy_cycles - calm_cycles > 5 * 1000  # the handler ran again and again
 

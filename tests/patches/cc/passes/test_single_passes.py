@@ -1,7 +1,5 @@
 """Each pass by itself, on a few lines of IR."""
 
-from dataclasses import replace
-
 from blobkit.patches.cc.passes.expansion import expand
 from blobkit.patches.cc.passes.fast_math import use_approximations, use_min_max
 from blobkit.patches.cc.passes.simplification import convert_branches, remove_unused
@@ -74,7 +72,7 @@ def test_a_short_copy_moves_vectors_of_the_targets_width():
         return [inst.type.length for inst in function.instructions() if inst.op == "load"]
 
     assert loads(TARGET) == [16, 16, 8]
-    assert loads(replace(target_for("4000"), vector_bytes=64)) == [40]
+    assert loads(target_for("4000")) == [40]
 
 
 def test_a_select_of_the_smaller_float_becomes_a_minimum():

@@ -1,6 +1,6 @@
 """Selection picks each chip's own forms."""
 
-from dataclasses import FrozenInstanceError, replace
+from dataclasses import FrozenInstanceError
 
 import pytest
 
@@ -31,7 +31,7 @@ def listing(llvm_text, target):
 @pytest.mark.parametrize(
     ("llvm_text", "on_3720", "on_4000"),
     [
-        (NARROWED, "LSU.LDO.64.H %v1 %i0 8", "LSU.LDO.64 %v1.1 %i0 8"),
+        (NARROWED, "LSU.LDO.64.H %v1 %i0 8", "LSU.LDO.128 %v1.0 %i0 0"),
         (NARROWED, "CMU.CV4.U32.U16", "CMU.CV16.I32.I16.WRAP"),
         (POSITIVE_PART, "CMU.CPZV %v1 0", "VAU.XOR %v1 %v1 %v1"),
         (POSITIVE_PART, "VAU.CMB %v2 %v0 15", "VAU.OR %v2 %v0 %v0"),
@@ -46,17 +46,17 @@ def test_each_chip_gets_its_own_form(llvm_text, on_3720, on_4000):
     assert on_4000 in later and on_3720 not in later
 
 
-@pytest.mark.parametrize(("vector_bytes", "additions"), [(16, 4), (64, 1)])
-def test_a_vector_takes_as_many_registers_as_the_width_asks(vector_bytes, additions):
+@pytest.mark.parametrize(("chip", "additions"), [("3720", 4), ("4000", 1)])
+def test_a_vector_takes_as_many_registers_as_the_width_asks(chip, additions):
     doubled = """
         define <16 x float> @f(<16 x float> %x) {
           %y = fadd <16 x float> %x, %x
           ret <16 x float> %y
         }"""
-    target = replace(target_for("4000"), vector_bytes=vector_bytes)
+    target = target_for(chip)
     assert listing(doubled, target).count("VAU.ADD.F32") == additions
 
 
 def test_a_target_cannot_be_changed():
     with pytest.raises(FrozenInstanceError):
-        target_for("3720").vector_bytes = 64
+        target_for("3720").core = target_for("4000").core
