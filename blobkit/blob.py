@@ -21,6 +21,7 @@ from blobkit.patches.splice import Change, choose_group, pair_groups, splice
 
 if TYPE_CHECKING:
     from blobkit.formats.kernels.extension import Extension
+    from blobkit.formats.tasks.schedule import ActTask
     from blobkit.inspection.differences import Difference
     from blobkit.patches.toolchains import Target
     from blobkit.patches.verify import Finding
@@ -204,7 +205,7 @@ class Blob:
                 from blobkit.kernels.building import build_for_shave
                 from blobkit.patches.toolchains import BuildOptions
 
-                target = self._target(file.kernel(chosen.code).notes.extension)
+                target = self._target(file.kernel(chosen.code).notes.extension, chosen.invocations)
                 found = build_for_shave(
                     found, target, BuildOptions(toolchain, optimization, fast_math)
                 ).kernel
@@ -216,11 +217,11 @@ class Blob:
             patched._donors += (Path(split_part(kernel)[0]).absolute(),)
         return patched
 
-    def _target(self, extension: Extension | None = None) -> Target:
+    def _target(self, extension: Extension | None = None, tasks: Sequence[ActTask] = ()) -> Target:
         from blobkit.kernels.building import target_in
 
         with blaming(self._name):
-            return target_in(self._parsed, extension)
+            return target_in(self._parsed, extension, tasks)
 
     def run(
         self,

@@ -76,6 +76,11 @@ class Chip:
     firmware: str  # how its firmware files' names start
     tiles: int = 0
     cmx_bytes: int = 0  # in each tile
+    carrier_row_bytes: int = (
+        0  # the longest row that Intel's compiler is sure to fit in CMX beside its result
+    )
+    # Intel builds kernels whose operands lie in DDR to load through LSU1 alone, because of split accesses.
+    reads_ddr_through_lsu1: bool = False
     reader: str | None = None  # its folder in readers/
     core: Core | None = None
     # The newest task format that each release's firmware runs, from the Linux driver's tags.
@@ -105,6 +110,8 @@ NPU3720 = Chip(
     firmware="vpu_37xx",
     tiles=2,
     cmx_bytes=0x200000,
+    carrier_row_bytes=900_000,
+    reads_ddr_through_lsu1=True,
     reader="npu3720",
     core=_FIRST_CORE,
 )
@@ -116,6 +123,7 @@ NPU4000 = Chip(
     firmware="vpu_40xx",
     tiles=6,
     cmx_bytes=0x180000,
+    carrier_row_bytes=730_000,
     reader="npu4000",
     core=_LUNAR_CORE,
     linux_drivers=(((11, 4), "1.6.0"), ((11, 9), "1.17.0"), ((11, 13), "1.26.0")),
@@ -128,6 +136,7 @@ NPU5010 = Chip(
     firmware="vpu_50xx",
     tiles=3,
     cmx_bytes=0x180000,
+    carrier_row_bytes=730_000,
     reader="npu4000",
     core=_PANTHER_CORE,
 )
@@ -139,6 +148,7 @@ NPU5020 = Chip(
     firmware="vpu_50xx",
     tiles=1,
     cmx_bytes=0x200000,
+    carrier_row_bytes=900_000,
     reader="npu4000",
     core=_PANTHER_CORE,  # Intel's compiler gives it the kernels of NPU5010
 )

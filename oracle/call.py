@@ -18,6 +18,7 @@ class Call:
     inputs: tuple[range, ...]
     outputs: tuple[range, ...]
     stack: range
+    lsu1_only: tuple[range, ...] = ()  # the operands that LSU0 must not load
 
 
 class PacketCount(NamedTuple):

@@ -225,11 +225,13 @@ class Machine(MemoryObserver):
         return f"{task} (group {group.index}, {f'node {node}, ' if node else ''}tile {task.tile})"
 
     def _call(self, task: ActTask) -> Call:
+        is_ours = task.code is not None and is_installed(self.schedule, task.code)
         return Call(
             parameters=task.parameters.span,
             inputs=tuple(operand.span for operand in task.inputs),
             outputs=tuple(operand.span for operand in task.outputs),
             stack=self.schedule.stacks[task.tile],
+            lsu1_only=self.schedule.lsu1_only(task) if is_ours else (),
         )
 
     def _run_warm_up(self, task: ActTask, code: Code) -> None:
@@ -245,6 +247,12 @@ class Machine(MemoryObserver):
         if any(target.data is not None for target in targets):
             raise KernelFault("its output lies in the blob's constants", "The blob is inconsistent.")
         call = self._call(task)
+        extension = self.kernels[code].notes.extension
+        results = task.outputs
+        if extension and extension.scratch and results:
+            results = results[:-1]
+            scratch = task.outputs[-1].span
+            self.memory.view(scratch.start, len(scratch))[...] = self.settings.junk
         if task in self.settings.stand_ins:
             outcome = self.settings.stand_ins[task].run(self.memory, call)
         else:
@@ -256,9 +264,8 @@ class Machine(MemoryObserver):
         is_intels = not is_installed(self.schedule, code)
         may_write_part = self.settings.excuses_npunlock and self.kernels[code].notes.for_npunlock
         may_write_part |= self.settings.excuses_unnoted and is_intels
-        for index, (operand, target, written) in enumerate(
-            zip(task.outputs, targets, outcome.written, strict=True)
-        ):
+        for index, (operand, target) in enumerate(zip(results, targets, strict=False)):
+            written = _written_within(operand.span, call, outcome)
             is_scratch = index > 0 and operand.dtype == "u8"  # as Intel's TopK is given
             excused = is_intels and (is_scratch or _skips_only_row_padding(operand, written))
             if may_write_part:
@@ -267,6 +274,17 @@ class Machine(MemoryObserver):
                 _require_written(index, operand, written)
             if target in self.written:
                 self.written[target][operand.address - target.address :][: len(written)] |= written
+
+
+def _written_within(span: range, call: Call, outcome: Outcome) -> NDArray[np.bool_]:
+    """Outputs whose rows interleave have spans that overlap, and a store is noted in only one of them."""
+    written = np.zeros(len(span), np.bool_)
+    for other, flags in zip(call.outputs, outcome.written, strict=True):
+        start = max(span.start, other.start)
+        stop = min(span.stop, other.stop)
+        if start < stop:
+            written[start - span.start : stop - span.start] |= flags[start - other.start : stop - other.start]
+    return written
 
 
 def _skips_only_row_padding(operand: Operand, written: NDArray[np.bool_]) -> bool:

@@ -13,6 +13,7 @@ from blobkit.formats.groups.group import Group
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.names import known_kernel
 from blobkit.formats.layout import Buffer
+from blobkit.formats.tasks.schedule import ActTask
 from blobkit.patches.editor import Editor
 
 _GROUPS_LISTED = 12
@@ -108,8 +109,25 @@ def _detect_chip(kernel: Kernel) -> str | None:
     return detect_chip(kernel)
 
 
-def check_fit(blob: BlobFile, kernel: Kernel) -> list[str]:
+def check_fit(blob: BlobFile, kernel: Kernel, tasks: Sequence[ActTask] = ()) -> list[str]:
     """Refuse a kernel that is known not to fit the blob. The result lists what could not be established."""
+    warnings = _check_chip_and_layout(blob, kernel)
+    if any(map(blob.schedule.lsu1_only, tasks)) and _loads_through_lsu0(kernel, blob.chip):
+        warnings.append(
+            f"the kernel has loads through LSU0, which on NPU{blob.chip} must not reach its operands, as "
+            "they lie in DDR; the emulator stops at any that does. Give its C source to the open toolchain"
+        )
+    return warnings
+
+
+def _loads_through_lsu0(kernel: Kernel, chip: str) -> bool:
+    from blobkit.formats.shave.flow import loads_through_lsu0
+    from blobkit.formats.shave.isa import instruction_set
+
+    return loads_through_lsu0(kernel, instruction_set(chip))
+
+
+def _check_chip_and_layout(blob: BlobFile, kernel: Kernel) -> list[str]:
     notes = kernel.notes
     layout = blob.descriptor_size
     known = known_kernel(kernel.text)  # Intel's own are for their chip, whatever the user says
@@ -146,7 +164,7 @@ def check_fit(blob: BlobFile, kernel: Kernel) -> list[str]:
 
 def splice(blob: BlobFile, group: Group, kernel: Kernel) -> tuple[list[Buffer], Change]:
     """The patched file in pieces, and what changed."""
-    warnings = check_fit(blob, kernel)
+    warnings = check_fit(blob, kernel, group.invocations)
     old = blob.kernel(group.code)
     if kernel.notes.extension and kernel.notes.extension != old.notes.extension:
         raise UnsupportedError(
@@ -156,7 +174,9 @@ def splice(blob: BlobFile, group: Group, kernel: Kernel) -> tuple[list[Buffer], 
     if not all(operand.is_dense for task in group.invocations for operand in (*task.inputs, *task.outputs)):
         warnings.append(f"group {group.index} has strided tensors; the kernel must follow bk_stride")
     # The parameter blocks stay as they are, so their description must stay too.
-    notes = replace(kernel.notes, node=old.notes.node, extension=old.notes.extension)
+    notes = replace(
+        kernel.notes, node=old.notes.node, extension=old.notes.extension, external=old.notes.external
+    )
     editor = Editor(blob)
     editor.install(group.invocations, replace(kernel, notes=notes))
     pieces = editor.finish()

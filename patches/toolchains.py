@@ -25,6 +25,7 @@ class Target:
     chip: str = DEFAULT_CHIP
     descriptor_size: int = DEFAULT_DESCRIPTOR_SIZE
     extension: Extension | None = None
+    loads_through_lsu1: bool = False  # as code must whose operands lie in the DDR of an NPU3720
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ def build_kernel(source: CSource, target: Target, options: BuildOptions) -> Comp
             fast_math=options.fast_math,
             linker_script=options.linker_script,
             timeout=options.timeout,
+            loads_through_lsu1=target.loads_through_lsu1,
         )
     else:
         built = compile_c(
@@ -85,6 +87,7 @@ def build_kernel(source: CSource, target: Target, options: BuildOptions) -> Comp
             optimization=options.optimization,
             fast_math=options.fast_math,
             chip=target.chip,
+            loads_through_lsu1=target.loads_through_lsu1,
         )
         if options.linker_script:
             built = replace(built, warnings=(*built.warnings, "the open toolchain ignores the linker script"))

@@ -80,7 +80,8 @@ class Site:
 
     @property
     def target(self) -> Target:
-        return target_in(self.carrier.blob, self.request.extension)
+        blob = self.carrier.blob
+        return target_in(blob, self.request.extension, self.carrier.placements[0].tasks_in(blob))
 
     def holding(self, kernel: Kernel) -> BlobFile:
         return BlobFile(install(self.carrier.blob, [(self.request, self.carrier.placements[0], kernel)]))

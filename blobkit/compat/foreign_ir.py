@@ -151,11 +151,13 @@ class PreparedIr:
                 "a KernelSpec's own settings cannot be overridden", "Put them in the KernelSpec."
             )
         options = BuildOptions(toolchain, movi_dll_dir=movitools_folder(movi_dll_dir, toolchain))
+        tasks = [carrier.schedule.invocations[one.invocation_index] for one in self._targets]
+        target = target_in(carrier, tasks=tasks)
         with in_stage("shavecc"):
-            built = source.with_settings(definitions, linker_script, ()).build(target_in(carrier), options)
-        warn(check_fit(carrier, built))
+            built = source.with_settings(definitions, linker_script, ()).build(target, options)
+        warn(check_fit(carrier, built, tasks))
         editor = Editor(carrier)
-        editor.install([carrier.schedule.invocations[one.invocation_index] for one in self._targets], built)
+        editor.install(tasks, built)
         patched = Blob(editor.finish(), "the blob of the IR")
         origin = Origin(
             self.compiler,

@@ -68,6 +68,7 @@ def compile_builtin(graph: Graph, requests: Sequence[Request], chip: str) -> Car
             tuple(values[tensor] for tensor in request.node.inputs),
             tuple(values[tensor] for tensor in request.node.outputs),
             request.custom.scalars,
+            request.custom.scratch,
         )
         for request in requests
     ]
@@ -80,4 +81,5 @@ def compile_builtin(graph: Graph, requests: Sequence[Request], chip: str) -> Car
     numbers: dict[Job, list[int]] = {job: [] for job in jobs}
     for number, launch in enumerate(t for stage in stages.stages for t in stage if isinstance(t, Launch)):
         numbers[launch.job].append(number)
-    return Carrier(blob, COMPILER_NAME, tuple(Placement(tuple(numbers[job])) for job in jobs), {})
+    placements = (Placement(tuple(numbers[job]), reason="linked directly, with no carrier") for job in jobs)
+    return Carrier(blob, COMPILER_NAME, tuple(placements), {})

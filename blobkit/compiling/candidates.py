@@ -3,55 +3,161 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+from blobkit._base.clang import CSource
 from blobkit._base.errors import UnsupportedError
+from blobkit.compiling.external import MAX_OPERANDS, External
 from blobkit.compiling.markers import MARKER_DTYPES
+from blobkit.compiling.packing import SHARING_DTYPES, Packed, Rows, Sharing
 from blobkit.compiling.requests import Request
 from blobkit.compiling.strategies import (
     BINARY,
     ELEMENTWISE,
+    RESHAPES,
     UNARY_FLOAT,
     UNARY_INTEGER,
     Direct,
     Marked,
-    Packed,
     Strategy,
+    value_of,
 )
-from blobkit.formats.dtypes import dtype_bits
-from blobkit.graph import Node
-from blobkit.patches.scopes import element_shapes, row_shapes
+from blobkit.formats.chips import DEFAULT_CHIP, chip_named
+from blobkit.formats.dtypes import NUMPY_CODES, dtype_bits
+from blobkit.graph import Graph, Node, Tensor
+from blobkit.graph.tensor import PARAMETER
+from blobkit.intel.external import RELEASE
+from blobkit.patches.scopes import Shape, element_shapes
 
-_PACKED_DTYPES = ("f16", "f32", "i32")
-# A packed row and its result must fit CMX together; Intel's compiler can take minutes to find that out.
-MAX_ROW_BYTES = 900_000
-_SHAVES = 4
-_BUILTIN_ADVICE = 'A graph of custom nodes alone has no such limit with compiler="builtin".'
+EXTERNAL_ADVICE = (
+    f'Run `blobkit setup`, and compile with compiler="offline" (--compiler offline) and OpenVINO {RELEASE}.'
+)
+_PACKED_DTYPES = ("f16", "f32", "i8", "u8", "i16", "u16", "i32", "u32")
+_SHAVES = 4  # that every chip has
+_SCRATCH_SLOTS = (2, 4, 8)  # a tile has two SHAVEs, but its invocations may come in steps that overlap
+_MOST_FOLDS = 256  # rows into which a flat tensor is folded, unless they would be too long
 
 
-def candidates(request: Request, number: int, stock_ops: Collection[str]) -> list[Strategy]:
-    """`number` tells the graph's custom nodes apart. Operations in `stock_ops` are tried last, since the
-    compiler merges a carrier with an equal stock node."""
-    node, custom = request.node, request.custom
-    found: list[Strategy] = []
-    if custom.carrier and custom.scope == "element" and not request.indexed and not clamps_its_divisor(node):
-        found.append(Direct(custom.carrier, is_users=True))
-        # Another carrier would cut the tensors differently, which only an element-wise kernel cannot tell.
-        if request.reads_attributes or (custom.carrier not in ELEMENTWISE and len(node.inputs) > 1):
+@dataclass(frozen=True)
+class Abilities:
+    """What the compiler in use can do."""
+
+    chip: str = DEFAULT_CHIP
+    no_external: str | None = None  # why it cannot make external kernels
+
+    @property
+    def row_bytes(self) -> int:
+        """A carrier's row and its result must fit CMX together. The compiler can take minutes to find out."""
+        return chip_named(self.chip).carrier_row_bytes
+
+
+class Chooser:
+    def __init__(self, graph: Graph, abilities: Abilities) -> None:
+        self.abilities = abilities
+        self._stock_ops = {node.op for node in graph.nodes if node.custom is None}
+        self._graph_outputs = set(graph.outputs)
+        self._spare_sizes: set[int] = set()
+        self._varying: set[Node] = set()
+        self._readers: dict[Tensor, list[Node]] = {}
+        for node in graph.nodes:
+            if node.op == PARAMETER or node.custom or any(t.producer in self._varying for t in node.inputs):
+                self._varying.add(node)
+            for tensor in node.inputs:
+                self._readers.setdefault(tensor, []).append(node)
+
+    def strategies(self, request: Request, number: int) -> list[Strategy]:
+        """`number` tells the graph's custom nodes apart."""
+        _require_plain_operands(request)
+        varies = any(tensor.producer in self._varying for tensor in request.node.inputs)
+        found = self._carriers(request, number) if varies else []
+        if _is_bound_to_its_carrier(request) and found:
             return found
-        if not _is_elementwise(request):
+        why = self._no_carrier(request, varies) if not found else "tensor scope needs no second invocation"
+        if obstacle := self.abilities.no_external:
+            if not found:
+                raise UnsupportedError(
+                    f"{why}, so it must be an external kernel; but {obstacle}", EXTERNAL_ADVICE
+                )
             return found
-    own = [one for one in _own_choices(request, number) if one.op != custom.carrier or not found]
-    found += sorted(own, key=lambda strategy: strategy.op in stock_ops and not isinstance(strategy, Packed))
-    if not found:
-        inputs, outputs = (", ".join(str(t.spec) for t in side) for side in (node.inputs, node.outputs))
-        raise UnsupportedError(
-            f"Intel's compiler has no carrier for ({inputs}) -> {outputs}"
-            f"{' with an index' * request.indexed} at {custom.scope} scope",
-            f"Give all operands one type of {', '.join(_PACKED_DTYPES)}, or name a carrier. "
-            + _BUILTIN_ADVICE,
-        )
-    return found
+        if len(request.node.inputs) + len(request.node.outputs) > MAX_OPERANDS:
+            raise UnsupportedError(f"it has more than {MAX_OPERANDS} operands", "Concatenate some of them.")
+        shapes = tuple(map(self._shape_as_read, request.node.outputs))
+        external = External(self._spare_size(request), shapes, why)
+        comes_first = request.custom.scope == "tensor" and not self._may_be_unfit_for_ddr(request)
+        return [external, *found] if comes_first else [*found, external]
+
+    def _may_be_unfit_for_ddr(self, request: Request) -> bool:
+        """Code that is already built cannot be told to keep to the one LSU that may read DDR."""
+        is_c = request.kernel is not None and isinstance(request.kernel.code, CSource)
+        return chip_named(self.abilities.chip).reads_ddr_through_lsu1 and not is_c
+
+    def _spare_size(self, request: Request) -> int:
+        size = max(request.custom.scratch, 1)
+        while size in self._spare_sizes:
+            size += 1
+        self._spare_sizes.add(size)
+        return size
+
+    def _shape_as_read(self, tensor: Tensor) -> Shape:
+        """The shape that the tensor ends up in, if all that happens to it is reshaping."""
+        while tensor not in self._graph_outputs and len(readers := self._readers.get(tensor, [])) == 1:
+            (reader,) = readers
+            if reader.custom or reader.op not in RESHAPES or reader.inputs[0] is not tensor:
+                break
+            tensor = reader.outputs[0]
+        return tensor.shape
+
+    def _carriers(self, request: Request, number: int) -> list[Strategy]:
+        """Operations that the graph also has come late, since the compiler merges equal nodes."""
+        custom = request.custom
+        found: list[Strategy] = []
+        if _can_use_its_carrier(request):
+            assert custom.carrier
+            found.append(Direct(custom.carrier, is_users=True))
+            if _is_bound_to_its_carrier(request):
+                return found
+        single = list(_single_operations(request, number))
+        rows = _row_carriers(request, number, self.abilities.row_bytes)
+        own = [one for one in (*single, *rows) if one.op != custom.carrier or not found]
+        return found + sorted(own, key=lambda one: one in single and one.op in self._stock_ops)
+
+    def _no_carrier(self, request: Request, varies: bool) -> str:
+        node = request.node
+        if not varies:
+            return "all its inputs are constant, and Intel's compiler would fold a carrier"
+        dtypes = dict.fromkeys(tensor.dtype for tensor in (*node.inputs, *node.outputs))
+        if len(dtypes) > 1 or not dtypes.keys() <= set(_PACKED_DTYPES):
+            inputs = ", ".join(str(tensor.spec) for tensor in node.inputs)
+            return f"no carrier has the types of ({inputs}) -> {', '.join(map(str, node.output_specs))}"
+        if request.custom.scratch:
+            return f"no carrier takes its operands and {request.custom.scratch:,} bytes of scratch memory"
+        if not _can_pack(request):
+            return f"no carrier gives an index with {', '.join(dtypes)} operands"
+        return f"one invocation needs more than the {self.abilities.row_bytes:,} bytes of a carrier's row"
+
+
+def _require_plain_operands(request: Request) -> None:
+    for tensor in (*request.node.inputs, *request.node.outputs):
+        if not tensor.spec.element_count or tensor.dtype not in NUMPY_CODES:
+            raise UnsupportedError(
+                f"a kernel cannot take the operand {tensor.spec}",
+                "Leave empty tensors out, and convert packed types to whole bytes.",
+            )
+
+
+def _can_use_its_carrier(request: Request) -> bool:
+    custom = request.custom
+    is_plain = custom.scope == "element" and not request.indexed and not custom.scratch
+    return bool(custom.carrier) and is_plain and not clamps_its_divisor(request.node)
+
+
+def _is_bound_to_its_carrier(request: Request) -> bool:
+    """Another carrier would cut the tensors differently, which only an element-wise kernel cannot tell."""
+    if not _can_use_its_carrier(request):
+        return False
+    is_special = request.custom.carrier not in ELEMENTWISE and len(request.node.inputs) > 1
+    return request.reads_attributes or is_special or not _is_elementwise(request)
 
 
 def clamps_its_divisor(node: Node) -> bool:
@@ -67,30 +173,15 @@ def _is_elementwise(request: Request) -> bool:
     return request.custom.carrier not in ("Softmax", "LogSoftmax", "MVN", "CumSum", "NormalizeL2")
 
 
-def _own_choices(request: Request, number: int) -> Iterator[Strategy]:
+def _single_operations(request: Request, number: int) -> Iterator[Strategy]:
     node = request.node
-    inputs, outputs = [t.shape for t in node.inputs], [t.shape for t in node.outputs]
+    if request.custom.scope != "element" or request.custom.scratch or len(node.outputs) > 1:
+        return
+    if any(max(axis[:-1]) != axis[-1] for axis in zip(*request.shapes, strict=True)):
+        return
     dtypes = {tensor.dtype for tensor in (*node.inputs, *node.outputs)}
-    if request.custom.scope == "row":
-        layouts = [row_shapes(inputs, outputs)]
-    elif request.custom.scope == "tensor":
-        layouts = [[(1, math.prod(shape)) for shape in (*inputs, *outputs)]]
-    else:
-        shapes = element_shapes(inputs, outputs)
-        count = math.prod(shapes[-1])
-        if len(outputs) == 1 and all(max(axis[:-1]) == axis[-1] for axis in zip(*shapes, strict=True)):
-            yield from _single_operations(request, number, dtypes)
-        row_bytes = len(shapes) * count * dtype_bits(node.inputs[0].dtype) // 8
-        layouts = [[(rows, count // rows)] * len(shapes) for rows in _row_counts(count, row_bytes)]
-    if len(dtypes) == 1 and dtypes <= set(_PACKED_DTYPES):
-        for layout in layouts:
-            _require_short_rows(request, layout)
-            pairs = tuple((rows, length) for rows, length in layout)
-            yield from (Packed(pairs), Packed(pairs, padding=1 + number))
-
-
-def _single_operations(request: Request, number: int, dtypes: set[str]) -> Iterator[Strategy]:
-    arity, dtype = len(request.node.inputs), request.node.output_specs[0].dtype
+    arity = len(node.inputs)
+    dtype = node.output_specs[0].dtype
     binary = _rotated(BINARY, number)
     if len(dtypes) > 1:
         if arity == 1 and not request.indexed:
@@ -113,19 +204,91 @@ def _rotated(operations: tuple[str, ...], number: int) -> tuple[str, ...]:
     return (best, *rest[number % len(rest) :], *rest[: number % len(rest)])
 
 
-def _row_counts(count: int, total_bytes: int) -> list[int]:
+def _row_carriers(request: Request, number: int, row_bytes: int) -> list[Strategy]:
+    packed: list[Strategy] = []
+    all_inputs = tuple(range(len(request.node.inputs)))
+    for shapes in _flat_layouts(request, row_bytes) if _can_pack(request) else ():
+        for padding in (0, 1 + number):  # which keeps two nodes on the same inputs from being merged
+            rows = Rows(request, shapes, all_inputs, padding)
+            if (rows.width - padding) * rows.itemsize <= row_bytes:
+                packed.append(Packed(rows))
+    sharing = _sharing(request, number, row_bytes)
+    # It cuts only the first axis, which may be too short to occupy the SHAVEs.
+    most_rows = max((one.rows.count for one in packed if isinstance(one, Packed)), default=1)
+    is_spread = any(one.rows.count >= min(most_rows, _SHAVES) for one in sharing)
+    return [*sharing, *packed] if is_spread else [*packed, *sharing]
+
+
+def _can_pack(request: Request) -> bool:
+    dtypes = {tensor.dtype for tensor in (*request.node.inputs, *request.node.outputs)}
+    allowed = MARKER_DTYPES if request.indexed else _PACKED_DTYPES
+    return len(dtypes) == 1 and dtypes <= set(allowed) and not request.custom.scratch
+
+
+def _flat_layouts(request: Request, row_bytes: int) -> list[tuple[Shape, ...]]:
+    """The operands' shapes, for rows in which each input is whole or the same throughout."""
+    shapes = request.shapes
+    if request.custom.scope == "tensor":
+        return [tuple((1, math.prod(shape)) for shape in shapes)]
+    if request.custom.scope == "row":
+        axes = request.custom.row_axes
+        rows = math.prod(shapes[-1][:-axes])
+        ones = [1] * (len(shapes[-1]) - axes - 1)
+        counts = [1 if math.prod(shape[:-axes]) == 1 else rows for shape in shapes]
+        return [tuple((count, *ones, *shape[-axes:]) for count, shape in zip(counts, shapes, strict=True))]
+    count = math.prod(shapes[-1])
+    total_bytes = len(shapes) * count * dtype_bits(request.node.inputs[0].dtype) // 8
+    return [((rows, count // rows),) * len(shapes) for rows in _row_counts(count, total_bytes, row_bytes)]
+
+
+def _row_counts(count: int, total_bytes: int, row_bytes: int) -> list[int]:
     """Ways to fold a flat tensor into rows so that an invocation is likely to get exactly one."""
-    if total_bytes <= MAX_ROW_BYTES:
+    if total_bytes <= row_bytes:
         return [rows for rows in (_SHAVES, 2, 1) if count % rows == 0]
-    fewest = -(-total_bytes // MAX_ROW_BYTES)
+    fewest = -(-total_bytes // row_bytes)
     return [rows for rows in range(fewest, 4 * fewest) if count % rows == 0][:4]
 
 
-def _require_short_rows(request: Request, layout: list[tuple[int, ...]]) -> None:
-    lengths, inputs = [shape[1] for shape in layout], len(request.node.inputs)
-    size = max(sum(lengths[:inputs]), sum(lengths[inputs:])) * dtype_bits(request.node.inputs[0].dtype) // 8
-    if size > MAX_ROW_BYTES:
-        raise UnsupportedError(
-            f"one invocation would need {size:,} bytes of operands, and the limit is {MAX_ROW_BYTES:,}",
-            "Use a smaller scope, or reduce in two nodes.",
-        )
+def _sharing(request: Request, number: int, row_bytes: int) -> list[Sharing]:
+    """For a node with scratch memory, or with inputs that do not change along the first axis."""
+    node = request.node
+    dtype = node.output_specs[0].dtype
+    if dtype not in SHARING_DTYPES:
+        return []
+    found = []
+    for shapes in _sharing_layouts(request, row_bytes):
+        is_shared = [
+            shape[0] < shapes[-1][0] or (shapes[-1][0] == 1 and value_of(tensor) is not None)
+            for tensor, shape in zip(node.inputs, shapes, strict=False)
+        ]
+        packed = tuple(at for at, shared in enumerate(is_shared) if not shared)
+        as_bytes = {
+            t for t, shared in zip(node.inputs, is_shared, strict=True) if shared and value_of(t) is not None
+        }
+        typed = (tensor for tensor in (*node.inputs, *node.outputs) if tensor not in as_bytes)
+        if not packed or any(tensor.dtype != dtype for tensor in typed):
+            continue
+        rows = Rows(request, shapes, packed)
+        is_worthwhile = any(is_shared) and (rows.count > 1 or not _can_pack(request))
+        for slots in _SCRATCH_SLOTS if request.custom.scratch else [0] if is_worthwhile else []:
+            one = Sharing(rows, number, slots)
+            if 2 * rows.width * rows.itemsize + one.shared_bytes <= 2 * row_bytes:
+                found.append(one)
+    return found
+
+
+def _sharing_layouts(request: Request, row_bytes: int) -> list[tuple[Shape, ...]]:
+    shapes: Sequence[Shape] = request.shapes
+    if request.custom.scope == "row":
+        return [tuple(shapes)]
+    count = math.prod(shapes[-1])
+    # An element-wise kernel's chunks are dense. So one input fills the rows, or they come one at a time.
+    whole = sum(math.prod(shape) == count for shape in shapes)
+    varying = sum(shape[0] > 1 for shape in shapes)
+    if request.custom.scope == "tensor" or request.indexed or not whole == varying == 2:
+        return _flat_layouts(request, row_bytes) if request.custom.scratch else []
+    if len(shapes[-1]) > 1:
+        return [tuple(shapes)]
+    most = max(_MOST_FOLDS, count // _MOST_FOLDS**2)
+    rows = next(rows for rows in range(min(most, count // 2) or 1, 0, -1) if count % rows == 0)
+    return [tuple((rows, count // rows) if shape[0] > 1 else (1, 1) for shape in shapes)]

@@ -15,7 +15,7 @@ from blobkit.device import compiler as driver
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.chips import DEFAULT_CHIP, chip_named
 from blobkit.graph import Graph, SerializedIR
-from blobkit.intel import offline
+from blobkit.intel import external, offline
 
 COMPILERS = ("auto", "builtin", "offline", "driver")
 _PROVENANCE_FIELDS = (
@@ -57,20 +57,43 @@ def compile_carrier(
                 "Run `blobkit setup`.",
             )
         return builtin.compile_builtin(graph, requests, chip), None
-    can_link = options.compiler == "auto" and builtin.obstacle(graph, requests, chip) is None
+    fallback = _fallback(name, chip, graph, requests, options)
     try:
         carrier, ir = _compile_with_intel(name, chip, graph, requests, options)
     except UnsupportedError as error:
-        if not can_link:
+        if not fallback:
             raise
         reason = error.cause
     else:
         failed = zip(requests, carrier.placements, strict=True)
         reason = next((f"{r}: {p.reason}" for r, p in failed if not p.invocations), None)
-        if not reason or not can_link or any(request.custom.patch_targets for request in requests):
+        if not reason or not fallback or any(request.custom.patch_targets for request in requests):
             return carrier, ir
-    log.warning("Using the builtin compiler, since Intel's could not carry %s.", reason)
+    log.warning("Using the %s compiler, since the %s one could not carry %s.", fallback, name, reason)
+    if fallback == "offline":
+        return _compile_with_intel(fallback, chip, graph, requests, options)
     return builtin.compile_builtin(graph, requests, chip), None
+
+
+def _fallback(
+    name: str, chip: str, graph: Graph, requests: Sequence[Request], options: CompilerOptions
+) -> str | None:
+    """Where `auto` turns if the compiler `name` cannot take a node."""
+    if options.compiler != "auto":
+        return None
+    if name == "driver" and offline.is_available(external.RELEASE):
+        return "offline"
+    return "builtin" if builtin.obstacle(graph, requests, chip) is None else None
+
+
+def _external_obstacle(name: str, options: CompilerOptions) -> str | None:
+    """Why this one of Intel's compilers cannot make external kernels, if it cannot."""
+    if name == "driver":
+        return "the driver's compiler cannot load blobkit's extension for external kernels"
+    version = offline.require_installation(options.openvino).version
+    if version != external.RELEASE:
+        return f"external kernels need the compiler of OpenVINO {external.RELEASE}, and this is {version}"
+    return None
 
 
 def _choose(options: CompilerOptions) -> tuple[str, str]:
@@ -91,6 +114,7 @@ def _choose(options: CompilerOptions) -> tuple[str, str]:
 def _compile_with_intel(
     name: str, chip: str, graph: Graph, requests: Sequence[Request], options: CompilerOptions
 ) -> tuple[Carrier, SerializedIR]:
+    from blobkit.compiling.candidates import Abilities
     from blobkit.compiling.intel import compile_with_intel
 
     def compile_ir(ir: SerializedIR, config: Mapping[str, str]) -> bytes:
@@ -99,7 +123,8 @@ def _compile_with_intel(
             return driver.compile_ir(ir.xml, ir.weights, **common)
         return offline.compile_ir(ir.xml, ir.weights, chip=chip, version=options.openvino, **common)
 
-    blob, placements, ir = compile_with_intel(graph, requests, compile_ir, options.config)
+    abilities = Abilities(chip, _external_obstacle(name, options))
+    blob, placements, ir = compile_with_intel(graph, requests, compile_ir, options.config, abilities)
     return Carrier(blob, name, placements, provenance_of(name, blob)), ir
 
 

@@ -8,39 +8,44 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 from numpy.typing import NDArray
 
-from blobkit._base.errors import BlobkitError, UnsupportedError, warn
+from blobkit._base.errors import BlobkitError, warn
 from blobkit._base.progress import log
-from blobkit.compiling.candidates import candidates, clamps_its_divisor
+from blobkit.compiling.candidates import EXTERNAL_ADVICE, Abilities, Chooser, clamps_its_divisor
 from blobkit.compiling.carrier import Placement
+from blobkit.compiling.external import External
 from blobkit.compiling.mapping import Names
 from blobkit.compiling.markers import constant_inputs
+from blobkit.compiling.packing import Sharing
+from blobkit.compiling.precision import fp16_neighbours, keeping_precision, narrowing_warnings
 from blobkit.compiling.requests import Request
-from blobkit.compiling.strategies import Direct, Found, Marked, Misfit, Strategy
+from blobkit.compiling.strategies import (
+    RESHAPES,
+    Direct,
+    Found,
+    Marked,
+    Misfit,
+    NearMiss,
+    Strategy,
+    unreshaped,
+)
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.tasks.schedule import ActTask
 from blobkit.graph import Graph, Node, SerializedIR, Tensor, serialize_ir
 from blobkit.graph.tensor import PARAMETER
 from blobkit.intel.diagnostics import GraphRefused
-from blobkit.intel.precision import keeping_f32
+from blobkit.intel.external import OPERATION as EXTERNAL_OPERATION
+from blobkit.intel.external import declaration_name, with_extension
 
 CompileIR = Callable[[SerializedIR, Mapping[str, str]], bytes]
 
-# Operations that only move data, and what the compiler may turn each into before it lowers precision.
-_RESHAPES = ("Reshape", "AffineReshape", "Squeeze", "Unsqueeze")
-_MOVERS = {
-    **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze"), _RESHAPES),
-    **dict.fromkeys(("Slice", "StridedSlice", "Split", "VariadicSplit"), ("Slice", "StridedSlice", "Split")),
-    **dict.fromkeys(("Broadcast", "Tile"), ("Broadcast", "Tile", *_RESHAPES)),
-    "Transpose": ("Transpose", *_RESHAPES),
-    "Concat": ("Concat",),
-}
 _LONGEST_NAME = 100
+_MOST_ADJUSTMENTS = 4
 
 
 @dataclass
@@ -50,7 +55,9 @@ class _Attempt:
     request: Request
     name: str
     strategies: list[Strategy]
+    no_external: str | None  # why it cannot be an external kernel
     failures: list[str] = field(default_factory=list)
+    adjustments: int = 0
 
     @property
     def is_hopeless(self) -> bool:
@@ -61,35 +68,67 @@ class _Attempt:
         return self.strategies[0 if self.is_hopeless else len(self.failures)]
 
     def fail(self, reason: object) -> None:
+        if isinstance(reason, NearMiss) and self.adjustments < _MOST_ADJUSTMENTS:
+            self.adjustments += 1
+            self.strategies[len(self.failures)] = reason.adjusted
+            return
         self.failures.append(f"as {self.strategy.op}, {reason}")
 
 
 def compile_with_intel(
-    graph: Graph, requests: Sequence[Request], compile_ir: CompileIR, config: Mapping[str, str]
+    graph: Graph,
+    requests: Sequence[Request],
+    compile_ir: CompileIR,
+    config: Mapping[str, str],
+    abilities: Abilities = Abilities(),  # noqa: B008 (it is frozen)
 ) -> tuple[BlobFile, tuple[Placement, ...], SerializedIR]:
-    attempts = _first_attempts(graph, requests)
+    attempts = _first_attempts(graph, requests, abilities)
     warn(list(_division_warnings(graph)))
     while True:
         lowered = _lower(graph, attempts, twin=False)
         ir = serialize_ir(lowered)
-        settings = _keeping_precision(config, lowered, attempts)
+        settings = keeping_precision(config, lowered, {attempt.name for attempt in attempts})
+        carried = [attempt for attempt in attempts if not isinstance(attempt.strategy, External)]
+        if len(carried) < len(attempts):
+            settings = with_extension(settings)
         try:
             blob = BlobFile(compile_ir(ir, settings))
         except GraphRefused as error:
-            blamed = [a for a in attempts if a.name in error.nodes and not a.is_hopeless]
-            if not blamed:
+            if not (blamed := _blamed(error, attempts)):
                 raise
             for attempt in blamed:
                 attempt.fail("it did not compile")
             continue
         if not attempts:
             return blob, (), ir
-        differs = any(isinstance(attempt.strategy, Marked) for attempt in attempts)
-        twin_ir = serialize_ir(_lower(graph, attempts, twin=True)) if differs else ir
-        twin = BlobFile(compile_ir(twin_ir, {**settings, "PERF_COUNT": "YES"}))
+        twin = blob  # external kernels are found without one
+        if carried:
+            differs = any(isinstance(attempt.strategy, Marked) for attempt in attempts)
+            twin_ir = serialize_ir(_lower(graph, attempts, twin=True)) if differs else ir
+            twin = BlobFile(compile_ir(twin_ir, {**settings, "PERF_COUNT": "YES"}))
         if placements := _Reading(Names(blob, twin), lowered, attempts).placements():
             _report_changes(attempts)
-            return blob, placements, ir
+            warn(list(narrowing_warnings(lowered)))
+            pairs = zip(requests, placements, strict=True)
+            return blob, tuple(_with_remarks(graph, *pair, abilities) for pair in pairs), ir
+
+
+def _blamed(error: GraphRefused, attempts: Sequence[_Attempt]) -> list[_Attempt]:
+    active = [attempt for attempt in attempts if not attempt.is_hopeless]
+    named = [one for one in active if error.nodes & {one.name, declaration_name(one.name)}]
+    if named or error.nodes:
+        return named
+    # A compiler that lacks Intel's internal operations fails as it reads the model, and names no node.
+    return [attempt for attempt in active if isinstance(attempt.strategy, Sharing)]
+
+
+def _with_remarks(graph: Graph, request: Request, placement: Placement, abilities: Abilities) -> Placement:
+    remarks = [placement.reason]
+    if not placement.invocations and abilities.no_external:
+        remarks.append(f"an external kernel would serve, but {abilities.no_external}. {EXTERNAL_ADVICE}")
+    elif neighbours := fp16_neighbours(graph, request.node):
+        remarks.append(f"its FP32 data passes through stock nodes that run in FP16: {', '.join(neighbours)}")
+    return replace(placement, reason="; ".join(remarks))
 
 
 def _division_warnings(graph: Graph) -> Iterator[str]:
@@ -105,23 +144,14 @@ def _division_warnings(graph: Graph) -> Iterator[str]:
             )
 
 
-def _first_attempts(graph: Graph, requests: Sequence[Request]) -> list[_Attempt]:
-    stock_ops = {node.op for node in graph.nodes if node.custom is None}
-    varying: set[Node] = set()
-    for node in graph.nodes:
-        if node.op == PARAMETER or any(tensor.producer in varying for tensor in node.inputs):
-            varying.add(node)
+def _first_attempts(graph: Graph, requests: Sequence[Request], abilities: Abilities) -> list[_Attempt]:
+    chooser = Chooser(graph, abilities)
     attempts = []
     taken = {name for node, name in graph.layer_names.items() if node.custom is None}
     used: set[tuple[str, tuple[Tensor, ...]]] = set()
     for number, request in enumerate(requests):
         try:
-            if request.node not in varying:
-                raise UnsupportedError(
-                    "all its inputs are constant, so Intel's compiler would fold it and never run its kernel",
-                    "Make one of them a graph input, or compute the constant in NumPy.",
-                )
-            strategies = candidates(request, number, stock_ops)
+            strategies = chooser.strategies(request, number)
         except BlobkitError as error:
             error.cause = f"{request}: {error.cause}"
             raise
@@ -134,41 +164,23 @@ def _first_attempts(graph: Graph, requests: Sequence[Request]) -> list[_Attempt]
         while name in taken:
             name += f"_{number}"
         taken.add(name)
-        attempts.append(_Attempt(request, name, strategies))
+        attempts.append(_Attempt(request, name, strategies, abilities.no_external))
     return attempts
 
 
 def _lower(graph: Graph, attempts: Sequence[_Attempt], twin: bool) -> Graph:
     by_node = {attempt.request.node: attempt for attempt in attempts}
 
-    def replace(node: Node, inputs: tuple[Tensor, ...]) -> Sequence[Tensor] | None:
-        attempt = by_node.get(node)
-        return attempt.strategy.lower(attempt.request, inputs, attempt.name, twin) if attempt else None
+    def lowered(node: Node, inputs: tuple[Tensor, ...]) -> Sequence[Tensor] | None:
+        if attempt := by_node.get(node):
+            return attempt.strategy.lower(attempt.request, inputs, attempt.name, twin)
+        if node.op in RESHAPES:
+            source = unreshaped(inputs[0])
+            if source.producer.op == EXTERNAL_OPERATION and source.spec == node.output_specs[0]:
+                return [source]
+        return None
 
-    return graph.rewritten(replace) if attempts else graph
-
-
-def _keeping_precision(
-    config: Mapping[str, str], lowered: Graph, attempts: Sequence[_Attempt]
-) -> dict[str, str]:
-    """The FP32 carriers stay FP32, and so must whatever only moves their data, or it would be rounded."""
-    names = {attempt.name for attempt in attempts}
-    neighbours: dict[Node, list[Node]] = {node: [] for node in lowered.nodes}
-    for node in lowered.nodes:
-        for tensor in (tensor for tensor in node.inputs if tensor.dtype == "f32"):
-            neighbours[node].append(tensor.producer)
-            neighbours[tensor.producer].append(node)
-    reached = [node for node, name in lowered.layer_names.items() if name in names and _has_f32(node)]
-    kept = {node.op for node in reached} - {"Convert"}
-    for node in reached:
-        for mover in (other for other in neighbours[node] if other.op in _MOVERS and other not in reached):
-            reached.append(mover)
-            kept.update(_MOVERS[mover.op])
-    return keeping_f32(kept, config)
-
-
-def _has_f32(node: Node) -> bool:
-    return any(tensor.dtype == "f32" for tensor in (*node.inputs, *node.outputs))
+    return graph.rewritten(lowered) if attempts else graph
 
 
 class _Reading:
@@ -207,6 +219,8 @@ class _Reading:
         )
 
     def _find(self, attempt: _Attempt) -> list[ActTask]:
+        if isinstance(attempt.strategy, External):
+            return attempt.strategy.find(self.names.blob)
         node = self.nodes[attempt.name]
         # A Convert next to an input or an output is named after that port.
         aliases = [self.lowered.layer_names[t.producer] for t in node.inputs if t.producer.op == PARAMETER]
@@ -220,14 +234,18 @@ class _Reading:
 
     def _place(self, attempt: _Attempt) -> Placement:
         tasks = self._tasks[attempt.name]
-        op = attempt.strategy.op
-        owners = {other.name for other in self.attempts}
-        if op != "Convert":  # the compiler adds conversions of its own
-            stock = [name for name, node in self.nodes.items() if node.op == op and name not in owners]
+        strategy = attempt.strategy
+        if isinstance(strategy, Sharing):  # stock nodes fuse into the same operation, under any name
+            self.names.require_no_lookalikes(tasks)
+        elif not isinstance(strategy, External) and strategy.op != "Convert":  # the compiler adds conversions
+            owners = {other.name for other in self.attempts}
+            stock = [
+                name for name, node in self.nodes.items() if node.op == strategy.op and name not in owners
+            ]
             self.names.require_no_strays(tasks[0].code, owners, stock)
-        found = Found(tasks, self._constants_of)
-        blocks = attempt.strategy.blocks(attempt.request, found)
-        return Placement(tuple(task.index for task in tasks), blocks, f"named in a profiling build, as {op}")
+        blocks = strategy.blocks(attempt.request, Found(tasks, self._constants_of, self.names.blob.schedule))
+        invocations = tuple(task.index for task in tasks)
+        return Placement(invocations, blocks, _reason(attempt, tasks), isinstance(strategy, External))
 
     def _constants_of(self, task: ActTask, twin: int) -> list[NDArray[Any]]:
         if task not in self._constants(twin):
@@ -242,6 +260,24 @@ class _Reading:
             self.names.twin if twin else self.names.blob, {t.index for t in there.values()}
         )
         return {task: inputs[other.index] for task, other in there.items()}
+
+
+def _reason(attempt: _Attempt, tasks: Sequence[ActTask]) -> str:
+    """Which route the node took, and why."""
+    strategy = attempt.strategy
+    if isinstance(strategy, External):
+        why = f"no carrier survived ({attempt.failures[0]})" if attempt.failures else strategy.why
+        place = "some or all in DDR" if tasks[0].has_operands_in_ddr else "in CMX"
+        return f"an external kernel, run once on one SHAVE with its operands {place}, since {why}"
+    tiles = len({task.tile for task in tasks})
+    if attempt.request.custom.scope == "tensor":
+        obstacle = attempt.no_external or "no external kernel was sure to suit it"
+        why = f"each of {tiles} tiles runs all of it, since {obstacle}"
+    else:
+        why = f"a carrier spreads it over {len(tasks)} invocations on {tiles} tiles"
+    if isinstance(strategy, Sharing):
+        why += ", and each tile gets one copy of what the rows share"
+    return f"{why}; named in a profiling build, as {strategy.op}"
 
 
 def _report_changes(attempts: Sequence[_Attempt]) -> None:

@@ -76,6 +76,13 @@ class Names:
         if absent := set(stock) - users:
             raise Misfit(f"it may have been merged with node {min(absent)}")
 
+    def require_no_lookalikes(self, tasks: Sequence[ActTask]) -> None:
+        """For a carrier whose attributes no other node has: only `tasks` may have them."""
+        kinds = {(task.code, task.parameters.attributes) for task in tasks}
+        for other in self.names.keys() - set(tasks):
+            if (other.code, other.parameters.attributes) in kinds:
+                raise Misfit(f"a part of it may have been renamed to {node_of(self.names[other])!r}")
+
 
 def _by_kind(blob: BlobFile) -> dict[Hashable, list[ActTask]]:
     """The invocations, by their code, attributes and types."""

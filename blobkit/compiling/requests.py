@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from blobkit._base.cache import digest
 from blobkit._base.clang import CSource
+from blobkit._base.errors import BlobkitError
 from blobkit.formats.kernels.extension import Extension
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.graph import CustomOp, Graph, Node
 from blobkit.kernels.source import KernelSource, kernel_of
+from blobkit.patches.scopes import Shape, operand_shapes
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
@@ -23,6 +26,11 @@ class Request:
     kernel: KernelSource | None  # None until a plan supplies one
     extension: Extension | None  # None where the carrier's own parameter block will do
     reads_attributes: bool
+
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        """Of the whole operands, as the kernel's scope shows them. Raises if they do not suit that scope."""
+        return _shapes(self.node, self.custom)
 
     @property
     def indexed(self) -> bool:
@@ -48,15 +56,36 @@ def _request(node: Node, custom: CustomOp, name: str) -> Request:
     scalars = tuple(
         (key, "int" if isinstance(value, int) else "float") for key, value in custom.scalars.items()
     )
-    extension = Extension(len(node.inputs) + len(node.outputs), custom.scope, indexed, scalars)
-    is_plain = custom.scope == "element" and not indexed and not scalars
+    try:
+        extension = Extension(
+            operands=len(node.inputs) + len(node.outputs),
+            scope=custom.scope,
+            indexed=indexed,
+            scalars=scalars,
+            row_axes=custom.row_axes,
+            outer_axes=len(_shapes(node, custom)[-1]) - custom.row_axes if custom.scope == "row" else 1,
+            scratch=custom.scratch > 0,
+        )
+    except BlobkitError as error:
+        error.cause = f"custom node {name!r}: {error.cause}"
+        raise
+    is_plain = extension == Extension(extension.operands)
     return Request(node, custom, name, kernel, None if is_plain else extension, "bk_attributes" in text)
+
+
+def _shapes(node: Node, custom: CustomOp) -> list[Shape]:
+    inputs = [tensor.shape for tensor in node.inputs]
+    outputs = [tensor.shape for tensor in node.outputs]
+    return operand_shapes(custom.scope, custom.row_axes, inputs, outputs)
 
 
 def fingerprint(graph: Graph, requests: tuple[Request, ...]) -> str:
     """A hash of everything about a graph but its kernels' code."""
     numbers = {node: number for number, node in enumerate(graph.layer_names)}
     parts: list[bytes | str] = [repr([(r.extension, dict(r.custom.scalars)) for r in requests])]
+    for request in requests:
+        if request.extension and request.extension.additions:
+            parts.append(repr((request.name, request.extension.additions, request.custom.scratch)))
     for node, name in graph.layer_names.items():
         sources = [(numbers[tensor.producer], tensor.output_index) for tensor in node.inputs]
         specs = [str(spec) for spec in node.output_specs]

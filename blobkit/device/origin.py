@@ -40,6 +40,14 @@ def toolchains(blob: BlobFile) -> list[str]:
     return sorted({kernel.notes.toolchain for kernel in kernels if kernel.notes.toolchain})
 
 
+def holds_external_kernels(blob: BlobFile) -> bool:
+    """Whether some node went through Intel's compiler as an external kernel, not on a carrier."""
+    try:
+        return any(kernel.notes.external for kernel in installed_kernels(blob).values())
+    except DamagedError:
+        return False
+
+
 def rungs_needed(blob: BlobFile) -> list[str]:
     """The rungs of the self-test that must have passed before `auto` sends this blob to a device."""
     needs = {"open": set(toolchains(blob)) - {"movitools"}, "builtin": blob.versions.compiler == "builtin"}

@@ -10,10 +10,11 @@ from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from blobkit._base.errors import InputError
 from blobkit._base.files import StrPath
+from blobkit.formats.kernels.extension import MAX_SCRATCH_BYTES
 from blobkit.graph.calls import check_arity, complete_attributes
 from blobkit.graph.inference import Call, broadcast
 from blobkit.graph.opset import OPERATIONS, Operation
@@ -32,6 +33,7 @@ from blobkit.graph.tensor import (
 )
 
 _METADATA = ("_name", "_shape", "_dtype", "_outputs", "_opset")
+_MAX_ROW_AXES = 7
 _C_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -77,7 +79,8 @@ def custom(
     source: bytes | StrPath | None = None,
     kernel: object = None,
     carrier: str | None = None,
-    scope: Scope = "element",
+    scope: Scope | int = "element",
+    scratch: int = 0,
     scalars: Mapping[str, int | float] | None = None,
     index: bool | None = None,
     name: str | None = None,
@@ -87,8 +90,9 @@ def custom(
     """A node that runs your kernel: `source` (bytes are C text, a string is a path) or `kernel`.
 
     `carrier` is the operation whose place the kernel takes, and plain keywords are its attributes.
-    `scope` says how much of the tensor one invocation must see. `scalars` are named parameters of the
-    kernel, and `index` says whether it calls `bk_index`, where its source does not show that.
+    `scope` says how much of the tensor one invocation must see: a name, or a number of last axes.
+    `scratch` is how many bytes it finds at `bk_scratch`. `scalars` are named parameters of the kernel, and
+    `index` says whether it calls `bk_index`, where its source does not show that.
     The output is like the first input, unless `_shape`, `_dtype` or `_outputs` say otherwise.
     """
     attrs, metadata = _split_keywords(keywords)
@@ -96,8 +100,7 @@ def custom(
         raise InputError("name and _name differ", "Give one of them.")
     if source is not None and kernel is not None:
         raise InputError("a custom node was given both source and kernel", "Give one of them.")
-    if scope not in get_args(Scope):
-        raise InputError(f"unknown scope {scope!r}", f"Choose one of {', '.join(get_args(Scope))}.")
+    named_scope, row_axes = to_scope(scope)
     if not inputs or not all(isinstance(tensor, Tensor) for tensor in inputs):
         raise InputError("a custom node needs Tensors as inputs", "Make them with `input` or `constant`.")
     if carrier is None and attrs:
@@ -112,9 +115,37 @@ def custom(
     carried = _try_rule(operation, call)  # it also completes the attributes
     specs = _declared_outputs(metadata) or (_custom_output(call, carrier, carried, metadata),)
     targets = None if _patch_targets is None else tuple(_patch_targets)
-    request = CustomOp(_source(source), kernel, carrier, scope, _scalars(scalars or {}), targets, index)
+    request = CustomOp(
+        source=_source(source),
+        kernel=kernel,
+        carrier=carrier,
+        scope=named_scope,
+        scalars=_scalars(scalars or {}),
+        patch_targets=targets,
+        index=index,
+        row_axes=row_axes,
+        scratch=to_scratch(scratch),
+    )
     node = make_node(carrier or NO_CARRIER, operation, inputs, call.attrs, specs, metadata)
     return _result(dataclasses.replace(node, custom=request))
+
+
+def to_scope(scope: object) -> tuple[Scope, int]:
+    """The scope's name, and how many axes make up a row. A number may come as text, from a command line."""
+    if isinstance(scope, str) and scope in get_args(Scope):
+        return cast(Scope, scope), 1
+    if str(scope) not in map(str, range(1, _MAX_ROW_AXES + 1)):
+        raise InputError(
+            f"unknown scope {scope!r}",
+            f"Choose one of {', '.join(get_args(Scope))}, or 1 to {_MAX_ROW_AXES} last axes.",
+        )
+    return "row", int(str(scope))
+
+
+def to_scratch(size: object) -> int:
+    if not isinstance(size, Integral) or isinstance(size, bool) or not 0 <= int(size) <= MAX_SCRATCH_BYTES:
+        raise InputError(f"scratch is {size!r}", f"Give a number of bytes from 0 to {MAX_SCRATCH_BYTES:,}.")
+    return int(size)
 
 
 def inferred_outputs(node: Node) -> tuple[TensorSpec, ...] | None:

@@ -40,6 +40,8 @@ class CustomOp:
     scalars: Mapping[str, int | float] = field(default_factory=dict)
     patch_targets: tuple[Any, ...] | None = None
     index: bool | None = None  # whether the kernel calls bk_index; None looks in its source
+    row_axes: int = 1  # in row scope, how many of the last axes make up a row
+    scratch: int = 0  # bytes for each invocation
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,8 +21,14 @@ _SOURCE = Path(__file__).with_name("external_nodes.c")
 _LIBRARY_OPTION = "OV_EXTENSION_LIB_PATH"
 
 
+def declaration_name(name: str) -> str:
+    return f"{name}/signature"
+
+
 def external_node(inputs: Sequence[Tensor], outputs: Sequence[TensorSpec], name: str) -> Node:
-    declaration = Node(DECLARATION, tuple(inputs), {}, tuple(outputs), f"{name}/signature", opset="blobkit")
+    declaration = Node(
+        DECLARATION, tuple(inputs), {}, tuple(outputs), declaration_name(name), opset="blobkit"
+    )
     return Node(OPERATION, declaration.outputs[:1], {}, tuple(outputs), name, opset="util")
 
 

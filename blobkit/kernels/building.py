@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from blobkit._base.clang import CSource
@@ -11,6 +12,7 @@ from blobkit._base.files import StrPath
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.extension import Extension
+from blobkit.formats.tasks.schedule import ActTask
 from blobkit.patches.cc import Compilation
 from blobkit.patches.movitools.location import is_placeholder
 from blobkit.patches.toolchains import BuildOptions, Target, build_kernel, source_for
@@ -19,9 +21,10 @@ if TYPE_CHECKING:
     from blobkit.oracle.host import HostStandIn
 
 
-def target_in(blob: BlobFile, extension: Extension | None = None) -> Target:
-    """For a kernel in this blob, whose parameter blocks carry `extension`."""
-    return Target(blob.chip, blob.descriptor_size or DEFAULT_DESCRIPTOR_SIZE, extension)
+def target_in(blob: BlobFile, extension: Extension | None = None, tasks: Iterable[ActTask] = ()) -> Target:
+    """For a kernel that these invocations of the blob run, whose parameter blocks carry `extension`."""
+    reads_ddr = any(blob.schedule.lsu1_only(task) for task in tasks)
+    return Target(blob.chip, blob.descriptor_size or DEFAULT_DESCRIPTOR_SIZE, extension, reads_ddr)
 
 
 def movitools_folder(named: StrPath | None, toolchain: str = "auto") -> StrPath | None:

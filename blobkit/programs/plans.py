@@ -82,11 +82,12 @@ class BuildPlan(Generic[_Prepared]):
         built: dict[tuple[KernelSource, Target], Kernel] = {}
         work = []
         for step in self._steps:
-            target = target_in(blob, step.request.extension)
+            tasks = step.placement.tasks_in(blob)
+            target = target_in(blob, step.request.extension, tasks)
             if (step.kernel, target) not in built:
                 with in_stage("shavecc"):
                     built[step.kernel, target] = step.kernel.build(target, options)
-                warn([f"{step.request}: {one}" for one in check_fit(blob, built[step.kernel, target])])
+                warn([f"{step.request}: {one}" for one in check_fit(blob, built[step.kernel, target], tasks)])
             work.append((step.request, step.placement, built[step.kernel, target]))
         origin = Origin(
             prepared.compiler,

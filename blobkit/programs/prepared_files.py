@@ -21,7 +21,8 @@ from blobkit.programs.loading import reading_manifest
 from blobkit.programs.program import Origin, Program, contracts_of
 from blobkit.programs.records import NpuProvenance
 
-SCHEMA = "blobkit.prepared.v1"
+SCHEMA = "blobkit.prepared.v1"  # written wherever it will do, so that earlier releases can read the file
+SECOND_SCHEMA = "blobkit.prepared.v2"  # adds external kernels, scratch memory and operands of other types
 _NPUNLOCK_SCHEMA = "npunlock.prepared.v"
 _CARRIER = "carrier.blob"
 
@@ -31,7 +32,7 @@ def write_prepared(
 ) -> None:
     raw = bytes(carrier.blob.raw)
     manifest = {
-        "schema": SCHEMA,
+        "schema": SCHEMA if all(one.fits_first_schema for one in carrier.placements) else SECOND_SCHEMA,
         "blobkit": VERSION,
         "compiler": carrier.compiler,
         "carrier": member_entry(_CARRIER, raw),
@@ -47,7 +48,8 @@ def read_prepared(path: StrPath, graph: Graph, requests: tuple[Request, ...]) ->
     """The carrier, and the build flags that made it."""
     with blaming(path):
         bundle = read_bundle(map_file(path))
-        if bundle.schema != SCHEMA and not bundle.schema.startswith(_NPUNLOCK_SCHEMA):
+        is_own = bundle.schema in (SCHEMA, SECOND_SCHEMA)
+        if not is_own and not bundle.schema.startswith(_NPUNLOCK_SCHEMA):
             advice = "Open it with `load`." if "program" in bundle.schema else "Upgrade blobkit."
             raise UnsupportedError(f"`load_prepared` does not know the schema {bundle.schema!r}", advice)
         with reading_manifest():
@@ -56,7 +58,7 @@ def read_prepared(path: StrPath, graph: Graph, requests: tuple[Request, ...]) ->
             Program(Blob([blob.raw]), *contracts_of(graph), Origin())  # it refuses other ports
             provenance = NpuProvenance.from_json(manifest["provenance"] or {}).to_json()
             carrier = Carrier(blob, str(manifest.get("compiler", "driver")), (), provenance)
-            if bundle.schema == SCHEMA:
+            if is_own:
                 placements = _own_placements(manifest, graph, requests)
             else:
                 placements = _npunlock_placements(manifest, graph, requests, carrier)

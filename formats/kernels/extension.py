@@ -1,6 +1,7 @@
 """What blobkit adds to the parameter block of a custom node: named scalars, and where the chunk lies.
 
 Both take the place of the carrier's attributes: first the scalars, four bytes each, then the index map.
+Scratch memory is one more operand, of bytes, after the outputs.
 `<blobkit/kernel.h>` reads them through the macros of `Extension.c_definitions`.
 """
 
@@ -8,17 +9,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import construct as c
 
 from blobkit._base.errors import InputError
+from blobkit.formats.kernels.descriptor import MAX_RANK
 from blobkit.formats.layout import Record
 
 SCOPES = ("element", "row", "tensor")
 MAX_SCALARS = 64
 MAX_INDEX_LEVELS = 8
+MAX_SCRATCH_BYTES = 256 << 20
+SCRATCH_ALIGNMENT = 16
+SCRATCH_DTYPE = "u8"
 
 _SCALAR_FIELDS = {"int": c.Int32sl, "float": c.Float32l}
 _SCALAR_BYTES = 4
@@ -56,10 +61,16 @@ class Extension:
     scope: str = "element"
     indexed: bool = False
     scalars: tuple[tuple[str, str], ...] = ()  # each one's name and C type
+    # Version 2 of the notes added the rest. A graph's fingerprint holds the repr, and must not change.
+    row_axes: int = field(default=1, repr=False)  # the innermost axes, which make up one row
+    outer_axes: int = field(default=1, repr=False)  # those that count the rows; several if inputs broadcast
+    scratch: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.scope not in SCOPES:
             raise InputError(f"unknown scope {self.scope!r}", f"Choose one of {', '.join(SCOPES)}.")
+        if min(self.row_axes, self.outer_axes) < 1 or self.row_axes + self.outer_axes > MAX_RANK:
+            raise InputError(f"a kernel's operands have at most {MAX_RANK} axes", "Merge some of them.")
         if len(self.scalars) > MAX_SCALARS:
             raise InputError(f"a kernel takes at most {MAX_SCALARS} scalars", "Pass a tensor instead.")
         for name, kind in self.scalars:
@@ -69,10 +80,29 @@ class Extension:
     @classmethod
     def from_json(cls, fields: Any) -> Extension:
         scalars = tuple((str(name), str(kind)) for name, kind in fields["scalars"])
-        return cls(int(fields["operands"]), str(fields["scope"]), bool(fields["indexed"]), scalars)
+        return cls(
+            operands=int(fields["operands"]),
+            scope=str(fields["scope"]),
+            indexed=bool(fields["indexed"]),
+            scalars=scalars,
+            row_axes=int(fields.get("row_axes", 1)),
+            outer_axes=int(fields.get("outer_axes", 1)),
+            scratch=bool(fields.get("scratch", False)),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        first = {key: getattr(self, key) for key in ("operands", "scope", "indexed", "scalars")}
+        return first | self.additions
+
+    @property
+    def additions(self) -> dict[str, int]:
+        """The fields that version 1 of the notes cannot express, where they are in use."""
+        plain = {"row_axes": 1, "outer_axes": 1, "scratch": False}
+        return {key: getattr(self, key) for key, value in plain.items() if getattr(self, key) != value}
 
     def c_definitions(self) -> tuple[str, ...]:
         macros = [f"BLOBKIT_OPERANDS={self.operands}", f"BLOBKIT_SCOPE_{self.scope.upper()}=1"]
+        macros += [f"BLOBKIT_{key.upper()}={int(value)}" for key, value in self.additions.items()]
         for position, (name, kind) in enumerate(self.scalars):
             macros += [
                 f"BLOBKIT_SCALAR_AT_{name}={position * _SCALAR_BYTES}",

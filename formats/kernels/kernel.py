@@ -25,7 +25,8 @@ TEXT_ALIGNMENT = 0x400
 TEXT_PADDING = 0x80
 
 NOTES_MAGIC = b"BLOBKIT\0"
-NOTES_VERSION = 1
+NOTES_VERSION = 2
+_PLAIN_NOTES_VERSION = 1  # written wherever it will do, so that earlier releases can read the blob
 NOTES_HEADER = Record(
     "kernel notes header", 16, "magic" / c.Bytes(8), "version" / c.Int32ul, "length" / c.Int32ul
 )
@@ -61,6 +62,7 @@ class KernelNotes:
     node: str | None = None  # the graph node that it computes
     extension: Extension | None = None
     for_npunlock: bool = False  # written to npunlock's interface, which lets output stay unwritten
+    external: bool = False  # whether it runs in the place of an external kernel of Intel's compiler
 
     def function_at(self, offset: int) -> Function | None:
         return next((f for f in self.functions if f.offset <= offset < f.offset + f.size), None)
@@ -76,12 +78,16 @@ class KernelNotes:
             **vars(self),
             "name": self.name and PureWindowsPath(self.name).name.removesuffix(".c"),
             "lines": [(offset, files[file], line) for offset, file, line in self.lines],
-            "extension": self.extension and vars(self.extension),
+            "extension": self.extension and self.extension.to_json(),
         }
         if not self.for_npunlock:
             del fields["for_npunlock"]
+        if not self.external:
+            del fields["external"]
+        is_plain = not self.external and not (self.extension and self.extension.additions)
+        version = _PLAIN_NOTES_VERSION if is_plain else NOTES_VERSION
         body = zlib.compress(json.dumps(fields, separators=(",", ":")).encode())
-        return NOTES_HEADER.make(magic=NOTES_MAGIC, version=NOTES_VERSION, length=len(body)) + body
+        return NOTES_HEADER.make(magic=NOTES_MAGIC, version=version, length=len(body)) + body
 
 
 @dataclass(frozen=True)
@@ -132,6 +138,7 @@ def _notes_from_json(fields: Any) -> KernelNotes:
         node=optional("node", str),
         extension=optional("extension", Extension.from_json),
         for_npunlock=bool(fields.get("for_npunlock")),
+        external=bool(fields.get("external", False)),
     )
 
 

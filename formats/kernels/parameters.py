@@ -65,6 +65,11 @@ class Operand:
         return range(self.address, self.address + size)
 
     @property
+    def is_row_major(self) -> bool:
+        """Whether memory holds the axes in the tensor's own order."""
+        return self.order == Operand.dense(0, self.dtype, self.shape).order
+
+    @property
     def is_dense(self) -> bool:
         return len(self.span) == (self.count * dtype_bits(self.dtype) + 7) // 8
 

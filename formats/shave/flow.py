@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from blobkit._base.errors import DamagedError
 from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
-from blobkit.formats.shave.forms import Slot, Unit
+from blobkit.formats.shave.forms import Slot, Unit, reads_memory
 from blobkit.formats.shave.isa import InstructionSet, Packet
 from blobkit.formats.shave.timing import BRANCH_DELAY_CYCLES
 
@@ -74,6 +74,11 @@ def code_packets(kernel: Kernel, isa: InstructionSet) -> list[Packet]:
             reach = max(reach, target + 1)
         offset = packet.end
     return packets[:kept]
+
+
+def loads_through_lsu0(kernel: Kernel, isa: InstructionSet) -> bool:
+    slots = (packet.slot(Unit.LSU0) for packet in code_packets(kernel, isa))
+    return any(slot and reads_memory(slot.name) for slot in slots)
 
 
 def _is_plausible(packet: Packet, text: bytes, isa: InstructionSet) -> bool:

@@ -143,3 +143,8 @@ class Slot(NamedTuple):
         operands = self.operands if self.form else (self.payload,)
         words = (hex(x) if isinstance(x, int) and abs(x) > 255 else str(x) for x in operands)
         return " ".join([f"{self.unit.name}.{self.name}", *words])
+
+
+def reads_memory(name: str) -> bool:
+    """Whether the form of this name is a load, rather than an immediate value or anything else."""
+    return name.startswith("LD") and not name.startswith(("LDIL", "LDIH"))

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
+from blobkit.formats.chips import chip_named
 from blobkit.formats.container.segments import Segment
+from blobkit.formats.kernels.descriptor import LOCATION_DDR
 from blobkit.formats.kernels.parameters import Operand, ParameterBlock
 from blobkit.formats.layout import Record
 from blobkit.formats.tasks.dpu import DpuWork
@@ -159,6 +161,10 @@ class ActTask(Task):
     def outputs(self) -> tuple[Operand, ...]:
         return self.parameters.outputs
 
+    @property
+    def has_operands_in_ddr(self) -> bool:
+        return any(operand.location == LOCATION_DDR for operand in (*self.inputs, *self.outputs))
+
     def __str__(self) -> str:
         return f"invocation {self.index}"
 
@@ -217,6 +223,12 @@ class Schedule:
         index = bisect_right(self._starts, span.start)
         segment = self.segments[index - 1] if index else None
         return segment if segment and span.stop <= segment.address + segment.size else None
+
+    def lsu1_only(self, task: ActTask) -> tuple[range, ...]:
+        """The operands that the invocation must not load through LSU0."""
+        if not chip_named(self.chip).reads_ddr_through_lsu1:
+            return ()
+        return tuple(one.span for one in (*task.inputs, *task.outputs) if one.location == LOCATION_DDR)
 
     def describe(self, address: int) -> str:
         segment = self.segment_at(range(address, address))

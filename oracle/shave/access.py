@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from blobkit.formats.chips import Core
+from blobkit.formats.chips import Core, chip_named
 from blobkit.formats.shave.forms import Slot, Unit
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import STATE, Function, Operand
@@ -62,11 +62,15 @@ def window_finder(core: Core, converts_halves: bool) -> tuple[Function, str]:
         with f.when(window.size.equals(0)):
             with f.when(first.equals(state.WRITE_WINDOWS.offset)):
                 f.give(f.constant(U64, 0))
-            with f.repeat(f.at(state.REGIONS).get(U64)) as region:
+            is_lsu0 = first.equals(state.LSU0_WINDOWS.offset)
+            regions = f.at(state.LSU0_REGIONS).get(U64).where(is_lsu0, f.at(state.REGIONS).get(U64))
+            with f.repeat(regions) as region:
                 window = _Window.at(f, region[0])
                 with f.when(window.size.equals(0)):
                     f.give(f.constant(U64, 0))
                 with f.when(window.holds(address, size)):
+                    with f.when(window.host.equals(0)):
+                        f.give(f.constant(U64, 0))
                     with f.when(f.at(state.STRAY_READ.element(2, 8)).get(U64).equals(0)):
                         f.at(state.STRAY_READ).set(f.vector([site, address.to(U64), size]))
                     f.give(region[0])
@@ -102,7 +106,7 @@ class _Access(NamedTuple):
         f = self.f
         likely_label = self.f.label
         with f.when(~likely.holds(self.address, size), rarely=True):
-            windows = state.WRITE_WINDOWS if self.reason == Stop.WRITE else state.READ_WINDOWS
+            windows = state.WINDOWS[self.reason]
             finder = f.pointer(f.load(U64, STATE, state.WINDOW_FINDER.offset))
             arguments = (
                 f"ptr {self.hint.pointer(8)}, {self.address}, i64 {size}, {self.site}, i64 {windows.offset}"
@@ -126,33 +130,35 @@ class _Access(NamedTuple):
         f.store(value, f.pointer(window.host), distance)
 
 
-def _fetch(f: Function, type: Type, *operands: Operand) -> Value:
-    access = _Access.of(f, Stop.READ, *operands)
+def _fetch(f: Function, type: Type, reason: Stop, *operands: Operand) -> Value:
+    access = _Access.of(f, reason, *operands)
     window = access.window(type.size)
     return f.load(type, f.pointer(window.host), access.address - window.start)
 
 
-def load(f: Function, size: int, target: Operand, *access: Operand) -> None:
-    target.set(_fetch(f, Type.raw(size), *access))
+def load(f: Function, size: int, target: Operand, reason: Stop, *access: Operand) -> None:
+    target.set(_fetch(f, Type.raw(size), reason, *access))
 
 
-def load_halves(f: Function, low: Operand, high: Operand, *access: Operand) -> None:
-    value = _fetch(f, Type.raw(16), *access)
+def load_halves(f: Function, low: Operand, high: Operand, reason: Stop, *access: Operand) -> None:
+    value = _fetch(f, Type.raw(16), reason, *access)
     low.set(value[0])
     high.set(value[1])
 
 
-def load_splat(f: Function, type: Type, target: Operand, *access: Operand) -> None:
-    target.set(_fetch(f, type.times(1), *access).splat(type.lanes))
+def load_splat(f: Function, type: Type, target: Operand, reason: Stop, *access: Operand) -> None:
+    target.set(_fetch(f, type.times(1), reason, *access).splat(type.lanes))
 
 
-def load_converted(f: Function, stored: str, type: Type, target: Operand, *access: Operand) -> None:
+def load_converted(
+    f: Function, stored: str, type: Type, target: Operand, reason: Stop, *access: Operand
+) -> None:
     if stored in ("I4", "U4"):
-        packed = _fetch(f, type.times(type.lanes // 2), *access)
+        packed = _fetch(f, type.times(type.lanes // 2), reason, *access)
         pairs = [lane // 2 + lane % 2 * packed.type.lanes for lane in range(type.lanes)]
         target.set((packed << 4).shuffled(pairs, packed) >> 4)
         return
-    value = _fetch(f, Type.named(stored).times(type.lanes), *access)
+    value = _fetch(f, Type.named(stored).times(type.lanes), reason, *access)
     target.set(
         (value.to(U32) << 16).view(F32.times(type.lanes)) if stored == "B16" else converted(value, type)
     )
@@ -195,6 +201,12 @@ def _access(op: Operation, windows: Place) -> tuple[Kind, Live, Place, Place | C
     return Kind.SITE, Live(windows.offset), op.place(1), _offset(op)
 
 
+def _reading(op: Operation) -> tuple[Stop, Kind, Live, Place, Place | Constant]:
+    is_restricted = op.unit == Unit.LSU0 and chip_named(op.core.name).reads_ddr_through_lsu1
+    reason = Stop.LSU0_READ if is_restricted else Stop.READ
+    return reason, *_access(op, state.WINDOWS[reason])
+
+
 def _increment(op: Operation, size: int) -> list[Step]:
     if op.verb[-1] != "I":
         return []
@@ -210,7 +222,7 @@ def _data(op: Operation) -> Place:
 @means(r"LSU.\.LD[OXI]?\.\d+(\.[LH])?")
 def _load(op: Operation) -> list[Step]:
     data = _data(op)
-    access = _access(op, state.READ_WINDOWS)
+    access = _reading(op)
     if data.size == op.vector_bytes:
         halves = (op.result_at(data.element(half, 8), delay=half) for half in range(2))
         return [step(load_halves, *halves, *access), *_increment(op, data.size)]
@@ -221,7 +233,7 @@ def _load(op: Operation) -> list[Step]:
 def _load_converted(op: Operation) -> list[Step]:
     stored = op.words[1]
     size = op.place(0).size
-    access = _access(op, state.READ_WINDOWS)
+    access = _reading(op)
     if op.words[2] == "R":
         type = Type.named("U" + stored, size)
         return [step(load_splat, type, op.result(), *access), *_increment(op, type.bits // 8)]

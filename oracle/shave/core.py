@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import struct
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -31,7 +32,7 @@ _WORD = struct.Struct("<I")
 _TWO_WORDS = struct.Struct("<2I")
 _LONG = struct.Struct("<q")
 _THREE_LONGS = struct.Struct("<3Q")
-_LINKAGE = struct.Struct("<4Q")  # BLOCK_TABLE to REGIONS
+_LINKAGE = struct.Struct("<5Q")  # BLOCK_TABLE to LSU0_REGIONS
 
 
 @lru_cache(maxsize=16)
@@ -86,10 +87,13 @@ class ShaveCore:
         _WORD.pack_into(buffer, _ARGUMENT, call.parameters.start)
         _WORD.pack_into(buffer, _STACK_POINTER, call.stack.stop & 0xFFFFFFFF)
         linkage = program.table_address, len(program.text), program.library.window_finder
-        _LINKAGE.pack_into(buffer, state.BLOCK_TABLE.offset, *linkage, self._all_regions())
+        regions = self._all_regions()
+        lsu0_regions = self._regions_without(call.lsu1_only) if call.lsu1_only else regions
+        _LINKAGE.pack_into(buffer, state.BLOCK_TABLE.offset, *linkage, regions, lsu0_regions)
 
         readable = state.READ_WINDOWS.offset
         writable = state.WRITE_WINDOWS.offset
+        for_lsu0 = state.LSU0_WINDOWS.offset
         spans = (call.stack, call.parameters, *call.outputs, *call.inputs)
         maps = (0, 0, *written)
         for index, span in enumerate(spans):
@@ -103,10 +107,14 @@ class ShaveCore:
             host = region.host_address + span.start - region.address
             state.WINDOW.pack_into(buffer, readable, span.start, len(span), host, 0)
             readable += state.WINDOW.size
+            if span not in call.lsu1_only:
+                state.WINDOW.pack_into(buffer, for_lsu0, span.start, len(span), host, 0)
+                for_lsu0 += state.WINDOW.size
             if index < len(maps) and region.data.flags.writeable:
                 state.WINDOW.pack_into(buffer, writable, span.start, len(span), host, maps[index] or host)
                 writable += state.WINDOW.size
         state.WINDOW.pack_into(buffer, readable, *program.text_window)
+        state.WINDOW.pack_into(buffer, for_lsu0, *program.text_window)
 
     def _all_regions(self) -> int:
         """The address of a list of windows on all mapped memory."""
@@ -119,6 +127,12 @@ class ShaveCore:
             )
             self._region_windows = ctypes.create_string_buffer(windows, len(windows) + state.WINDOW.size)
         return ctypes.addressof(self._region_windows)
+
+    def _regions_without(self, spans: Sequence[range]) -> int:
+        """Like `_all_regions`, but windows that lead nowhere come first."""
+        barred = b"".join(state.WINDOW.pack(span.start, len(span), 0, 0) for span in spans if span)
+        self._lsu0_windows = ctypes.create_string_buffer(barred + self._region_windows.raw)
+        return ctypes.addressof(self._lsu0_windows)
 
     def _execute(self, program: Program, kernel: Kernel, call: Call, budget: int) -> int:
         if not 0 <= kernel.entry - TEXT_BASE < len(kernel.text):

@@ -82,6 +82,12 @@ class Reporter:
                 f"refused: a control register that holds {value:#x} is not modelled, {self.site(site)}",
                 REFUSAL_ADVICE,
             )
+        if reason == Stop.LSU0_READ and any(value in span for span in self.call.lsu1_only):
+            return KernelFault(
+                f"load from DDR through LSU0, {self._position(value, size)}, {self.site(site)}",
+                f"On NPU{self.chip} only LSU1 may load operands that lie in DDR. Give blobkit the kernel's C "
+                "source and the open toolchain, which then keeps to LSU1.",
+            )
         return self._bad_access(reason == Stop.WRITE, site, value, size)
 
     def _bad_access(self, writes: bool, site: int, address: int, size: int) -> KernelFault:

@@ -65,14 +65,16 @@ BLOCK_TABLE = _after(FUEL, 8)
 TEXT_BYTES = _after(BLOCK_TABLE, 8)
 WINDOW_FINDER = _after(TEXT_BYTES, 8)
 REGIONS = _after(WINDOW_FINDER, 8)  # windows on all mapped memory
-STOP = _after(REGIONS, 24)  # three words about why the native code returned
+LSU0_REGIONS = _after(REGIONS, 8)  # the same, after windows with no host on what LSU0 must not load
+STOP = _after(LSU0_REGIONS, 24)  # three words about why the native code returned
 STRAY_READ = _after(STOP, 24)  # site, address and size of the first read outside the call's operands
 FLUSH_LIMITS = _after(STRAY_READ, 8)  # see `subnormals`
 FLUSHES = _after(FLUSH_LIMITS, 8)
 READ_WINDOWS = _after(FLUSHES, (MAX_WINDOWS + 1) * WINDOW.size)  # each list ends with an empty one
 WRITE_WINDOWS = _after(READ_WINDOWS, READ_WINDOWS.size)
+LSU0_WINDOWS = _after(WRITE_WINDOWS, READ_WINDOWS.size)  # for its loads, on a core that restricts them
 
-CARRIED = _after(WRITE_WINDOWS, CARRIED_LATCHES * LATCH_BYTES)
+CARRIED = _after(LSU0_WINDOWS, CARRIED_LATCHES * LATCH_BYTES)
 # Nothing from here on outlives a block.
 LOCAL = _after(CARRIED, LOCAL_LATCHES * LATCH_BYTES)
 LANE_MASK = _after(LOCAL, WIDEST_VECTOR)
@@ -95,6 +97,10 @@ class Stop(IntEnum):
     WRITE = 3  # site, address, size
     DIVISION = 4  # site
     CONFIGURATION = 5  # site, the new value
+    LSU0_READ = 6  # as READ
+
+
+WINDOWS = {Stop.READ: READ_WINDOWS, Stop.WRITE: WRITE_WINDOWS, Stop.LSU0_READ: LSU0_WINDOWS}
 
 
 def register_bytes(register: Reg, vector_bytes: int) -> int:

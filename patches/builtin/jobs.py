@@ -40,11 +40,17 @@ class Job:
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
     scalars: Mapping[str, int | float] = field(default_factory=dict)
+    scratch: int = 0  # bytes for each invocation
 
     @property
     def scope(self) -> str:
         extension = self.kernel.notes.extension
         return extension.scope if extension else "element"
+
+    @property
+    def row_axes(self) -> int:
+        extension = self.kernel.notes.extension
+        return extension.row_axes if extension else 1
 
     @property
     def operands(self) -> tuple[Value, ...]:

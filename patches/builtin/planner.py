@@ -11,15 +11,23 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from blobkit._base.errors import BlobkitError
-from blobkit.formats.kernels.extension import IndexMap
+from blobkit.formats.kernels.extension import SCRATCH_DTYPE, IndexMap
 from blobkit.formats.kernels.parameters import Operand
 from blobkit.formats.layout import align
 from blobkit.formats.readers.npu3720.memory_map import TILE_BYTES
 from blobkit.patches.builtin.jobs import Job, Value
-from blobkit.patches.builtin.split import BUFFER_ALIGNMENT, Box, Load, Split, buffer_bytes, clip, split_job
-from blobkit.patches.scopes import Shape
+from blobkit.patches.builtin.split import (
+    BUFFER_ALIGNMENT,
+    Box,
+    Load,
+    Split,
+    buffer_bytes,
+    clip,
+    scratch_bytes,
+    split_job,
+)
+from blobkit.patches.scopes import Shape, chunk_shape
 
-_DESCRIPTOR_RANK = 4  # Intel's compiler pads shapes to this rank, and kernels written for it expect that
 _LONGEST_COPY = 1 << 23
 
 
@@ -123,10 +131,13 @@ def _round(
                 fetches.append(Copy(tile, in_ddr, in_cmx, size))
             else:
                 stores.append(Copy(tile, in_cmx, in_ddr, size))
-        launches += [
-            (order, _launch(job, shapes, tile, load.box, part, buffers))
-            for order, part in enumerate(load.parts)
-        ]
+        for order, part in enumerate(load.parts):
+            launch = _launch(job, shapes, tile, load.box, part, buffers)
+            if job.scratch:
+                address = tile * TILE_BYTES + offsets[-1] + order * scratch_bytes(job)
+                scratch = Operand.dense(address, SCRATCH_DTYPE, [job.scratch])
+                launch = launch._replace(outputs=(*launch.outputs, scratch))
+            launches.append((order, launch))
     return [fetches, [launch for _, launch in sorted(launches, key=lambda entry: entry[0])], stores]
 
 
@@ -155,8 +166,7 @@ def _launch(
     for value, shape, buffer in zip(job.operands, shapes, buffers, strict=True):
         box = clip(part, shape)
         address = buffer + _first_index(box, clip(load, shape)) * value.itemsize
-        padding = [1] * (_DESCRIPTOR_RANK - len(box) if job.scope == "element" else 0)
-        operands.append(Operand.dense(address, value.dtype, [*padding, *map(len, box)]))
+        operands.append(Operand.dense(address, value.dtype, chunk_shape(job.scope, tuple(map(len, box)))))
     attributes = b""
     if extension := job.kernel.notes.extension:
         first = _first_index(clip(part, shapes[-1]), tuple(map(range, shapes[-1])))

@@ -12,7 +12,7 @@ from blobkit._base.errors import UnsupportedError
 from blobkit.formats.layout import align
 from blobkit.formats.readers.npu3720.memory_map import SHAVES_PER_TILE, TILES, USABLE_WORKSPACE_BYTES
 from blobkit.patches.builtin.jobs import Job
-from blobkit.patches.scopes import Shape, element_shapes, row_shapes
+from blobkit.patches.scopes import Shape, operand_shapes
 
 BUFFER_ALIGNMENT = 64
 MAX_LOADS = 50_000
@@ -44,17 +44,16 @@ def buffer_bytes(box: Box, shape: Shape, itemsize: int) -> int:
     return align(math.prod(map(len, clip(box, shape))) * itemsize, BUFFER_ALIGNMENT)
 
 
+def scratch_bytes(job: Job) -> int:
+    """What each invocation's scratch memory takes up."""
+    return align(job.scratch, BUFFER_ALIGNMENT)
+
+
 def split_job(job: Job) -> Split:
     inputs, outputs = ([value.shape for value in side] for side in (job.inputs, job.outputs))
-    if job.scope == "tensor":
-        shapes = [shape or (1,) for shape in (*inputs, *outputs)]
-        axes = 0
-    elif job.scope == "row":
-        shapes = row_shapes(inputs, outputs)
-        axes = 1
-    else:
-        shapes = element_shapes(inputs, outputs)
-        axes = len(shapes[-1])
+    shapes = operand_shapes(job.scope, job.row_axes, inputs, outputs)
+    rank = len(shapes[-1])
+    axes = {"tensor": 0, "row": rank - job.row_axes, "element": rank}[job.scope]  # those that may be cut
     itemsizes = [value.itemsize for value in job.operands]
     loads = [Load(box, _parts(box)) for box in _boxes(job, shapes, itemsizes, shapes[-1][:axes])]
     return Split(tuple(shapes), tuple(tuple(loads[at : at + TILES]) for at in range(0, len(loads), TILES)))
@@ -63,18 +62,22 @@ def split_job(job: Job) -> Split:
 def _boxes(job: Job, shapes: Sequence[Shape], itemsizes: Sequence[int], lengths: Shape) -> Iterator[Box]:
     """Each box is one run of every operand: single steps of the outer axes, and a range of the next."""
 
+    scratch = scratch_bytes(job) * (SHAVES_PER_TILE if lengths else 1)
+
     def size(axis: int, length: int) -> int:
         box = (*[range(1)] * axis, range(length)) if lengths else ()
-        return sum(
+        return scratch + sum(
             buffer_bytes(box, shape, itemsize) for shape, itemsize in zip(shapes, itemsizes, strict=True)
         )
 
     axis = next((axis for axis in range(len(lengths) or 1) if size(axis, 1) <= USABLE_WORKSPACE_BYTES), None)
     if axis is None:
         what = "a row of its operands needs" if job.scope == "row" else "its operands need"
+        least = size(max(len(lengths) - 1, 0), 1)
+        included = " with their scratch memory" if scratch else ""
         raise UnsupportedError(
-            f"{what} {size(0, 1):,} bytes, and a tile's CMX holds {USABLE_WORKSPACE_BYTES:,}",
-            "Use a smaller scope, or reduce in two nodes.",
+            f"{what} {least:,} bytes{included}, and a tile's CMX holds {USABLE_WORKSPACE_BYTES:,}",
+            "Use a smaller scope, or Intel's compiler (`blobkit setup`), which can leave operands in DDR.",
         )
     if not lengths:
         yield ()

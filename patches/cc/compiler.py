@@ -39,6 +39,7 @@ def compile_c(
     fast_math: bool = False,
     chip: str = DEFAULT_CHIP,
     verify: bool = False,
+    loads_through_lsu1: bool = False,
 ) -> Compilation:
     """Compile and link a kernel whose entry point is `void controlled_act(unsigned)`.
 
@@ -60,10 +61,11 @@ def compile_c(
 
         llvm = frontend.compile(preprocessed.text)
         with _explaining_failure(source, options):
-            kernel, warnings, remarks = build_kernel(llvm.text, target_for(chip), options, notes)
+            target = target_for(chip, loads_through_lsu1)
+            kernel, warnings, remarks = build_kernel(llvm.text, target, options, notes)
         return _serialize(Compilation(kernel, llvm.warnings + warnings, remarks))
 
-    settings = repr((notes, options, preprocessed.warnings, clang_identity()))
+    settings = repr((notes, options, loads_through_lsu1, preprocessed.warnings, clang_identity()))
     key = (source_digest(*SOURCE_FOLDERS), settings, source.text, preprocessed.text)
     return _deserialize(cached("cc", key, build))
 

@@ -41,6 +41,13 @@ SECTIONS {{
 }}
 """.encode()
 
+# As in sw_runtime_kernels/kernels/CMakeLists.txt of openvinotoolkit/npu_compiler.
+_LSU1_ONLY = (
+    "-mllvm",
+    "-shave-lsu-load-policy=use-only-lsu1",
+    "-mllvm",
+    "-shave-lsu-store-policy=prefer-lsu0",
+)
 _RUNTIME_LIBRARIES = ("mlibc_lite.a", "mlibcrt.a")
 # The math library refers to these. npunlock's header defines them, the first two only as `return 0`.
 _LINK_STUBS = ("strtof", "__truncdfsf2", "__fixsfdi")
@@ -61,6 +68,7 @@ def compile_with_movitools(
     fast_math: bool,
     linker_script: bytes | None,
     timeout: float,
+    loads_through_lsu1: bool = False,
 ) -> Compilation:
     """`timeout` is for each tool that runs."""
     if descriptor_size not in DESCRIPTORS:
@@ -69,6 +77,8 @@ def compile_with_movitools(
     stages = (DllStages if is_dll else ExecutableStages)(installation, chip, timeout)
     libraries = _libraries(installation, chip)
     options = [f"-O{optimization}", *(["-ffast-math"] if fast_math else [])]
+    if loads_through_lsu1:
+        options += _LSU1_ONLY
     # The executables bring a C library's headers. The DLLs bring none.
     headers = (_FOLDER / "include", RUNTIME_DIR / "include") if is_dll else ()
     macros = ("BLOBKIT_MOVITOOLS", *c_definitions(descriptor_size), *source.definitions)

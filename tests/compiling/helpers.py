@@ -29,3 +29,14 @@ def assert_computes(inputs, outputs, reference, compiler="offline", **options):
     for got, wanted in zip(results, expected if isinstance(expected, tuple) else [expected], strict=True):
         np.testing.assert_allclose(got, np.asarray(wanted).astype(got.dtype), rtol=3e-7)
     return program
+
+
+def build(inputs, outputs, chip="3720", compiler="offline"):
+    program = npu.compile(npu.Graph(inputs, outputs), compiler=compiler, chip=chip, backend="emulator")
+    assert program.blob.verify() == []
+    return program
+
+
+def run(program, *arrays):
+    names = [one.name for one in program.input_contracts]
+    return list(program.run(dict(zip(names, arrays, strict=True))).values())

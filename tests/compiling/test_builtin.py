@@ -117,7 +117,7 @@ def test_auto_uses_it_when_intels_compiler_is_absent(monkeypatch):
         npu.compile(npu.Graph([x], [npu.Abs(x)]))
 
 
-def test_auto_uses_it_where_intels_compiler_has_no_carrier(offline):
+def test_auto_uses_it_where_intels_compiler_has_no_carrier(without_external_kernels):
     x = tensor("x", (4,), "i64")
     graph = npu.Graph([x], [npu.custom(x, source=elementwise("a << 40", ["i64"]))])
     assert npu.compile(graph).compiler == "builtin"

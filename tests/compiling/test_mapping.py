@@ -78,10 +78,10 @@ def test_a_divide_carrier_whose_divisor_the_compiler_would_clamp():
         npu.prepare(npu.Graph([x], [x / negative]), compiler="offline")
 
 
-def test_a_kernel_on_constants_alone_is_refused():
+def test_a_kernel_on_constants_alone_is_never_folded(without_external_kernels):
     x = tensor("x", (4,))
     folded = npu.custom(npu.constant(np.ones(4, np.float16)), source=ADD_ONE, name="k")
-    with pytest.raises(npu.UnsupportedError, match=r"custom node 'k'.*would fold it"):
+    with pytest.raises(npu.UnsupportedError, match=r"custom node 'k'.*would fold a carrier"):
         npu.compile(npu.Graph([x], [x + folded]), compiler="offline")
 
 
@@ -92,9 +92,10 @@ def test_fp32_survives_the_moves_between_and_after_kernels():
     assert_computes([x], [y], lambda x: x.reshape(64, 64).T[:8] + 2)
 
 
-def test_an_fp32_node_that_became_fp16_is_an_error(monkeypatch):
-    monkeypatch.setattr("blobkit.compiling.intel._keeping_precision", lambda config, *_: dict(config))
-    monkeypatch.setattr("blobkit.compiling.candidates._own_choices", lambda *_: ())
+def test_an_fp32_node_that_became_fp16_is_an_error(monkeypatch, without_external_kernels):
+    monkeypatch.setattr("blobkit.compiling.intel.keeping_precision", lambda config, *_: dict(config))
+    monkeypatch.setattr("blobkit.compiling.candidates._single_operations", lambda *_: ())
+    monkeypatch.setattr("blobkit.compiling.candidates._row_carriers", lambda *_: ())
     x = tensor("x", (16, 128), "f32")
     graph = npu.Graph([x], [npu.custom(x, source=ADD_ONE_F32, carrier="Abs", name="k")])
     prepared = npu.prepare(graph, compiler="offline")

@@ -69,11 +69,11 @@ def test_several_inputs_that_broadcast(compiler, shapes):
     assert_computes(inputs, [y], lambda *xs: sum((k + 1) * x for k, x in enumerate(xs)), compiler)
 
 
-def test_a_tensor_scope_past_cmx_is_refused(compiler):
+def test_the_builtin_compiler_refuses_a_tensor_scope_past_cmx():
     x = tensor("x", (1 << 20,), "f32")
     graph = npu.Graph([x], [npu.custom(x, source=b"", scope="tensor", name="sum")])
     with pytest.raises(npu.UnsupportedError, match=r"(?s)custom node 'sum'.*bytes.*smaller scope"):
-        npu.compile(graph, compiler=compiler)
+        npu.compile(graph, compiler="builtin")
 
 
 def test_a_kernel_that_is_not_elementwise_must_say_so(compiler):

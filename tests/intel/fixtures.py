@@ -29,3 +29,9 @@ def compiler(request):
     if request.param == "offline":
         request.getfixturevalue("offline")
     return request.param
+
+
+@pytest.fixture
+def without_external_kernels(offline, monkeypatch):
+    """The installed compiler then counts as a release that blobkit's extension does not know."""
+    monkeypatch.setattr("blobkit.intel.external.RELEASE", "2099.1.0")

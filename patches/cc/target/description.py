@@ -7,6 +7,7 @@ from functools import cache
 
 from blobkit._base.errors import CompileError
 from blobkit.formats.chips import Core, core_of
+from blobkit.formats.shave.forms import reads_memory
 from blobkit.formats.shave.isa import InstructionSet, instruction_set
 from blobkit.patches.cc.ir.ssa import Location, Symbol, divide_up
 from blobkit.patches.cc.target import dialects
@@ -37,6 +38,8 @@ class MissingForm(CompileError):
 class Target:
     core: Core
     dialect: Dialect
+    # For operands in DDR on NPU3720. Any pointer may lead there, so it holds for every load.
+    loads_through_lsu1: bool = False
 
     @property
     def isa(self) -> InstructionSet:
@@ -78,7 +81,7 @@ class Target:
         lanes = tuple(x.number if isinstance(x, Lane) else None for x in operands)
         named = (plain[x.position] if isinstance(x, Again) else x for x in plain)
         kinds = "".join(x.file if isinstance(x, Register) else "#" for x in named)
-        operation = find_operation(self.core.name, key, kinds)
+        operation = find_operation(self.core.name, self._on_allowed_units(key), kinds)
         if operation is None:
             raise MissingForm(
                 f"this code needs {key} on operands {kinds},"
@@ -86,6 +89,10 @@ class Target:
                 "Write the operation in another way, or with other types.",
             )
         return Op(operation, plain, lanes, writes, merges, False, time)
+
+    def _on_allowed_units(self, key: str) -> str:
+        name = key.partition(".")[2]
+        return f"LSU1.{name}" if self.loads_through_lsu1 and reads_memory(name) else key
 
     def copy_key(self, file: str) -> str:
         bits = 32 if file == "i" else self.vector_bits
@@ -157,6 +164,6 @@ class Target:
 
 
 @cache
-def target_for(chip: str) -> Target:
+def target_for(chip: str, loads_through_lsu1: bool = False) -> Target:
     core = core_of(chip)
-    return Target(core, dialects.WIDE if core.is_wide else dialects.NARROW)
+    return Target(core, dialects.WIDE if core.is_wide else dialects.NARROW, loads_through_lsu1)

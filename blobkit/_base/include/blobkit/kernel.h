@@ -86,19 +86,61 @@ BLOBKIT_INLINE const void *bk_attributes(bk_args args, unsigned operand_count) {
 
 /* The rest needs a parameter block that blobkit wrote, as it does for the custom nodes of a graph. */
 
+#ifdef BLOBKIT_SCRATCH
+#define bk_extension_(args) ((const char *)bk_attributes(args, BLOBKIT_OPERANDS + 1))
+
+/* Memory for this call alone, aligned to 16 bytes. It starts as junk, and nothing in it outlives the call. */
+BLOBKIT_INLINE void *bk_scratch(bk_args args) { return bk_data(args, BLOBKIT_OPERANDS); }
+
+BLOBKIT_INLINE unsigned bk_scratch_bytes(bk_args args) { return bk_dim(args, BLOBKIT_OPERANDS, 0); }
+#else
+#define bk_extension_(args) ((const char *)bk_attributes(args, BLOBKIT_OPERANDS))
+
+void *bk_scratch(bk_args args) __attribute__((unavailable("give the custom node scratch=BYTES")));
+unsigned bk_scratch_bytes(bk_args args) __attribute__((unavailable("give the custom node scratch=BYTES")));
+#endif
+
 /* A scalar that the node was given by name: an `int` or a `float`. */
-#define bk_scalar(args, name)                                                   \
-    (*(const BLOBKIT_SCALAR_TYPE_##name __attribute__((may_alias)) *)(          \
-        (const char *)bk_attributes(args, BLOBKIT_OPERANDS) + BLOBKIT_SCALAR_AT_##name))
+#define bk_scalar(args, name) \
+    (*(const BLOBKIT_SCALAR_TYPE_##name __attribute__((may_alias)) *)(bk_extension_(args) + BLOBKIT_SCALAR_AT_##name))
 
 #ifdef BLOBKIT_SCOPE_ROW
-/* With scope="row", the chunk is whole rows of the last axis. An operand with one row shares it with all. */
-BLOBKIT_INLINE unsigned bk_rows(bk_args args) { return bk_dim(args, BLOBKIT_OPERANDS - 1, 1); }
+/* With scope="row", the chunk is whole rows of the last axis. With scope=N, a row is a dense block of the last
+ * N axes, whose lengths bk_dim gives. The axes past those count the rows, and an input may broadcast along them. */
+#ifndef BLOBKIT_ROW_AXES
+#define BLOBKIT_ROW_AXES 1
+#endif
+#ifndef BLOBKIT_OUTER_AXES
+#define BLOBKIT_OUTER_AXES 1
+#endif
 
-BLOBKIT_INLINE unsigned bk_row_length(bk_args args, unsigned operand) { return bk_dim(args, operand, 0); }
+BLOBKIT_INLINE unsigned bk_rows(bk_args args) {
+    unsigned rows = bk_dim(args, BLOBKIT_OPERANDS - 1, BLOBKIT_ROW_AXES);
+#if BLOBKIT_OUTER_AXES > 1
+    for (unsigned k = 1; k < BLOBKIT_OUTER_AXES; k++) rows *= bk_dim(args, BLOBKIT_OPERANDS - 1, BLOBKIT_ROW_AXES + k);
+#endif
+    return rows;
+}
+
+BLOBKIT_INLINE unsigned bk_row_length(bk_args args, unsigned operand) {
+    unsigned length = bk_dim(args, operand, 0);
+#if BLOBKIT_ROW_AXES > 1
+    for (unsigned axis = 1; axis < BLOBKIT_ROW_AXES; axis++) length *= bk_dim(args, operand, axis);
+#endif
+    return length;
+}
 
 BLOBKIT_INLINE void *bk_row(bk_args args, unsigned operand, unsigned row) {
-    return (char *)bk_data(args, operand) + row * bk_stride(args, operand, 1);
+    char *start = (char *)bk_data(args, operand);
+    const unsigned outermost = BLOBKIT_ROW_AXES + BLOBKIT_OUTER_AXES - 1;
+#if BLOBKIT_OUTER_AXES > 1
+    for (unsigned axis = BLOBKIT_ROW_AXES; axis < outermost; axis++) {
+        unsigned length = bk_dim(args, BLOBKIT_OPERANDS - 1, axis);
+        start += row % length * bk_stride(args, operand, axis);
+        row /= length;
+    }
+#endif
+    return start + row * bk_stride(args, operand, outermost);
 }
 #endif
 
@@ -109,7 +151,7 @@ BLOBKIT_INLINE unsigned bk_index(bk_args args, unsigned i) {
     const struct __attribute__((may_alias)) {
         unsigned first, levels;
         struct { unsigned skip, length, step; } level[];
-    } *map = (const void *)((const char *)bk_attributes(args, BLOBKIT_OPERANDS) + BLOBKIT_INDEX_AT);
+    } *map = (const void *)(bk_extension_(args) + BLOBKIT_INDEX_AT);
     unsigned index = map->first, k = 0;
     for (; k + 1 < map->levels; k++) {
         i += map->level[k].skip;
