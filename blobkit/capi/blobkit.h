@@ -24,7 +24,7 @@ extern "C" {
 #endif
 
 /* Grows by one with each release that adds to this header. */
-#define BLOBKIT_API_VERSION 1
+#define BLOBKIT_API_VERSION 2
 
 /* The version of the library that is loaded. */
 BLOBKIT_API uint32_t blobkit_api_version(void);
@@ -118,7 +118,8 @@ BLOBKIT_API blobkit_status blobkit_inspect(blobkit_session *session, const void 
 typedef struct blobkit_program blobkit_program;
 typedef struct blobkit_port blobkit_port; /* an input or an output; it belongs to its program */
 
-/* Options: backend, cycle_budget, allow_unwritten, keep_subnormals. */
+/* Options: backend, cycle_budget, allow_unwritten, keep_subnormals, carry_state.
+ * With carry_state, a model's variables pass from each run to the next. Without it, they are further ports. */
 BLOBKIT_API blobkit_status blobkit_program_load(blobkit_session *session, const void *blob, size_t blob_size,
                                                 const blobkit_options *options, blobkit_program **program);
 BLOBKIT_API void blobkit_program_release(blobkit_program *program);
@@ -147,6 +148,9 @@ BLOBKIT_API blobkit_status blobkit_program_run(blobkit_program *program, const v
                                                const size_t *input_sizes, size_t input_count,
                                                void *const *outputs, const size_t *output_sizes,
                                                size_t output_count);
+
+/* With carry_state: the next run is a first one again. Since version 2. */
+BLOBKIT_API blobkit_status blobkit_program_reset_state(blobkit_program *program);
 
 #ifdef __cplusplus
 }

@@ -17,6 +17,7 @@ from blobkit.capi.options import Options
 
 if TYPE_CHECKING:
     from blobkit.blob import Blob
+    from blobkit.formats.container.metadata import Port
     from blobkit.running.sessions import Session
 
 Field = bytes | memoryview
@@ -47,7 +48,7 @@ def _using_movitools(keywords: dict[str, Any]) -> Iterator[None]:
 
 class Operations:
     def __init__(self) -> None:
-        self._programs: dict[bytes, tuple[Blob, Session]] = {}
+        self._programs: dict[bytes, tuple[Sequence[Port], Session]] = {}
         self._numbers = itertools.count()
 
     def close(self) -> None:
@@ -103,26 +104,36 @@ class Operations:
         return [json.dumps(_open(blob).inspect()).encode()]
 
     def load(self, options: Options, blob: bytes) -> Sequence[Field]:
+        from blobkit.formats.container.variables import without_state
         from blobkit.formats.dtypes import numpy_dtype
         from blobkit.oracle.emulator import Settings
         from blobkit.running.backends import open_session
+        from blobkit.running.state import carrying_state
 
-        chosen = options.keywords("backend", "cycle_budget", "allow_unwritten", "keep_subnormals")
+        chosen = options.keywords(
+            "backend", "cycle_budget", "allow_unwritten", "keep_subnormals", "carry_state"
+        )
         settings = Settings.of(
             chosen.get("cycle_budget"),
             chosen.get("allow_unwritten", False),
             chosen.get("keep_subnormals", False),
         )
         opened = _open(blob)
+        carries_state = chosen.get("carry_state", False)
+        inputs, outputs = (
+            without_state(side) if carries_state else side for side in (opened.inputs, opened.outputs)
+        )
         ports = []
-        for port in (*opened.inputs, *opened.outputs):
+        for port in (*inputs, *outputs):
             numpy_dtype(port.dtype)  # refuses packed types now, and not at the first run
             name = port.name.encode(errors="replace")
             ports += [name, port.dtype.encode(), _numbers(port.nbytes, *port.shape)]
         session = open_session(opened._parsed, chosen.get("backend", "auto"), settings)
+        if carries_state:
+            session = carrying_state(session, opened._parsed.metadata)
         number = _numbers(next(self._numbers))
-        self._programs[number] = opened, session
-        return [number + _numbers(len(opened.inputs), len(opened.outputs)), session.backend.encode(), *ports]
+        self._programs[number] = inputs, session
+        return [number + _numbers(len(inputs), len(outputs)), session.backend.encode(), *ports]
 
     def run(self, _: Options, number: bytes, *inputs: bytes) -> Sequence[Field]:
         import numpy as np
@@ -130,14 +141,22 @@ class Operations:
         from blobkit._base.errors import warn
         from blobkit.formats.dtypes import numpy_dtype
 
-        blob, session = self._programs[number]
+        ports, session = self._programs[number]
         arrays = [
             np.frombuffer(raw, numpy_dtype(port.dtype)).reshape(port.shape)
-            for port, raw in zip(blob.inputs, inputs, strict=True)
+            for port, raw in zip(ports, inputs, strict=True)
         ]
         result = session.run(arrays)
         warn(result.warnings)
-        return [np.ascontiguousarray(result[port.name]).data.cast("B") for port in blob.outputs]
+        return [np.ascontiguousarray(array).data.cast("B") for array in result.values()]
+
+    def reset_state(self, _options: Options, number: bytes) -> Sequence[Field]:
+        from blobkit.running.state import StatefulSession
+
+        _, session = self._programs[number]
+        if isinstance(session, StatefulSession):
+            session.assign({})
+        return ()
 
     def release(self, _options: Options, number: bytes) -> Sequence[Field]:
         _, session = self._programs.pop(number)

@@ -45,7 +45,7 @@ _NUMBER = _Kind(_integer, "Give a whole number.")
 _FLAG = _Kind(_flag, "Give 0 or 1.")
 _KINDS = {
     **dict.fromkeys(("group", "kernel_group", "descriptor_size", "cycle_budget"), _NUMBER),
-    **dict.fromkeys(("fast_math", "allow_unwritten", "keep_subnormals"), _FLAG),
+    **dict.fromkeys(("fast_math", "allow_unwritten", "keep_subnormals", "carry_state"), _FLAG),
     "define": _Kind(collected_as="definitions"),
     "include_dir": _Kind(collected_as="include_dirs"),
     "shape": _Kind(_shape, "Write NAME=1,128.", "shapes"),

@@ -109,6 +109,18 @@ size_t blobkit_port_dimension(const blobkit_port *port, size_t axis) {
     return axis < blobkit_port_rank(port) ? numbers(port)[1 + axis] : 0;
 }
 
+static blobkit_status fail_as_ended(blobkit_program *program) {
+    return session_fail(program->session, BLOBKIT_TOOL_FAILED,
+                        "the process that held this program has ended\nLoad it again.");
+}
+
+blobkit_status blobkit_program_reset_state(blobkit_program *program) {
+    if (!program) return BLOBKIT_INVALID_ARGUMENT;
+    if (!is_alive(program)) return fail_as_ended(program);
+    View number = number_of(program);
+    return session_call(program->session, "reset_state", &number, 1, NULL);
+}
+
 /* Checked here, before any of the caller's memory is touched. */
 static blobkit_status check(blobkit_session *session, const blobkit_port *ports, size_t count,
                             const void *const *tensors, const size_t *sizes) {
@@ -134,8 +146,7 @@ blobkit_status blobkit_program_run(blobkit_program *program, const void *const *
     if (!status)
         status = check(session, program->ports + input_count, output_count, (const void *const *)outputs, output_sizes);
     if (status) return status;
-    if (!is_alive(program))
-        return session_fail(session, BLOBKIT_TOOL_FAILED, "the process that held this program has ended\nLoad it again.");
+    if (!is_alive(program)) return fail_as_ended(program);
 
     View *arguments = host_allocate((1 + input_count) * sizeof *arguments);
     if (!arguments) return session_fail(session, BLOBKIT_OUT_OF_MEMORY, "there is no memory for the request");

@@ -26,19 +26,28 @@ _ROWS_SHOWN = 12
 @click.option(
     "--profile", is_flag=True, help="On the emulator: cycles by group, invocation, function and C line."
 )
+@click.option("--state", metavar="OUT.npz", help="Go on from the model's state in an earlier run's output.")
 @options.as_json
 def run(
-    blob: str, input_files: tuple[str, ...], output: str, profile: bool, as_json: bool, **settings: Any
+    blob: str,
+    input_files: tuple[str, ...],
+    output: str,
+    state: str | None,
+    profile: bool,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Run one inference. Exit 1 if a kernel faults."""
     from blobkit.blob import open as open_blob
     from blobkit.inspection.summary import port_summary
-    from blobkit.running.arrays import describe, read_inputs, write_outputs
+    from blobkit.running.arrays import describe, read_inputs, read_state, write_outputs
 
     opened = open_blob(blob)
     with blaming(blob):
         inputs, files = read_inputs(opened.inputs, input_files)
-    refuse_overwriting(output, [blob, *files])
+        if state is not None:
+            inputs = read_state(opened.inputs, state) | inputs
+    refuse_overwriting(output, [blob, state, *files])
     groups = None
     if profile:
         profiled = opened.profile(inputs, **settings)

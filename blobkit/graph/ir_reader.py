@@ -17,13 +17,13 @@ from blobkit.formats.layout import align
 from blobkit.graph.graph import Graph, UniqueNames
 from blobkit.graph.serialize import PRECISIONS, WEIGHT_ALIGNMENT
 from blobkit.graph.specs import NUMPY_TYPES, TensorSpec
+from blobkit.graph.state import READ_VALUE, Variables
 from blobkit.graph.tensor import CONSTANT, PARAMETER, Node, Tensor
 
 Weights = bytes | memoryview
 
 _DTYPES = {precision: dtype for dtype, precision in PRECISIONS.items()}
 _NAME_SEPARATOR = re.compile(r"(?<!\\),")
-_STATEFUL = ("ReadValue", "Assign")
 _EXPORT_AGAIN = "Copy or export the model again."
 
 
@@ -50,6 +50,11 @@ def dynamic_layer(net: Element) -> Element | None:
 def read_net(net: Element, weights: Weights) -> Graph:
     """Constants are views of `weights`, not copies."""
     if (layer := dynamic_layer(net)) is not None:
+        if layer.get("type") == READ_VALUE:
+            raise UnsupportedError(
+                f"the state that node {layer.get('name')!r} reads has no fixed shape",
+                "The NPU needs static shapes: export the model with a state of a fixed size.",
+            )
         raise UnsupportedError(
             f"the shape of node {layer.get('name')!r} ({layer.get('type')}) depends on the data",
             "The NPU needs static shapes: cut the model before that node, and do the rest on the host.",
@@ -81,10 +86,11 @@ def _build(net: Element, weights: Weights) -> Graph:
     }
     tensors: dict[tuple[str, str], Tensor] = {}
     nodes: dict[str, Node] = {}
+    variables = Variables()
     producers = {id: [producer for producer, _ in ports] for id, ports in sources.items()}
     for id in TopologicalSorter(producers).static_order():
         node = nodes[id] = _node(layers[id], tuple(tensors[source] for source in sources[id]), weights)
-        for port, tensor in zip(layers[id].iterfind("output/port"), node.outputs, strict=True):
+        for port, tensor in zip(layers[id].iterfind("output/port"), variables.outputs_of(node), strict=True):
             tensors[id, port.attrib["id"]] = tensor
     inputs = [tensor for id in layers if nodes[id].op == PARAMETER for tensor in nodes[id].outputs]
     outputs: list[Tensor] = []
@@ -95,18 +101,15 @@ def _build(net: Element, weights: Weights) -> Graph:
         given = _names(layers[id].get("output_names"))
         is_renamed = given and tensor.name not in given
         names.append(given[0] if is_renamed else tensor.name or f"Result_{len(names)}")
-    unique = UniqueNames().take_all(names)
+    inputs += variables.inputs
+    outputs += variables.outputs.values()
+    unique = [*UniqueNames().take_all(names), *variables.outputs]
     return Graph(inputs, outputs, net.get("name") or "model", output_names=unique, allow_unused_inputs=True)
 
 
 def _node(layer: Element, inputs: tuple[Tensor, ...], weights: Weights) -> Node:
     op = layer.attrib["type"]
     name = layer.attrib["name"]
-    if op in _STATEFUL:
-        raise UnsupportedError(
-            f"node {name!r} ({op}) keeps state between inferences",
-            "Export the model with its state as ordinary inputs and outputs.",
-        )
     data = layer.find("data")
     attrs = {} if data is None else dict(data.attrib)
     ports = layer.findall("output/port")

@@ -12,11 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blobkit._base.errors import InputError
+from blobkit.formats.container.variables import ASSIGN_PREFIX, READ_PREFIX, is_state, variables
 from blobkit.formats.layout import align
 from blobkit.graph.graph import Graph, UniqueNames
 from blobkit.graph.ops import inferred_outputs
 from blobkit.graph.opset import OPERATIONS
 from blobkit.graph.specs import TensorSpec
+from blobkit.graph.state import ASSIGN, READ_VALUE
 from blobkit.graph.tensor import CONSTANT, PARAMETER, Node, Tensor
 from blobkit.graph.unhandled import require_handled
 
@@ -64,10 +66,19 @@ class _Writer:
         self._layer_names = graph.layer_names
         self._ids = {node: id for id, node in enumerate(graph.layer_names)}
         self._tensor_names = _tensor_names(graph)
+        self._variables = variables(graph.input_names, graph.output_names)
 
     def add_layer(self, node: Node) -> None:
         name = self._layer_names[node]
         written = node if node.custom is None else _carrier(node, name)
+        if node.op == PARAMETER and name in (READ_PREFIX + variable for variable in self._variables):
+            (spec,) = node.output_specs
+            attrs = {
+                "variable_id": name.removeprefix(READ_PREFIX),
+                "variable_type": spec.dtype,
+                "variable_shape": spec.shape,
+            }
+            written = dataclasses.replace(node, op=READ_VALUE, opset="opset6", attrs=attrs)
         data = self._data(written)
         parts = [f"<data{_attributes(**data)} />"] if data else []
         if node.custom is not None and any(spec.dtype == "f32" for spec in node.output_specs):
@@ -81,6 +92,11 @@ class _Writer:
         self._add("".join(parts), name=name, type=written.op, version=written.opset)
 
     def add_result(self, tensor: Tensor, layer_name: str, name: str) -> None:
+        if name in (ASSIGN_PREFIX + variable for variable in self._variables):
+            data = f"<data{_attributes(variable_id=name.removeprefix(ASSIGN_PREFIX))} />"
+            ports = f"{self._connect([tensor])}<output>{_port(1, tensor.spec, ())}</output>"
+            self._add(data + ports, name=layer_name, type=ASSIGN, version="opset6")
+            return
         names = {"output_names": _join_names([name])} if name in self._tensor_names[tensor] else {}
         self._add(self._connect([tensor]), name=layer_name, type="Result", version="opset1", **names)
 
@@ -166,7 +182,8 @@ def _tensor_names(graph: Graph) -> Mapping[Tensor, list[str]]:
     ]
     owners: dict[str, Tensor] = {}
     for name, tensor in claims:
-        owners.setdefault(name, tensor)
+        if not is_state(name):
+            owners.setdefault(name, tensor)
     names: dict[Tensor, list[str]] = {tensor: [] for tensor in graph.outputs}
     for name, tensor in owners.items():
         names.setdefault(tensor, []).append(name)

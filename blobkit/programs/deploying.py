@@ -9,6 +9,7 @@ from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import StrPath
 from blobkit.blob import Blob
 from blobkit.blob import open as open_blob
+from blobkit.formats.container.variables import without_state
 from blobkit.formats.wrappers.ep_context import EP_CONTEXT
 from blobkit.formats.wrappers.interface import Interface, read_interface
 from blobkit.programs.program import Program
@@ -34,7 +35,9 @@ def wrap(
         original = source._origin.model
     else:
         blob = source if isinstance(source, Blob) else open_blob(source)
-        payload = Payload(blob._parsed, blob.inputs, blob.outputs, _own_interface(blob))
+        payload = Payload(
+            blob._parsed, without_state(blob.inputs), without_state(blob.outputs), _own_interface(blob)
+        )
         original = None
     if model is not None:
         payload = replace(payload, interface=interface_of(model))
@@ -63,6 +66,6 @@ def _absent_ports(blob: Blob, interface: Interface) -> list[str]:
     return [
         port.name
         for ports, names in sides
-        for port in ports
+        for port in without_state(ports)
         if names and {port.name, *port.aliases}.isdisjoint(names)
     ]

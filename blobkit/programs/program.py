@@ -26,6 +26,7 @@ from blobkit._base.files import StrPath, refuse_overwriting, write_atomic
 from blobkit._base.keywords import also_named
 from blobkit.blob import Blob
 from blobkit.formats.container.metadata import Port
+from blobkit.formats.container.variables import ASSIGN_PREFIX, READ_PREFIX, is_state, without_state
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.wrappers.bundle_zip import Bundle, member_entry, write_bundle
 from blobkit.formats.wrappers.interface import Interface
@@ -36,6 +37,7 @@ from blobkit.programs.wrapping import Payload, format_for, interface_of, wrapped
 from blobkit.running.arrays import Array, in_port_order
 from blobkit.running.backends import open_session
 from blobkit.running.sessions import RunResult, Session
+from blobkit.running.state import StatefulSession, carrying_state
 
 SCHEMA = "blobkit.program.v1"
 _Self = TypeVar("_Self", bound="Program")
@@ -117,15 +119,15 @@ class Program:
         self.graph = origin.graph
         self.compiler = origin.compiler
         self.provenance = origin.provenance
-        self.input_contracts = tuple(inputs)
-        self.output_contracts = tuple(outputs)
+        self.input_contracts = tuple(without_state(inputs))
+        self.output_contracts = tuple(without_state(outputs))
         self.closed = False
         self.last_run: RunResult | None = None  # says what ran it, and for how many cycles
         self._origin = origin
         self._wanted_backend = backend
         self._allow_unwritten = allow_unwritten
-        self._input_ports = _named_ports(self.input_contracts, blob.inputs, "input")
-        self._output_ports = _named_ports(self.output_contracts, blob.outputs, "output")
+        self._input_ports = _named_ports(self.input_contracts, without_state(blob.inputs), "input")
+        self._output_ports = _named_ports(self.output_contracts, without_state(blob.outputs), "output")
         self._expected_inputs, self._expected_outputs = (
             [(port.name, port.shape, numpy_dtype(port.dtype)) for port in ports]
             for ports in (self._input_ports, self._output_ports)
@@ -151,7 +153,8 @@ class Program:
             raise ClosedError("the program is closed", "Compile or load it again.")
         if self._session is None:
             with in_stage("graphinfer"):
-                self._session = open_session(self.blob._parsed, self._wanted_backend, self._settings())
+                session = open_session(self.blob._parsed, self._wanted_backend, self._settings())
+                self._session = carrying_state(session, self.blob._parsed.metadata)
         return self._session
 
     def _settings(self) -> Settings:
@@ -164,6 +167,8 @@ class Program:
     ) -> dict[str, Array]:
         """One inference. Names, shapes and dtypes must match exactly. `outputs` are shared arrays to fill."""
         session = self._open() if self._session is None else self._session
+        if type(session) is StatefulSession and isinstance(inputs, Mapping) and any(map(is_state, inputs)):
+            return self._run_with_given_state(session, inputs, outputs)
         arrays = self._checked(inputs)
         targets = None if outputs is None else self._shared(outputs, arrays)
         try:
@@ -182,6 +187,35 @@ class Program:
         name = _only(self.output_contracts, "output").name
         inputs = {_only(self.input_contracts, "input").name: x}
         return self.run(inputs, outputs=None if output is None else {name: output})[name]
+
+    def _run_with_given_state(
+        self, session: StatefulSession, inputs: Mapping[str, Array], outputs: Mapping[str, Array] | None
+    ) -> dict[str, Array]:
+        """For a caller that carries the state itself, under the names of the blob's ports."""
+        session.store({name.removeprefix(READ_PREFIX): x for name, x in inputs.items() if is_state(name)})
+        ordinary = outputs and {name: y for name, y in outputs.items() if not is_state(name)}
+        results = self.run({name: x for name, x in inputs.items() if not is_state(name)}, outputs=ordinary)
+        for variable, value in session.stored().items():
+            target = results[ASSIGN_PREFIX + variable] = (outputs or {}).get(ASSIGN_PREFIX + variable, value)
+            target[...] = value
+        return results
+
+    def get_state(self) -> dict[str, Array]:
+        """A copy of the model's variables. One that still has an initial value other than 0 is absent."""
+        session = self._open()
+        return session.values() if isinstance(session, StatefulSession) else {}
+
+    def set_state(self, values: Mapping[str, Array]) -> None:
+        """Give variables these values for the next run. Those that are not named start afresh."""
+        session = self._open()
+        if isinstance(session, StatefulSession):
+            session.assign(values)
+        elif values:
+            raise InputError("the model keeps no state", "Only one with ReadValue and Assign nodes does.")
+
+    def reset_state(self) -> None:
+        """Make the next run a first one."""
+        self.set_state({})
 
     def _checked(self, inputs: Mapping[str, Array]) -> list[Array]:
         return _matching(self._expected_inputs, inputs) or in_port_order(self._input_ports, inputs)
@@ -288,8 +322,8 @@ class Program:
 
         return Payload(
             self.blob._parsed,
-            renamed(self.blob.inputs, self._input_ports),
-            renamed(self.blob.outputs, self._output_ports),
+            renamed(without_state(self.blob.inputs), self._input_ports),
+            renamed(without_state(self.blob.outputs), self._output_ports),
             self._origin.interface,
             self._origin.openvino,
         )

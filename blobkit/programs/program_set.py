@@ -21,6 +21,7 @@ class ProgramSet:
 
     def __init__(self, programs: Iterable[Program]) -> None:
         self.programs = tuple(programs)
+        self._last: Program | None = None  # it holds the model's state
         self._by_shapes = {frozenset((c.name, c.shape) for c in p.input_contracts): p for p in self.programs}
         if len({frozenset(name for name, _ in key) for key in self._by_shapes}) != 1:
             raise InputError(
@@ -46,10 +47,28 @@ class ProgramSet:
         return program
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        return self.select({name: np.shape(array) for name, array in inputs.items()}).run(inputs)
+        return self._turn_to({name: np.shape(array) for name, array in inputs.items()}).run(inputs)
 
     def run_one(self, x: Array) -> Array:
-        return self.select({c.name: np.shape(x) for c in self.programs[0].input_contracts}).run_one(x)
+        return self._turn_to({c.name: np.shape(x) for c in self.programs[0].input_contracts}).run_one(x)
+
+    def _turn_to(self, shapes: Mapping[str, tuple[int, ...]]) -> Program:
+        program = self.select(shapes)
+        if self._last not in (None, program):
+            program.set_state(self.get_state())
+        self._last = program
+        return program
+
+    def get_state(self) -> dict[str, Array]:
+        """As for a Program. The state passes from each run to the next, whatever their shapes."""
+        return (self._last or self.programs[0]).get_state()
+
+    def set_state(self, values: Mapping[str, Array]) -> None:
+        self._last = self._last or self.programs[0]
+        self._last.set_state(values)
+
+    def reset_state(self) -> None:
+        self.set_state({})
 
     def export(self, path: StrPath) -> None:
         """Write one bundle that `load` opens."""

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from blobkit._base.errors import BlobkitError, InputError, UnknownFormatError, UnsupportedError, blaming
 from blobkit._base.files import StrPath, atomic_output, open_input
 from blobkit.formats.container.metadata import Port
+from blobkit.formats.container.variables import ASSIGN_PREFIX, READ_PREFIX, is_state, without_state
 from blobkit.formats.dtypes import dtype_name, numpy_dtype
 
 Array = NDArray[Any]
@@ -55,7 +56,10 @@ def require_match(port: Port, shape: Sequence[int], dtype: np.dtype[Any], kind: 
 
 
 def in_port_order(ports: Sequence[Port], given: Inputs, kind: str = "input") -> list[Array]:
-    """One array for each port, from a mapping by name, a sequence or a lone array. Nothing is cast."""
+    """One array for each port, from a mapping by name, a sequence or a lone array. Nothing is cast.
+
+    A variable of the model's state that is not given starts afresh.
+    """
     if isinstance(given, Mapping):
         by_port = {find_port(ports, name, kind): array for name, array in given.items()}
         if len(by_port) < len(given):
@@ -67,6 +71,9 @@ def in_port_order(ports: Sequence[Port], given: Inputs, kind: str = "input") -> 
                 f"{len(listed)} {kind}s were given", f"It has {'; '.join(map(describe, ports))}."
             )
         by_port = dict(zip(ports, listed, strict=False))
+    for port in ports if kind == "input" else ():
+        if is_state(port.name) and port not in by_port:
+            by_port[port] = np.zeros(port.shape, numpy_dtype(port.dtype))
     if missing := [describe(port) for port in ports if port not in by_port]:
         raise InputError(f"missing {kind} {'; '.join(missing)}", f"Give every {kind}.")
     arrays = [np.asanyarray(by_port[port]) for port in ports]
@@ -114,6 +121,21 @@ def read_inputs(ports: Sequence[Port], arguments: Sequence[str]) -> tuple[dict[s
     return arrays, files
 
 
+def read_state(ports: Sequence[Port], path: str) -> dict[str, Array]:
+    """The inputs that carry on from the state among the outputs in an .npz file."""
+    stored = [port for port in ports if is_state(port.name)]
+    if not stored:
+        raise InputError("the model keeps no state", "Leave --state out.")
+    arrays = {}
+    with blaming(path), open_input(path) as stream, _as_array_errors(), zipfile.ZipFile(stream) as archive:
+        for port in stored:
+            member = f"{port.name.replace(READ_PREFIX, ASSIGN_PREFIX, 1)}.npy"
+            if member not in archive.namelist():
+                raise InputError(f"it has no {member}", "Give the .npz file that an earlier run wrote.")
+            arrays[port.name] = _read_array(archive.open(member), port)
+    return arrays
+
+
 def _split(ports: Sequence[Port], argument: str) -> tuple[Port | None, str]:
     names = sorted((name for port in ports for name in (port.name, *port.aliases)), key=len, reverse=True)
     name = next((name for name in names if argument.startswith(f"{name}=")), None)
@@ -128,7 +150,7 @@ def _read_file(ports: Sequence[Port], port: Port | None, path: str) -> list[tupl
         is_archive = stream.read(len(_ZIP_MAGIC)) == _ZIP_MAGIC
         stream.seek(0)
         if not is_archive:
-            if port is None and len(ports) != 1:
+            if port is None and len(without_state(ports)) != 1:
                 raise InputError(
                     "which input is this?", f"Write NAME=FILE. It has {'; '.join(map(describe, ports))}."
                 )
@@ -180,6 +202,8 @@ def _read_array(stream: IO[bytes], port: Port) -> Array:
 def write_outputs(path: StrPath, arrays: Mapping[str, Array]) -> None:
     """An .npz of all arrays, or an .npy of the only one."""
     single = Path(path).suffix.lower() == ".npy"
+    if single:
+        arrays = {name: array for name, array in arrays.items() if not is_state(name)}
     if single and len(arrays) != 1:
         raise InputError(f"an .npy file cannot hold {len(arrays)} outputs", "Name an .npz file.", file=path)
     with atomic_output(path) as stream:

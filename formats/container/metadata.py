@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import construct as c
 
 from blobkit._base.errors import DamagedError, UnsupportedError
+from blobkit.formats.container.variables import is_state
 from blobkit.formats.dtypes import dtype_bits
 from blobkit.formats.layout import Buffer, Record, Row, align, c_string, fixed_string, span
 
@@ -161,8 +162,11 @@ def read_metadata(raw: Buffer) -> Metadata:
 
 def _ports(tensors: Sequence[Row], nodes: Sequence[Row]) -> tuple[Port, ...]:
     ports: dict[str, Port] = {}
+    ordinary = [index for index, tensor in enumerate(tensors) if not is_state(c_string(tensor.name))]
+    described = ordinary if len(ordinary) == len(nodes) else range(len(tensors))  # a variable has no node
+    nodes_by_index = dict(zip(described, nodes, strict=True)) if len(described) == len(nodes) else {}
     for index, tensor in enumerate(tensors):
-        node = nodes[index] if len(nodes) == len(tensors) else None
+        node = nodes_by_index.get(index)
         rank = tensor.dimensions_size
         if rank > MAX_RANK:
             raise DamagedError(f"an input or output has rank {rank}")
