@@ -10,6 +10,7 @@ from blobkit._base.clang import ENTRY_POINT
 from blobkit._base.errors import BlobkitError, CompileError
 from blobkit._base.text import printable
 from blobkit.formats.kernels.kernel import Kernel, KernelNotes
+from blobkit.patches.cc.approximate.rewriting import use_approximations
 from blobkit.patches.cc.back.allocation import allocate, check_frame
 from blobkit.patches.cc.back.emission import emit
 from blobkit.patches.cc.back.linking import link, stack_bound
@@ -23,8 +24,9 @@ from blobkit.patches.cc.ir.ssa import Aggregate, Data, Function, Location, Symbo
 from blobkit.patches.cc.ir.verifier import verify
 from blobkit.patches.cc.options import Options
 from blobkit.patches.cc.passes.expansion import expand
-from blobkit.patches.cc.passes.fast_math import use_approximations, use_min_max
+from blobkit.patches.cc.passes.fast_math import use_min_max
 from blobkit.patches.cc.passes.inlining import Templates
+from blobkit.patches.cc.passes.narrowing import narrow_choices, start_searches_in_range
 from blobkit.patches.cc.passes.simplification import SHORT_BRANCH, convert_branches, remove_unused
 from blobkit.patches.cc.select.selection import select_instructions
 from blobkit.patches.cc.target.description import Target
@@ -166,10 +168,8 @@ class _Build:
             verify(function, after="reading")
         self._finished("read", function)
 
-        if options.optimizes and options.fast_math and is_users:
-            self._run(use_approximations, function)
-            self._run(use_min_max, function)
-            self._run(remove_unused, function)
+        if options.optimizes and is_users:
+            self._approximate(function)
         self._finished("approximate", function)
 
         if options.optimizes:
@@ -193,6 +193,20 @@ class _Build:
         self._run(expand, function, self.target, self.program)
         self._run(remove_unused, function)
         self._finished("legalize", function)
+
+    def _approximate(self, function: Function) -> None:
+        fast_math = self.options.fast_math
+        if fast_math:
+            if self.options.favours_speed:  # a formula takes in selects, but no branches
+                self._run(convert_branches, function, self.templates.cost, _VECTOR_BRANCH, budget=0)
+            self._run(use_min_max, function)
+            self._run(remove_unused, function)
+            self._run(start_searches_in_range, function)
+        self._run(narrow_choices, function)
+        self._run(remove_unused, function)
+        if fast_math:
+            self._run(use_approximations, function)
+            self._run(remove_unused, function)
 
     def _select(self, function: Function) -> MachineFunction:
         """The stages on virtual registers."""

@@ -32,6 +32,8 @@ _PASSES = (
     # A load that sinks under a condition cannot be vectorised.
     *("-mllvm", "-instcombine-code-sinking=false"),
 )
+# Infinities keep their meaning: masks and searches for a maximum are written with them.
+_FAST_MATH = ("-ffast-math", "-fhonor-infinities", "-D__FAST_MATH__=1", "-Wno-overriding-option")
 _TO_LLVM = ("-S", "-emit-llvm", *_PASSES)
 
 
@@ -50,7 +52,7 @@ class Frontend:
         self._input = f'#line 1 "{quoted}"\n{text}\n'.encode(errors="replace")
         self._arguments = [
             f"-O{level}",
-            *(["-ffast-math"] if fast_math else []),
+            *(_FAST_MATH if fast_math else ()),
             *(f"-D{definition}" for definition in (*definitions, *source.definitions) if definition),
             *([f"-iquote{source.folder.absolute()}"] if source.folder else []),
             *(f"-I{folder.absolute()}" for folder in source.include_dirs),

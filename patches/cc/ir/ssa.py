@@ -46,6 +46,7 @@ def vector(element: Type, length: int) -> Type:
 VOID = Type("void")
 I1, I8, I16, I32, I64 = map(integer, (1, 8, 16, 32, 64))
 F16, F32, F64 = (Type("float", bits) for bits in (16, 32, 64))
+HALF_LEAST, HALF_MAX = 2.0**-14, 65504.0  # the normal FP16 numbers
 _FLOAT_CODES = {16: "<e", 32: "<f", 64: "<d"}
 
 

@@ -107,7 +107,7 @@ class _Converter:
         return cost is not None and cost <= budget
 
     def absorb_arms(self, block: Block, budget: int) -> bool:
-        if len(set(block.successors)) != 2:
+        if len(set(block.successors)) != 2 or block.insts[-1].op != "br":
             return False
         for taken_if, (arm, other) in ((True, block.successors), (False, block.successors[::-1])):
             if not self._is_arm(block, arm, budget):

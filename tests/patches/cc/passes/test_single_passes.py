@@ -1,7 +1,11 @@
 """Each pass by itself, on a few lines of IR."""
 
+import pytest
+
+from blobkit.patches.cc.approximate.rewriting import use_approximations
 from blobkit.patches.cc.passes.expansion import expand
-from blobkit.patches.cc.passes.fast_math import use_approximations, use_min_max
+from blobkit.patches.cc.passes.fast_math import use_min_max
+from blobkit.patches.cc.passes.narrowing import narrow_choices
 from blobkit.patches.cc.passes.simplification import convert_branches, remove_unused
 from blobkit.patches.cc.target.description import target_for
 from tests.patches.cc.support import lines_of, read_ir
@@ -101,3 +105,25 @@ def test_an_approximation_needs_an_fp16_result():
 
     assert approximated("half", "%narrow") == ["%1 = half.tanh f16 %0", "ret %1"]
     assert approximated("float", "%y") == ["%1 = fpext f32 %0", "%2 = tanh f32 %1", "ret %2"]
+
+
+@pytest.mark.parametrize(("first", "type_"), [("1.5", "f16"), ("0x3FB99999A0000000", "f32")])
+def test_a_maximum_of_halves_is_a_half_if_it_starts_as_one(first, type_):
+    function, _ = read_ir(f"""
+        define float @f(ptr %p, i1 %more) {{
+        entry:
+          br label %loop
+        loop:
+          %m = phi float [ {first}, %entry ], [ %next, %loop ]
+          %x = load volatile half, ptr %p, align 2
+          %wide = fpext half %x to float
+          %test = fcmp ogt float %wide, %m
+          %next = select i1 %test, float %wide, float %m
+          br i1 %more, label %loop, label %done
+        done:
+          ret float %next
+        }}""")
+    narrow_choices(function)
+    remove_unused(function)
+    text = "\n".join(lines_of(function))
+    assert f"phi {type_}" in text and f"select {type_}" in text and text.count("fpext") == 1

@@ -1,0 +1,1 @@
+"""What -ffast-math computes in FP16 or by short polynomials, and the proof that it may."""
