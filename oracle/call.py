@@ -4,10 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+class Surroundings(Protocol):
+    """What answers a kernel's accesses that would otherwise be faults."""
+
+    has_registers: bool  # whether the kernel may wait for what a write sets off
+
+    @property
+    def flushes(self) -> int:
+        """Those of the work that the kernel has set off."""
+
+    def reach(self, address: int, size: int, writes: bool) -> NDArray[np.uint8] | None:
+        """The bytes that the access is about to use, or None for a fault."""
+
+    def settle(self) -> None:
+        """Act on the last write. The core calls this before it asks again, and at each pause."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +35,10 @@ class Call:
     outputs: tuple[range, ...]
     stack: range
     lsu1_only: tuple[range, ...] = ()  # the operands that LSU0 must not load
+    tile: int = 0
+    shave: int = 0  # within the tile
+    scratch: tuple[range, ...] = ()  # inputs that it may also write
+    surroundings: Surroundings | None = None
 
 
 class PacketCount(NamedTuple):

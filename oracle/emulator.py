@@ -31,7 +31,8 @@ from blobkit.oracle.dpu.workload import run_workload
 from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.flushes import Flushes
 from blobkit.oracle.memory import Bytes, Memory
-from blobkit.oracle.shave.core import DEFAULT_BUDGET, ShaveCore
+from blobkit.oracle.shave.core import DEFAULT_BUDGET
+from blobkit.oracle.shaves import Shaves
 
 MAX_SCRATCH_BYTES = 1 << 30
 _ROW_ALIGNMENT = 16  # elements
@@ -131,9 +132,7 @@ class Machine(MemoryObserver):
             self.memory.map(f"stack {tile}", stack.start, cells)
         self.written = {segment: np.zeros(segment.size, np.bool_) for segment in self.schedule.outputs}
         self.dma = DmaEngine(self.schedule, self.cells.__getitem__, self.written)
-        self.core = ShaveCore(
-            self.memory, self.schedule.chip, junk=settings.junk, keep_subnormals=settings.keep_subnormals
-        )
+        self.shaves = Shaves(self.schedule, self.memory, settings.junk, settings.keep_subnormals)
         self.kernels: dict[Code, Kernel] = {}
         self.outcomes: dict[ActTask, Outcome] = {}
         self.flushes: Counter[Task] = Counter()
@@ -224,19 +223,9 @@ class Machine(MemoryObserver):
         node = self.blob.kernel(group.code).notes.node
         return f"{task} (group {group.index}, {f'node {node}, ' if node else ''}tile {task.tile})"
 
-    def _call(self, task: ActTask) -> Call:
-        is_ours = task.code is not None and is_installed(self.schedule, task.code)
-        return Call(
-            parameters=task.parameters.span,
-            inputs=tuple(operand.span for operand in task.inputs),
-            outputs=tuple(operand.span for operand in task.outputs),
-            stack=self.schedule.stacks[task.tile],
-            lsu1_only=self.schedule.lsu1_only(task) if is_ours else (),
-        )
-
     def _run_warm_up(self, task: ActTask, code: Code) -> None:
         """Nothing reads its result, but the kernel must survive it."""
-        self.core.run(self.blob.kernel(code), self._call(task), self.settings.budget)
+        self.shaves.run(task, self.blob.kernel(code), self.shaves.call_of(task), self.settings.budget)
 
     def _run_kernel(self, task: ActTask, code: Code) -> None:
         if code not in self.kernels:
@@ -246,7 +235,7 @@ class Machine(MemoryObserver):
         targets = [segment_for(self.schedule, task, operand.span, "writes") for operand in task.outputs]
         if any(target.data is not None for target in targets):
             raise KernelFault("its output lies in the blob's constants", "The blob is inconsistent.")
-        call = self._call(task)
+        call = self.shaves.call_of(task)
         extension = self.kernels[code].notes.extension
         results = task.outputs
         if extension and extension.scratch and results:
@@ -256,8 +245,8 @@ class Machine(MemoryObserver):
         if task in self.settings.stand_ins:
             outcome = self.settings.stand_ins[task].run(self.memory, call)
         else:
-            outcome = self.core.run(
-                self.kernels[code], call, self.settings.budget, profile=self.settings.profile
+            outcome = self.shaves.run(
+                task, self.kernels[code], call, self.settings.budget, self.settings.profile
             )
         self.outcomes[task] = outcome
         self.flushes[task] += outcome.flushes

@@ -54,20 +54,27 @@ def window_finder(core: Core, converts_halves: bool) -> tuple[Function, str]:
     size, site, first = (Value(f, U64, name) for name in ("%size", "%site", "%first"))
     base = f.address(STATE)
 
+    def give_up() -> None:
+        ask = f.at(state.LAST_RESORT).get(U64)
+        with f.when(ask.equals(0)):
+            f.give(ask)
+        f.give(f.emit(U64, f"call i64 {f.pointer(ask)}({address}, {size}, {writes.to(U32)})"))
+
+    writes = first.equals(state.WRITE_WINDOWS.offset)
     with f.repeat(base + first) as cursor:
         window = _Window.at(f, cursor[0])
         with f.when(window.holds(address, size)):
             f.store(cursor[0] - base, "%hint")
             f.give(cursor[0])
         with f.when(window.size.equals(0)):
-            with f.when(first.equals(state.WRITE_WINDOWS.offset)):
-                f.give(f.constant(U64, 0))
+            with f.when(writes):
+                give_up()
             is_lsu0 = first.equals(state.LSU0_WINDOWS.offset)
             regions = f.at(state.LSU0_REGIONS).get(U64).where(is_lsu0, f.at(state.REGIONS).get(U64))
             with f.repeat(regions) as region:
                 window = _Window.at(f, region[0])
                 with f.when(window.size.equals(0)):
-                    f.give(f.constant(U64, 0))
+                    give_up()
                 with f.when(window.holds(address, size)):
                     with f.when(window.host.equals(0)):
                         f.give(f.constant(U64, 0))
@@ -119,6 +126,15 @@ class _Access(NamedTuple):
         return _Window(
             *(f.merge((a, likely_label), (b, found_label)) for a, b in zip(likely, found, strict=True))
         )
+
+    def put_some(self, value: Value, chosen: Value, window: _Window) -> None:
+        """Only the bytes that are `chosen`, all of which the window holds."""
+        f = self.f
+        distance = self.address - window.start
+        host, written = f.pointer(window.host), f.pointer(window.written)
+        merged = value.where(chosen, f.load(value.type, host, distance))
+        f.store(f.load(value.type, written, distance).unless(chosen, 1), written, distance)
+        f.store(merged, host, distance)
 
     def put(self, value: Value, window: _Window) -> None:
         f = self.f
@@ -180,12 +196,21 @@ def store(
     if not mask:
         access.put(value, access.window(stored.size))
         return
-    # A lane that is switched off may lie outside every window, so each byte is checked alone.
     raw = value.view(U8.times(stored.size))
     enabled = mask[0].get(U8.times(mask_bytes))
-    with f.each(stored.size) as byte, f.when(enabled[byte * mask_bytes // stored.size].differs(0)):
-        one = access._replace(address=access.address + byte)
-        one.put(raw[byte], one.checked(one.hinted(), 1))
+    if stored.size > 1 and mask_bytes != stored.size:
+        enabled = enabled.shuffled([byte * mask_bytes // stored.size for byte in range(stored.size)])
+    enabled = enabled[0] if stored.size == 1 else enabled
+    likely = access.hinted()
+    fits = likely.holds(access.address, stored.size)
+    with f.when(fits):
+        access.put_some(raw, enabled.differs(0), likely)
+    # A lane that is switched off may lie outside every window, so there each byte is checked alone.
+    with f.when(~fits, rarely=True):
+        data, flags = f.spill(raw), f.spill(enabled, stored.size)
+        with f.each(stored.size) as byte, f.when(f.load(U8, flags, byte).differs(0)):
+            one = access._replace(address=access.address + byte)
+            one.put(f.load(U8, data, byte), one.checked(one.hinted(), 1))
 
 
 def advance(f: Function, target: Operand, base: Operand, distance: Operand) -> None:
@@ -244,8 +269,6 @@ def _load_converted(op: Operation) -> list[Step]:
 
 @means(r"LSU.\.ST[OXI]?\.\d+(\.[LH])?|LSU.\.STC[XI]?\.\w+\.\w+(\.SAT)?")
 def _store(op: Operation) -> list[Step]:
-    if op.words[-1] == "SAT" and not op.core.is_wide:
-        raise Refusal(f"the meaning of {op.unit.name}.{op.form.name} is only a guess")
     if op.verb.startswith("STC"):
         data = op.place(0)
         type = Type.named(op.words[2], data.size)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import operator
 import struct
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -192,9 +193,8 @@ def clear_signs(f: Function, type: Type, target: Operand, source: Operand) -> No
 
 @means(r"[SV]AU\.(ABS|FRAC|BSR|BSF)\..*")
 def _unary(op: Operation) -> list[Step]:
-    if (
-        op.verb == "ABS" and op.type().is_float and not op.core.is_wide
-    ):  # only a later chip's was seen to flush
+    # Only a later chip's ABS was seen to flush.
+    if op.verb == "ABS" and op.type().is_float and not op.core.is_wide:
         return [step(clear_signs, op.type(), op.result(), op.first_source(1))]
     return [step(lanewise, op.verb, op.type(), op.result(), op.first_source(1))]
 
@@ -259,6 +259,16 @@ def _add_lanes(op: Operation) -> list[Step]:
     return [step(add_lanes, Type.named(op.words[1], 16), op.result(), op.place(1, 16))]
 
 
+def or_lanes(f: Function, type: Type, target: Operand, source: Operand) -> None:
+    lanes = source.get(type)
+    target.set(reduce(operator.or_, (lanes[lane] for lane in range(type.lanes))).to(U32))
+
+
+@means(r"SAU\.ORX\..*")
+def _or_lanes(op: Operation) -> list[Step]:
+    return [step(or_lanes, Type.named(op.words[1], 16), op.result(), op.place(1, 16))]
+
+
 def accumulate(f: Function, verb: str, type: Type, accumulator: Operand, *operands: Operand) -> None:
     """MAC multiplies first; P adds and N subtracts; Z starts from zero; W also writes a register."""
     term = flushed(operands[-1].get(type))
@@ -309,8 +319,7 @@ def _function_table(name: str) -> NDArray[np.float16]:
 def look_up(f: Function, lanes: int, target: Operand, source: Operand, table: Operand) -> None:
     entries = f.pointer(table.get(U64))
     arguments = flushed(source.get(F16.times(lanes))).view(U16.times(lanes))
-    results = f.vector([f.load(U16, entries, arguments[lane].to(U64) * 2) for lane in range(lanes)])
-    results = flushed(results.view(F16.times(lanes)))
+    results = flushed(f.gathered(U16, entries, arguments).view(F16.times(lanes)))
     target.set(results.view(U16).to(U32) if lanes == 1 else results)
 
 

@@ -18,11 +18,15 @@ from blobkit.oracle.shave.steps import CONSTANT_WORDS, Kind, Routine
 
 STATE = "%state"
 STEP = "%step"
+_UNROLLED_LANES = 8
+_TRACKED_BYTES = 32  # a wider register is held in halves: the LSUs move those, and most hosts hold no more
 _ATTRIBUTES = 'nounwind "no-stack-arg-probe" "no-builtins"'
 
 
 class Operand:
     """What a routine sees of a place, a constant or a live word."""
+
+    known: int | None = None  # the bits of a constant that is compiled in
 
     def get(self, type: Type) -> Value:
         raise NotImplementedError
@@ -61,6 +65,28 @@ class Function(Code):
 
     def at(self, place: Place) -> Operand:
         return _InMemory(self, self.offset(STATE, place.offset))
+
+    def spill(self, value: Value, distance: int = 0) -> str:
+        """Put a value in memory for the rest of this step, and return its address."""
+        pointer = self.offset(STATE, state.SPILL.offset + distance)
+        self.store(value, pointer)
+        return pointer
+
+    def gathered(self, lane: Type, table: str, picks: Value) -> Value:
+        """The entries that `picks` names. Many are fetched in a loop, which LLVM compiles far sooner."""
+        count = picks.type.lanes
+        if count <= _UNROLLED_LANES:
+            return self.vector([self.load(lane, table, picks[k].to(U64) * lane.size) for k in range(count)])
+        indices = self.spill(picks, state.WIDEST_VECTOR)
+        results = self.offset(indices, state.WIDEST_VECTOR)
+        with self.each(count // _UNROLLED_LANES) as turn:
+            first = turn.to(U64) * _UNROLLED_LANES
+            for k in range(_UNROLLED_LANES):
+                index = self.load(picks.type.times(1), indices, (first + k) * (picks.type.bits // 8))
+                self.store(
+                    self.load(lane, table, index.to(U64) * lane.size), results, (first + k) * lane.size
+                )
+        return self.load(lane.times(count), results)
 
     def jump(self, step: Value) -> None:
         pointer = self.pointer(step)
@@ -119,9 +145,11 @@ class _Known(Operand):
     code: Code
     words: Sequence[int]
 
+    def __post_init__(self) -> None:
+        self.known = self._bits = sum(word << (64 * index) for index, word in enumerate(self.words))
+
     def get(self, type: Type) -> Value:
-        bits = sum(word << (64 * index) for index, word in enumerate(self.words))
-        lanes = [bits >> (type.bits * lane) for lane in range(type.lanes)]
+        lanes = [self._bits >> (type.bits * lane) for lane in range(type.lanes)]
         return self.code.constants(Type("U", type.bits), lanes).view(type)
 
 
@@ -147,7 +175,8 @@ class FusedFunction(Function):
     def __init__(self, core: Core, converts_halves: bool, words: Sequence[int]) -> None:
         super().__init__(core, converts_halves)
         self._words = words
-        self._vector_bytes = core.vector_bytes
+        self._vector_bytes = min(core.vector_bytes, _TRACKED_BYTES)
+        self._wholes: dict[tuple[str, ...], Value] = {}  # by the names of their halves
         self._values: dict[Place, Value] = {}  # these never overlap
         self._unsaved: set[Place] = set()
 
@@ -168,6 +197,9 @@ class FusedFunction(Function):
                 self.forget(place)
                 self._values[place] = self.load(Type.raw(place.size), STATE, place.offset)
             return self._values[place]
+        if place.size > _TRACKED_BYTES:
+            low, high = (self.read(place.element(k, _TRACKED_BYTES)) for k in range(2))
+            return self._wholes.get((low.name, high.name)) or low.view(high.type).joined(high)
         if register.size < place.size:
             return self.vector([self.read(place.element(k, 4)).view(U32) for k in range(place.size // 4)])
         whole, lanes = self._lanes_of(place, register)
@@ -188,6 +220,12 @@ class FusedFunction(Function):
                 self.forget(place)
             self._values[place] = value
             self._unsaved.add(place)
+        elif place.size > _TRACKED_BYTES:
+            middle = value.type.lanes // 2
+            halves = [value.shuffled(range(first, first + middle)) for first in (0, middle)]
+            self._wholes[tuple(half.name for half in halves)] = value
+            for k, half in enumerate(halves):
+                self.write(place.element(k, _TRACKED_BYTES), half)
         elif register.size < place.size:
             for k in range(place.size // 4):
                 self.write(place.element(k, 4), value.view(U32.times(place.size // 4))[k])

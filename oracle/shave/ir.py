@@ -222,6 +222,9 @@ class Value:
         mask = self.code.constants(U32, picks)
         return self.code.emit(self.type.times(len(picks)), f"shufflevector {self}, {other or self}, {mask}")
 
+    def joined(self, high: Value) -> Value:
+        return self.shuffled(range(2 * self.type.lanes), high)
+
     def splat(self, lanes: int) -> Value:
         if lanes == 1:
             return self

@@ -12,7 +12,7 @@ from blobkit.formats.chips import core_of
 from blobkit.formats.shave.forms import Form, Reg, Slot, Unit
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.formats.shave.timing import latency
-from blobkit.oracle.shave import access, arithmetic, control, moves, state, wide  # noqa: F401
+from blobkit.oracle.shave import access, arithmetic, control, controls, moves, state, wide  # noqa: F401
 from blobkit.oracle.shave.operations import (
     Operation,
     Refusal,
@@ -27,6 +27,8 @@ from blobkit.oracle.shave.state import Place, place_of
 from blobkit.oracle.shave.steps import Constant, Live, Step, step
 
 Steps = tuple[tuple[Unit, Step], ...]
+# Its table has no column for this. No result of Intel's kernels for it has yet depended on these.
+_UNPINNED_ON_FIRST_CORE = re.compile(r"SHRIV.*|ORX.*|STC.*SAT")
 _MASKED_UNITS = {"V": Unit.VAU, "C": Unit.CMU, "S": Unit.SAU, "L0": Unit.LSU0, "L1": Unit.LSU1}
 
 
@@ -122,7 +124,7 @@ def steps_for(slots: tuple[Slot, ...], chip: str) -> Steps:
     for slot in slots:
         if slot.form is None:
             raise Refusal(f"{slot} is not an instruction that Intel's kernels use")
-        if slot.form.is_guess:
+        if slot.form.is_guess or (_UNPINNED_ON_FIRST_CORE.fullmatch(slot.name) and not core_of(chip).is_wide):
             raise Refusal(f"the meaning of {slot.unit.name}.{slot.name} on NPU{chip} is only a guess")
         if _is_swizzle(slot):
             if swizzles.setdefault(access.swizzle_of(slot)[0], slot) is not slot:
@@ -155,7 +157,8 @@ def register_operand(slot: Slot, index: int) -> Place:
 
 def _samples(form: Form, chip: str) -> Iterator[Operation]:
     # Control registers are the only operands whose values choose between routines.
-    for number in (0, moves.FLAGS_CONTROL, moves.CONFIGURATION_CONTROL):
+    known = controls.controls_of(core_of(chip))
+    for number in (0, controls.FLAGS_CONTROL, known.configuration, known.identity, *known.always_zero):
         operands = tuple(number if f.kind in "#s" else f.read(0) for f in form.fields)
         for masked in (False, True):
             yield Operation(form, operands, latency(form, chip), chip, masked)

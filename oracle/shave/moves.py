@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from blobkit.formats.layout import signed
-from blobkit.formats.shave.detect import PREEMPTION_CONTROL
 from blobkit.oracle.shave import state
 from blobkit.oracle.shave.codegen import Function, Operand
-from blobkit.oracle.shave.ir import I32, U8, U32, U64, Type
+from blobkit.oracle.shave.ir import I32, U8, U32, Type, Value
 from blobkit.oracle.shave.operations import (
     Operation,
     Pick,
@@ -17,17 +16,10 @@ from blobkit.oracle.shave.operations import (
     converted,
     copy,
     means,
-    permuted,
     rearrangement,
 )
-from blobkit.oracle.shave.state import Place, Stop
+from blobkit.oracle.shave.state import Place
 from blobkit.oracle.shave.steps import Constant, Kind, Result, Step, routine, step
-
-FLAGS_CONTROL = 18  # the control register that holds the flags of lanes 0 to 7
-CONFIGURATION_CONTROL = 27  # it chooses how floats round to integers; a device starts it at 9, toward zero
-# These never change here. Register 31 would ask for pre-emption, and 26 would say where to go for it.
-_FIRST_CONTROLS = {26: 0, CONFIGURATION_CONTROL: 9, 31: 0}
-_LATER_CONTROLS = {5: 0, 0: 0}  # NPU4000's numbers for 26 and 31
 
 
 def compare(f: Function, type: Type, flags: Operand, a: Operand, b: Operand) -> None:
@@ -45,56 +37,6 @@ def _compare(op: Operation) -> list[Step]:
 def _compare_immediate(op: Operation) -> list[Step]:
     immediate = signed(op.number(1), 16)
     return [step(compare, I32, op.flags(1), op.place(0), Constant.of_lanes([immediate], 4))]
-
-
-def _control(op: Operation, index: int) -> Place | Constant:
-    controls = _LATER_CONTROLS if op.core.is_wide else _FIRST_CONTROLS
-    if controls is _LATER_CONTROLS and op.number(index) == PREEMPTION_CONTROL:
-        return state.PREEMPTION
-    if op.number(index) not in controls:
-        raise Refusal(f"what control register {op.number(index)} holds is not modelled")
-    return Constant(controls[op.number(index)])
-
-
-def probe_control(f: Function, kind: str, flags: Operand, bits: Operand, control: Operand) -> None:
-    if kind == "BITN":  # some bit is clear: every flag, so that ANDACC changes nothing
-        flags.set(f.constant(U8, 15).where((bits.get(U32) & ~control.get(U32)).differs(0), 0))
-    else:
-        flags.set(compared(bits.get(U32) & control.get(U32), 0))
-
-
-@means(r"CMU\.CMTI\.(BITN|C16)")
-def _probe_control(op: Operation) -> list[Step]:
-    return [step(probe_control, op.words[1], op.flags(1), op.place(0), _control(op, 1))]
-
-
-@means(r"CMU\.CPTI")
-def _read_control(op: Operation) -> list[Step]:
-    return [step(copy, 4, op.result(), _control(op, 1))]
-
-
-@means(r"CMU\.CPTI\.16")
-def _read_control_half(op: Operation) -> list[Step]:
-    return [step(bitwise, "AND", 4, op.result(), _control(op, 2), Constant(0xFFFF))]
-
-
-def unpack_flags(f: Function, flags: Operand, source: Operand) -> None:
-    flags.set((source.get(U32).splat(8) >> f.constants(U32, range(0, 32, 4)) & 15).to(U8))
-
-
-def keep_control(f: Function, site: Operand, source: Operand, control: Operand) -> None:
-    value = source.get(U32)
-    with f.when(value.differs(control.get(U32)), rarely=True):
-        f.stop(Stop.CONFIGURATION, site.get(U64), value)
-
-
-@means(r"CMU\.CPIT")
-def _write_control(op: Operation) -> list[Step]:
-    if op.number(0) == FLAGS_CONTROL and not op.core.is_wide:
-        return [step(unpack_flags, op.flags(8), op.place(1))]
-    if _control(op, 0) is state.PREEMPTION:
-        return [step(copy, 4, state.PREEMPTION, op.place(1))]
-    return [step(keep_control, Kind.SITE, op.place(1), _control(op, 0))]
 
 
 def extreme(f: Function, verb: str, type: Type, target: Operand, flags: Operand, *sources: Operand) -> None:
@@ -199,15 +141,37 @@ def _write_table(op: Operation) -> list[Step]:
     return [step(copy, size, _indexed_result(op, _table(op), size, op.place(1)), op.place(0, size))]
 
 
+def sliding(low: Value, high: Value, start: Value) -> Value:
+    """As many bytes as either has, from byte `start` of one and then the other."""
+    f = low.code
+    assert isinstance(f, Function)
+    pair = f.spill(low)
+    f.spill(high, low.type.size)
+    return f.load(low.type, pair, start)
+
+
 def align(f: Function, size: int, target: Operand, low: Operand, high: Operand, start: Operand) -> None:
-    type = U8.times(size)
-    picks = (start.get(U8) & (size - 1)).splat(size) + f.constants(U8, range(size))
-    target.set(permuted(low.get(type), picks).where(picks < size, permuted(high.get(type), picks)))
+    first, second = (source.get(U8.times(size)) for source in (low, high))
+    if start.known is None:
+        target.set(sliding(first, second, start.get(U8) & (size - 1)))
+    else:
+        target.set(first.shuffled([start.known % size + byte for byte in range(size)], second))
 
 
 @means(r"CMU\.ALIGNVEC")
 def _align(op: Operation) -> list[Step]:
     return [step(align, op.vector_bytes, op.result(), op.first_source(1), op.place(2), op.source(3))]
+
+
+def shift_in(f: Function, type: Type, target: Operand, source: Operand, last: Operand) -> None:
+    lanes = source.get(type).shuffled([*range(1, type.lanes), 0])
+    target.set(lanes.with_lane(type.lanes - 1, last.get(type.times(1))))
+
+
+@means(r"CMU\.SHRIV\..*")
+def _shift_in(op: Operation) -> list[Step]:
+    """Lanes move down by one, and a scalar enters at the top. Later chips shift in place."""
+    return [step(shift_in, op.type(), op.result(), op.place(-2), op.place(-1))]
 
 
 @means(r"CMU\.VSZM\.(BYTE|WORD)")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from blobkit.formats.chips import core_of
+from blobkit.formats.chips import Core, core_of
 from blobkit.formats.shave.forms import Form, Reg, Unit
 from blobkit.formats.shave.forms import Operand as SlotOperand
 from blobkit.oracle.shave import state
@@ -148,6 +148,7 @@ def bitwise(f: Function, verb: str, size: int, target: Operand, a: Operand, b: O
 
 
 def permuted(source: Value, picks: Value) -> Value:
+    """For 16 bytes. LLVM knows this for one instruction of the host."""
     picks &= source.type.lanes - 1
     return source.code.vector([source[picks[lane].to(U32)] for lane in range(picks.type.lanes)])
 
@@ -158,6 +159,10 @@ def rearrange(
     type = U8.times(size)
     picks, from_source, from_other, flipped = (control.get(type) for control in controls)
     target.set((permuted(source.get(type), picks) & from_source | other.get(type) & from_other) ^ flipped)
+
+
+def shuffle(f: Function, order: str, type: Type, target: Operand, source: Operand) -> None:
+    target.set(source.get(type).shuffled([int(lane) for lane in order.split("_")]))
 
 
 @dataclass(frozen=True)
@@ -171,6 +176,12 @@ class Pick:
 
 def rearrangement(target: Place | Result, source: Place, other: Place, picks: Sequence[Pick]) -> Step:
     width = source.size // len(picks)
+    if source.size == state.WIDEST_VECTOR:
+        # These chips only reorder, and their routines are compiled on demand: each order gets its own.
+        lane = Type.raw(width)
+        assert all(pick == Pick(pick.lane) != Pick() for pick in picks)
+        order = [(pick.lane or 0) * lane.lanes + part for pick in picks for part in range(lane.lanes)]
+        return step(shuffle, "_".join(map(str, order)), lane.times(len(order)), target, source)
     return step(
         rearrange,
         source.size,
@@ -184,8 +195,23 @@ def rearrangement(target: Place | Result, source: Place, other: Place, picks: Se
     )
 
 
+def truncation_bit(core: Core) -> int:
+    """In CONFIGURATION. While it is clear, floats round to the nearest integer."""
+    return 16 if core.is_wide else 8
+
+
+def _as_configured(x: Value) -> Value:
+    """Floats that, once truncated, give the integers that the rounding mode asks for."""
+    f = x.code
+    assert isinstance(f, Function)
+    truncates = (f.at(state.CONFIGURATION).get(U32) & truncation_bit(f.core)).differs(0)
+    shifter = f.constant(x.type, 2**23).unless(x < 0, -(2**23))  # a sum with it has no room for a fraction
+    has_fraction = (x < 2**23) & (x > -(2**23))
+    return x.where(truncates, (x + shifter - shifter).where(has_fraction, x))
+
+
 def converted(value: Value, lane: Type, saturate: bool = True) -> Value:
-    """Each lane as another type: to the nearest float, or toward zero to an integer, with 0 for NaN."""
+    """Each lane as another type: to the nearest float, or to an integer as configured, with 0 for NaN."""
     if lane.is_float and value.type.is_float:
         single = flushed(value).widened().with_one_nan()
         return flushed(single.to(lane)) if lane.is_half else single
@@ -198,7 +224,7 @@ def converted(value: Value, lane: Type, saturate: bool = True) -> Value:
         own_lowest, own_highest = value.type.limits
         value = value.at_least(lowest) if own_lowest < lowest else value
         return (value.at_most(highest) if own_highest > highest else value).to(lane)
-    value = value.widened()
+    value = _as_configured(value.widened())
     whole = value.to(lane if lane.bits == 32 else I32)
     whole = whole.unless(value >= highest + 1, highest).unless(value <= lowest, lowest)
     return whole.unless(value.is_nan(), 0).to(lane)

@@ -9,7 +9,6 @@ from itertools import accumulate
 
 import numpy as np
 
-from blobkit.formats.chips import core_of
 from blobkit.formats.kernels.kernel import TEXT_BASE
 from blobkit.formats.shave.forms import Unit
 from blobkit.formats.shave.isa import Packet, instruction_set
@@ -91,8 +90,7 @@ class Program:
     def ran(self, cycles: int) -> None:
         """Note progress, and now and then fuse the blocks that have become hot."""
         self._unreviewed_cycles += cycles
-        # LLVM can take many minutes over a fused block of 64-byte vectors.
-        if self._unreviewed_cycles < _REVIEW_CYCLES or core_of(self._isa.chip).is_wide:
+        if self._unreviewed_cycles < _REVIEW_CYCLES:
             return
         self._unreviewed_cycles = 0
         if any(block.runs >= HOT_RUNS for block in self._unfused):

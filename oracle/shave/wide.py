@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from blobkit.oracle.shave.codegen import Function, Operand
-from blobkit.oracle.shave.ir import U8, U32, Type, Value
-from blobkit.oracle.shave.moves import align
-from blobkit.oracle.shave.operations import Operation, Pick, bit_fields, means, permuted, rearrangement
+from blobkit.oracle.shave.ir import U8, U64, Type, Value
+from blobkit.oracle.shave.moves import align, sliding
+from blobkit.oracle.shave.operations import (
+    Operation,
+    Pick,
+    bit_fields,
+    lane_mask,
+    means,
+    rearrangement,
+)
 from blobkit.oracle.shave.state import Place
-from blobkit.oracle.shave.steps import Step, step
+from blobkit.oracle.shave.steps import Constant, Step, step
 
 
 @means(r"CMU\.VROT")
@@ -16,10 +26,13 @@ def _rotate(op: Operation) -> list[Step]:
 
 
 def shift_bytes(f: Function, verb: str, size: int, target: Operand, source: Operand, count: Operand) -> None:
-    lanes = f.constants(U8, range(size))
-    distance = (count.get(U8) & (size - 1)).splat(size)
-    picks = lanes + distance if verb == "VSHR" else lanes - distance
-    target.set(permuted(source.get(U8.times(size)), picks).where(picks < size, 0))
+    value = source.get(U8.times(size))
+    zeros = f.constant(value.type, 0)
+    distance = count.get(U8) & (size - 1)
+    if verb == "VSHR":
+        target.set(sliding(value, zeros, distance))
+    else:
+        target.set(sliding(zeros, value, f.constant(U8, size) - distance))
 
 
 @means(r"CMU\.VSH[LR]")
@@ -27,16 +40,15 @@ def _shift_bytes(op: Operation) -> list[Step]:
     return [step(shift_bytes, op.verb, op.vector_bytes, op.result(), op.place(1), op.place(2))]
 
 
-def _chosen_lanes(mask: Operand, lanes: int) -> list[tuple[Value, Value]]:
-    """For each lane: whether its bit is set, and how many of the bits below it are."""
-    bits = mask.get(Type("U", max(lanes, 32)))
-    below = bits.code.constant(U32, 0)
-    result = []
-    for lane in range(lanes):
-        bit = (bits >> lane & 1).to(U32)
-        result.append((bit.differs(0), below))
-        below = below + bit
-    return result
+@contextmanager
+def _each_chosen(f: Function, mask: Operand, type: Type) -> Iterator[tuple[Value, Value]]:
+    """For each lane whose bit is set: its offset in a vector, and its offset among the chosen alone."""
+    bits = mask.get(Type("U", max(type.lanes, 32))).to(U64)
+    with f.each(type.lanes) as number:
+        lane = number.to(U64)
+        bit = f.constant(U64, 1) << lane
+        with f.when((bits & bit).differs(0)):
+            yield lane * (type.bits // 8), (bits & (bit - 1)).count_ones() * (type.bits // 8)
 
 
 def _mask(op: Operation) -> Place:
@@ -45,13 +57,11 @@ def _mask(op: Operation) -> Place:
 
 def compress(f: Function, type: Type, target: Operand, source: Operand, mask: Operand) -> None:
     """The chosen lanes move down to lie side by side, and the rest become zero."""
-    value = source.get(type)
-    result = f.constant(type, 0)
-    numbers = f.constants(Type("U", type.bits), range(type.lanes))
-    for lane, (chosen, below) in enumerate(_chosen_lanes(mask, type.lanes)):
-        slot = below.where(chosen, type.lanes).to(type).splat(type.lanes)
-        result = result.unless(numbers.equals(slot), value[lane].splat(type.lanes))
-    target.set(result)
+    value = f.spill(source.get(type))
+    result = f.spill(f.constant(type, 0), type.size)
+    with _each_chosen(f, mask, type) as (spread, packed):
+        f.store(f.load(type.times(1), value, spread), result, packed)
+    target.set(f.load(type, result))
 
 
 @means(r"CMU\.COMPRESS\..*")
@@ -61,10 +71,11 @@ def _compress(op: Operation) -> list[Step]:
 
 def expand(f: Function, merges: bool, type: Type, target: Operand, old: Operand, *sources: Operand) -> None:
     """The inverse of `compress`. The lanes not chosen become zero, or with `merges` stay as they were."""
-    value = sources[0].get(type)
-    rest = old.get(type) if merges else f.constant(type, 0)
-    chosen_lanes = enumerate(_chosen_lanes(sources[1], type.lanes))
-    target.set(f.vector([value[below].where(chosen, rest[lane]) for lane, (chosen, below) in chosen_lanes]))
+    value = f.spill(sources[0].get(type))
+    result = f.spill(old.get(type) if merges else f.constant(type, 0), type.size)
+    with _each_chosen(f, sources[1], type) as (spread, packed):
+        f.store(f.load(type.times(1), value, packed), result, spread)
+    target.set(f.load(type, result))
 
 
 @means(r"CMU\.EXPANDM?\..*")
@@ -90,8 +101,35 @@ def _swizzle_fours(op: Operation) -> list[Step]:
     return [rearrangement(op.result(), op.place(1), op.place(1), picks)]
 
 
+def take_masked(
+    f: Function, size: int, target: Operand, old: Operand, source: Operand, mask: Operand
+) -> None:
+    type = Type.raw(size)
+    chosen = mask.get(type)
+    target.set(source.get(type) & chosen | old.get(type) & ~chosen)
+
+
+@means(r"CMU\.CMB4\..*")
+def _combine_fours(op: Operation) -> list[Step]:
+    type = op.type()
+    chosen = map(lane_mask, bit_fields(op.number(2), 4, 1) * (type.lanes // 4))
+    mask = Constant.of_lanes(chosen, type.bits // 8)
+    return [step(take_masked, type.size, op.result(), op.place(0), op.place(1), mask)]
+
+
+def sort_pair(f: Function, type: Type, lower: Operand, higher: Operand, *pair: Operand) -> None:
+    a, b = (source.get(type) for source in pair)
+    lower.set(a.at_most(b))
+    higher.set(a.at_least(b))
+
+
+@means(r"CMU\.MINMAX\..*")
+def _sort_pair(op: Operation) -> list[Step]:
+    return [step(sort_pair, op.type(), op.result(0), op.result(1), op.place(2), op.place(3))]
+
+
 def permute(f: Function, type: Type, target: Operand, source: Operand, picks: Operand) -> None:
-    target.set(permuted(source.get(type), picks.get(type)))
+    target.set(f.gathered(type.times(1), f.spill(source.get(type)), picks.get(type) & (type.lanes - 1)))
 
 
 @means(r"CMU\.PERM\..*")

@@ -26,7 +26,7 @@ INVARIANT_ACCOUNT = Account(
         "Which memory ports fetch operands (`setup_idu_cmx_mux_mode.cpp`).": "idu_cmx_mux_mode",
         "A faster fetch of weights. Observed: the table's offsets still lead to them.": "wt_dense_opt_en",
         "Loads the function table again, which the emulator always does.": "ppe_lut_ptr_force",
-        "Profiling (`vpu_nce_hw_40xx.h`).": "hwp_en hwp_stat_mode hwp_cmx_mem_addr",
+        "Profiling (`vpu_nce_hw_40xx.h`).": "hwp_en hwp_stat_mode hwp_cmx_mem_addr unique_id",
         "Its variants' barriers count (`lower_to_registers.hpp`).": "wait_mask post_mask start_after",
     },
     limited={

@@ -37,6 +37,11 @@ def cmx_offset(address: int) -> int:
     return address & _OFFSET_MASK
 
 
+def seen_from(tile: int, address: int) -> int:
+    """To a tile's own engines, a CMX address that names no tile means theirs."""
+    return cmx_address(tile, cmx_offset(address)) if address - cmx_offset(address) == CMX_BASE else address
+
+
 def tiles_of(address: int) -> tuple[int, ...]:
     """The tiles that an address names; none if it is not in CMX."""
     return _TILES_BY_MASK.get((address - CMX_BASE) >> _TILE_SHIFT, ())

@@ -23,6 +23,7 @@ from blobkit.formats.readers.npu4000.accounts import (
 from blobkit.formats.readers.npu4000.barriers import Pending, resolve_barriers
 from blobkit.formats.readers.npu4000.dispatch import Dispatch
 from blobkit.formats.readers.npu4000.dma import read_transfers, size_restored_spills
+from blobkit.formats.readers.npu4000.dpu_jobs import JOB_BYTES
 from blobkit.formats.readers.npu4000.dpu_reader import OUTPUT_BITS, operation_of, read_work
 from blobkit.formats.readers.npu4000.dpu_records import INVARIANT, VARIANT
 from blobkit.formats.readers.npu4000.lists import Lists
@@ -42,7 +43,6 @@ from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Sche
 DPU_OUTPUT_BITS = OUTPUT_BITS
 
 _DMA_LISTS = ("DDR", "CMX")  # what a port's first and second list read from
-_JOB_SHIFT = 5  # a variant names the next by its offset in CMX, in units of 32 bytes
 _MAX_FAULTS = 20
 
 
@@ -208,7 +208,7 @@ class _Reader:
             used = len(owners)
             are_valid, successors = variants.columns("next_sram_job_valid next_sram_job_addr")
             links = [
-                job << _JOB_SHIFT if valid else 0 for valid, job in zip(are_valid, successors, strict=True)
+                job * JOB_BYTES if valid else 0 for valid, job in zip(are_valid, successors, strict=True)
             ]
             offsets = self.dispatch.cmx_offsets(variants)
             self.dispatch.release((WORK_DPU, tile), owners, offsets[:used], links[:used])

@@ -39,7 +39,16 @@ def all_cases():
         return lambda op, *xs: getattr(op, name)(*xs, *arguments)
 
     cases = {}
-    for table in (_elementwise, _reductions, _movement, _networks):
+    for table in (
+        _elementwise,
+        _reductions,
+        _movement,
+        _networks,
+        _selection,
+        _quantising,
+        _transformers,
+        _sequences,
+    ):
         for name, build, *inputs in table(calling, real, whole, distinct):
             tolerance = inputs.pop() if isinstance(inputs[-1], float) else 5e-3
             cases[name] = Case(build, inputs, tolerance)
@@ -218,3 +227,166 @@ def _networks(calling, real, whole, distinct):
         real((1, 6)),
         real((1, 5)),
     )
+
+
+def _selection(calling, real, whole, distinct):
+    """Sizes and modes for which one kernel takes quite different paths."""
+    for length, count in ((8, 2), (32, 4), (64, 8), (128, 8), (256, 8), (1000, 5), (1000, 1), (300, 40)):
+        values = np.stack([distinct((length,)) - length // 2 for _ in range(4)])[None, None]
+        yield f"topk_{count}_of_{length}", calling("topk", constant(count), 3, "max", "value"), values
+    yield "topk_least", calling("topk", constant(3), 3, "min", "value"), distinct((1, 1, 4, 70))
+    yield "argmax_channels", calling("topk", constant(1), 1, "max", "none"), distinct((1, 5, 10, 40))
+    for length in (2, 3, 4, 8, 16, 49, 197):
+        yield f"softmax_of_{length}", calling("softmax", 3), real((1, 4, 100, length))
+    for shape in ((1, 1, 50, 384), (1, 2, 33, 100), (1, 8, 64, 8)):
+        yield f"layer_norm_{shape[-1]}", calling("mvn", constant([3]), True, 1e-3, "inside_sqrt"), real(shape)
+    yield "group_norm", calling("mvn", constant([2, 3]), True, 1e-3, "inside_sqrt"), real((1, 4, 160, 160))
+    for name in ("sum", "mean", "max", "min", "l2"):
+        yield (
+            f"reduce_{name}_rows",
+            calling(f"reduce_{name}", constant([3]), True),
+            real((1, 2, 5, 333), 0, 1),
+        )
+    yield (
+        "reduce_or_rows",
+        calling("reduce_logical_or", constant([3]), True),
+        whole((1, 2, 9, 200), 0, 300) < 1,
+    )
+    for mode, size in (
+        ("cubic", [9, 17]),
+        ("cubic", [12, 22]),
+        ("linear_onnx", [7, 13]),
+        ("linear", [9, 17]),
+    ):
+        yield (
+            f"interpolate_{mode}_{size[0]}",
+            lambda op, x, mode=mode, size=size: op.interpolate(
+                x, constant(size), mode, "sizes", axes=constant([2, 3])
+            ),
+            real(SHAPE, -1, 1),
+            1e-2,
+        )
+    for mode, padding in (("bicubic", "zeros"), ("nearest", "border"), ("bilinear", "reflection")):
+        sampling = {"align_corners": False, "mode": mode, "padding_mode": padding}
+        yield (
+            f"grid_sample_{mode}",
+            calling("grid_sample", sampling),
+            real(SHAPE, -1, 1),
+            real((1, 3, 40, 2), -1, 1),
+            2e-2,
+        )
+    for block, channels in ((2, 12), (3, 9), (4, 16)):
+        yield (
+            f"depth_to_space_{block}",
+            calling("depth_to_space", "depth_first", block),
+            real((1, channels, 8, 40)),
+        )
+    yield "select_broadcast", calling("select"), whole((1, 1, 1, 150)) > 0, real(LONG), real((1, 1, 1, 1))
+    for source, target in (
+        ("i1", "f2"),
+        ("f2", "i1"),
+        ("u1", "f4"),
+        ("f4", "u1"),
+        ("f4", "i4"),
+        ("i4", "u1"),
+        ("u1", "i4"),
+        ("i1", "i4"),
+        ("i4", "i1"),
+        ("i8", "f2"),
+        ("f4", "i1"),
+    ):
+        yield (
+            f"convert_{source}_{target}",
+            calling("convert", np.dtype(target).type),
+            whole(LONG, 0, 99, source),
+        )
+
+
+def _quantising(calling, real, whole, distinct):
+    def faked(op, x, low, high, levels=256):
+        return op.fake_quantize(x, *map(half, (low, high, low, high)), levels)
+
+    # Quarters, with steps of a half: every other value is a tie, and must round to even.
+    quarters = whole((1, 16, 9, 20), 0, 500).astype("f2") / 4
+    steps = 2.0 ** whole((1, 16, 1, 1), -1, 2)
+    for name, low, high in (("tensor", 0, 127.5), ("channel", 0 * steps, 255 * steps)):
+        yield f"fake_quantize_{name}", lambda op, x, limits=(low, high): faked(op, x, *limits), quarters
+        for dtype, offset in (("u1", 0), ("i1", -128)):
+            yield (
+                f"quantize_{name}_{dtype}",
+                lambda op, x, given=(low, high, offset, offset + 255), dtype=dtype: op.convert(
+                    op.fake_quantize(x, *map(half, given), 256), np.dtype(dtype).type
+                ),
+                quarters,
+            )
+    weights = whole((16, 16, 1, 1), -1, 2, "f2")
+
+    def quantised_convolution(op, x):
+        return op.convolution(
+            faked(op, x, 0, 127.5), faked(op, weights, -127, 127, 255), *[[1, 1], [0, 0], [0, 0], [1, 1]]
+        )
+
+    yield "quantised_after_abs", lambda op, x: quantised_convolution(op, op.absolute(x)), quarters
+    yield (
+        "quantised_product",
+        lambda op, x, y: quantised_convolution(op, op.multiply(op.absolute(x), y)),
+        quarters,
+        whole((1, 16, 9, 20), 0, 2, "f2"),
+    )
+    for dtype in ("i1", "u1"):
+        yield (
+            f"dequantize_{dtype}",
+            lambda op, x, codes, scales: op.matmul(
+                x, op.multiply(op.convert(codes, np.float16), scales), False, True
+            ),
+            real((4, 128), -1, 1),
+            whole((64, 128), 0, 16, dtype),
+            real((64, 1), 0.01, 0.02),
+        )
+
+
+def _transformers(calling, real, whole, distinct):
+    def rotated(op, x, cosines, sines):
+        middle = x.shape[3] // 2
+        first, second = (op.slice(x, *map(constant, ([at], [at + middle], [1], [3]))) for at in (0, middle))
+        turned = op.concat([op.multiply(second, half(-1)), first], 3)
+        return op.add(op.multiply(x, cosines), op.multiply(turned, sines))
+
+    for length, width in ((16, 64), (1, 128), (7, 80)):
+        table = (1, 1, length, width)
+        yield f"rope_{width}", rotated, real((1, 9, length, width)), real(table, -1, 1), real(table, -1, 1)
+
+    def rms_norm(op, x, gains):
+        squares = op.reduce_mean(op.power(x, half(2)), constant([2]), True)
+        return op.multiply(op.multiply(x, op.divide(half(1), op.sqrt(op.add(squares, half(1e-3))))), gains)
+
+    for width in (576, 100):
+        gains = real((width,))
+        yield f"rms_norm_{width}", lambda op, x, gains=gains: rms_norm(op, x, gains), real((1, 7, width))
+    for heads, queries, keys, width in (
+        (12, 128, 128, 32),
+        (8, 1, 256, 64),
+        (6, 197, 197, 64),
+        (8, 49, 49, 32),
+        (4, 64, 64, 64),
+        (3, 16, 16, 16),
+    ):
+        operands = [real((1, heads, length, width), -1, 1) for length in (queries, keys, keys)]
+        mask = np.where(whole((1, 1, queries, keys)) > 20, half(-1e4), half(0))
+        yield f"attention_{queries}", calling("scaled_dot_product_attention"), *operands
+        yield f"attention_{queries}_masked", calling("scaled_dot_product_attention"), *operands, mask
+
+
+def _sequences(calling, real, whole, distinct):
+    for direction, hidden in (("forward", 64), ("bidirectional", 32), ("reverse", 20), ("forward", 256)):
+        ways = 2 if direction == "bidirectional" else 1
+        shapes = (ways, 4 * hidden, 16), (ways, 4 * hidden, hidden), (ways, 4 * hidden)
+        weights = [real(shape, -0.1, 0.1) for shape in shapes]
+        states = [real((1, ways, hidden), -1, 1) for _ in range(2)]
+        sequence = calling("lstm_sequence", constant([6], "i4"), *weights, hidden, direction)
+        yield f"lstm_{direction}_{hidden}", sequence, real((1, 6, 16), -1, 1), *states
+    weights = [real(shape, -0.1, 0.1) for shape in ((1, 96, 16), (1, 96, 32), (1, 128))]
+    sequence = calling(
+        "gru_sequence", constant([6], "i4"), *weights, 32, "forward", None, None, None, 0.0, True
+    )
+    yield "gru_sequence", sequence, real((1, 6, 16), -1, 1), real((1, 1, 32), -1, 1)

@@ -56,8 +56,8 @@ def staged_bytes():
         ("IAU.MUL i0 i1 i1\nCMU.CP.32 i0 i2", ["two results land in one register"]),
         ("CMU.CP.64 i0 i2 || PEU.PVEN8C 1", ["a pair of i registers"]),
         ("VAU.NOT v0 v1 || LSU0.SWZV8 0 || LSU1.SWZV8 1", ["two swizzles"]),
-        ("CMU.CPTI i0 28", ["control register 28"]),
-        ("LSU0.LDIL i0 1\nCMU.CPIT 27 i0", ["control register that holds 0x1"]),
+        ("CMU.CPTI i0 29", ["control register 29"]),
+        ("LSU0.LDIL i0 17\nCMU.CPIT 27 i0", ["control register that holds 0x11"]),
     ],
 )
 def test_a_fault_says_what_happened_and_where(body, words):
