@@ -19,8 +19,8 @@ from blobkit.formats.kernels.kernel_elf import read_kernel_elf
 from blobkit.formats.shave.assembler import assemble
 from blobkit.oracle.shave import program
 from blobkit.oracle.shave.core import ShaveCore
+from blobkit.oracle.staging import stage
 from blobkit.patches.cc import compile_c
-from tests.harness import stage
 from tests.oracle.shave.prototype import PROTOTYPES, run_prototype
 
 TARGET = 50e6  # cycles a second

@@ -22,6 +22,7 @@ from benchmarks.bytecode import compile_blobkit
 from blobkit import samples
 from blobkit._base import clang
 from blobkit.intel import offline, worker
+from tests.kernels import elementwise
 
 ROOT = Path(__file__).parent.parent
 
@@ -130,8 +131,43 @@ def minilm(path):
         show(f"MiniLM, {name}, on the emulator ({program.last_run.shave_cycles:,} cycles)", warm)
 
 
+def own_operator(name, source, selector, kernel, shapes=None):
+    """From the ONNX file to the deployable one, reading included. Its Erf nodes move to an unknown domain."""
+    import onnx
+
+    model = onnx.load(source)
+    model.graph.name = f"unseen{time.time_ns()}"  # so that no cache has it
+    for node in (node for node in model.graph.node if node.op_type == "Erf"):
+        node.domain = "com.example"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        onnx.save(model, path)
+        del model
+        custom = {selector: f"typedef int unseen{time.time_ns()};\n".encode() + kernel}
+        deployable = Path(folder, "model.npu.onnx")
+        own_share(
+            name, lambda: npu.compile_model(path, custom, shapes=shapes, compiler="offline").save(deployable)
+        )
+
+
+def own_operators(minilm_path):
+    example = ROOT / "examples/own_operator"
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, example / "make_model.py"], cwd=folder, check=True)
+        small = Path(folder, "model.onnx")
+        npu.compile_model(
+            small, {"type:Snake": example / "snake.c"}, compiler="offline"
+        )  # loads the libraries
+        own_operator("Snake, ONNX to ONNX", small, "type:Snake", (example / "snake.c").read_bytes())
+    if minilm_path:
+        erf = elementwise("erff(a)", ["f32"])
+        own_operator("MiniLM, ONNX to ONNX", minilm_path, "type:Erf", erf, {"*": (1, 128)})
+
+
 if __name__ == "__main__":
     processes()
     graphs()
     if offline.is_available() and os.environ.get("BLOBKIT_TEST_MINILM"):
         minilm(os.environ["BLOBKIT_TEST_MINILM"])
+    if offline.is_available():
+        own_operators(os.environ.get("BLOBKIT_TEST_MINILM"))

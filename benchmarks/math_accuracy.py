@@ -13,7 +13,7 @@ import numpy as np
 
 from blobkit._base.clang import CSource
 from blobkit.oracle.host import build_host_kernel
-from tests.harness import stage
+from blobkit.oracle.staging import stage
 from tests.patches.cc.runtime.accuracy import FUNCTIONS, c_name, samples, ulp_errors, with_edges
 from tests.patches.cc.runtime.hosted import hosted_runtime
 

@@ -84,6 +84,7 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.kernels.objects import compile_kernel as compile_kernel
     from blobkit.kernels.replacing import replace_nodes as replace_nodes
     from blobkit.kernels.stages import emit_stage as emit_stage
+    from blobkit.kernels.standalone import run_on_host as run_on_host
     from blobkit.kernels.stubs import write_stub as write_stub
     from blobkit.oracle.call import Outcome as Outcome
     from blobkit.oracle.call import PacketCount as PacketCount
@@ -158,6 +159,7 @@ _EXPORTS = {
     "kernels.objects": "CompiledKernel KernelSpec compile_kernel",
     "kernels.stages": "emit_stage",
     "kernels.replacing": "replace_nodes",
+    "kernels.standalone": "run_on_host",
     "kernels.stubs": "write_stub",
     "oracle.call": "Outcome PacketCount",
     "oracle.compare": "Comparison Mismatch",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -203,8 +203,12 @@ class Blob:
                 chosen = choose_group(file, group)
             if isinstance(found, CSource):
                 from blobkit.kernels.building import build_for_shave
+                from blobkit.kernels.usage import type_warnings
                 from blobkit.patches.toolchains import BuildOptions
 
+                first = chosen.invocations[0]
+                dtypes = [operand.dtype for operand in (*first.inputs, *first.outputs)]
+                warn(type_warnings(found, dtypes, f"group {chosen.index}"))
                 target = self._target(file.kernel(chosen.code).notes.extension, chosen.invocations)
                 found = build_for_shave(
                     found, target, BuildOptions(toolchain, optimization, fast_math)
@@ -271,6 +275,7 @@ class Blob:
         atol: float | None = None,
         rtol: float | None = None,
         ulp: float | None = None,
+        custom: Mapping[str, Any] | None = None,
         seed: int = 0,
         value_range: tuple[float, float] = DEFAULT_RANGE,
         group: int | None = None,
@@ -283,7 +288,8 @@ class Blob:
     ) -> CheckResult:
         """Run, and compare with a function, `FILE.py:NAME`, a C file's host build, a model or another blob.
 
-        Without `inputs`, they are drawn from `value_range` with `seed`.
+        Without `inputs`, they are drawn from `value_range` with `seed`. Against a model, `custom` says what
+        computes some of its nodes, as in `compile_model`: a kernel, whose host build runs, or a function.
         """
         from blobkit.oracle.compare import Tolerance
         from blobkit.oracle.emulator import Settings
@@ -292,7 +298,11 @@ class Blob:
 
         tolerance = Tolerance(atol, rtol, ulp)
         reference = Reference(
-            against._parsed if isinstance(against, Blob) else against, group, definitions, include_dirs
+            against._parsed if isinstance(against, Blob) else against,
+            group,
+            definitions,
+            include_dirs,
+            custom,
         )
         with blaming(self._name):
             given = random_inputs(self.inputs, seed, value_range) if inputs is None else inputs
@@ -306,7 +316,7 @@ class Blob:
             )
             settings = Settings.of(cycle_budget, allow_unwritten, keep_subnormals)
             expected, name = reference.evaluate(self._parsed, arrays, backend, settings)
-            return judge(self._parsed, result, expected, name, tolerance)
+            return judge(self._parsed, result, expected, name, tolerance, reference.is_exact)
 
 
 def _for_chip(kernel: Kernel, chip: str | None) -> Kernel:

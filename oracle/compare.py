@@ -46,7 +46,7 @@ class Mismatch:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The largest errors are over the elements that are finite on both sides."""
+    """The largest errors are infinite if a NaN or an infinity stands where none should, or is missing."""
 
     count: int
     mismatch_count: int
@@ -58,6 +58,7 @@ class Comparison:
     atol: float
     rtol: float
     ulp: float
+    not_finite: int = 0  # the mismatches in which either side is NaN or infinite
 
     @property
     def passed(self) -> bool:
@@ -110,9 +111,10 @@ def compare(got: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance | No
         for at in wrong[:MISMATCHES_KEPT]
     )
     measurable = np.isfinite(verdicts.error) & ~verdicts.flushed
+    not_finite = int(np.count_nonzero(~np.isfinite(verdicts.error[wrong])))
 
     def largest(errors: NDArray[np.float64]) -> float:
-        return float(errors[measurable].max(initial=0))
+        return math.inf if not_finite else float(errors[measurable].max(initial=0))
 
     with np.errstate(all="ignore"):
         wanted = expected.astype(np.float64)
@@ -129,6 +131,7 @@ def compare(got: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance | No
         atol=atol,
         rtol=rtol,
         ulp=ulp,
+        not_finite=not_finite,
     )
 
 

@@ -52,3 +52,9 @@ def test_minilm(example, offline):
     if not os.environ.get("BLOBKIT_TEST_MINILM"):
         missing("BLOBKIT_TEST_MINILM, the path of Xenova/all-MiniLM-L6-v2's onnx/model.onnx")
     assert "6 custom nodes: cosine" in example("minilm", os.environ["BLOBKIT_TEST_MINILM"])
+
+
+def test_a_pytorch_operator(example, offline, tmp_path):
+    pytest.importorskip("torch")
+    pytest.importorskip("onnxscript")
+    assert "against PyTorch (ran on: " in example("pytorch_operator", str(tmp_path))

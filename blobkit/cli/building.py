@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +11,7 @@ from blobkit._base.errors import InputError
 from blobkit._base.files import read_source, refuse_overwriting, write_atomic
 from blobkit.cli import options
 from blobkit.cli.output import note, print_json, say
+from blobkit.cli.replacements import parse_scalars
 
 if TYPE_CHECKING:
     from blobkit._base.clang import CSource
@@ -26,6 +27,13 @@ if TYPE_CHECKING:
 )
 @click.option("--for", "blob", metavar="BLOB", help="Take the chip and the descriptor layout from this blob.")
 @click.option("--chip", metavar="CHIP", help="3720, 4000, 5010 or 5020.  [default: 3720]")
+@click.option(
+    "--scope", metavar="S", help="element, row, tensor or a number of last axes.  [default: by the source]"
+)
+@options.scalars
+@click.option(
+    "--operands", type=int, metavar="N", help="Its inputs and outputs together.  [default: by the source]"
+)
 @options.c_compiler
 @click.option("-S", "as_assembly", is_flag=True, help="Write assembly text in place of an ELF.")
 @click.option(
@@ -51,6 +59,7 @@ def cc(
     from blobkit.formats.shave.listing import disassemble
     from blobkit.kernels.building import build_for_shave
     from blobkit.kernels.reading import read_c
+    from blobkit.kernels.standalone import extension_for
     from blobkit.patches.toolchains import BuildOptions
 
     if as_assembly and stage is not None:
@@ -62,6 +71,10 @@ def cc(
         refuse_overwriting(output, [source, blob])
     target = _target(blob, chip)
     text = read_c(source, build.pop("definitions"), build.pop("include_dirs"))
+    scalars = parse_scalars(build.pop("scalars"))
+    target = replace(
+        target, extension=extension_for(text, build.pop("scope"), scalars, build.pop("operands"))
+    )
     settings = BuildOptions(**build)
     if stage is not None:
         _emit(text, stage, target, settings, output, as_json)
@@ -100,11 +113,12 @@ def _emit(
     source: CSource, stage: str, target: Target, settings: BuildOptions, output: str | None, as_json: bool
 ) -> None:
     from blobkit.patches.cc import stage_text
+    from blobkit.patches.toolchains import source_for
 
     if settings.toolchain == "movitools":
         raise InputError("--emit shows the stages of the open compiler", "For MoviTools' assembly, give -S.")
     text = stage_text(
-        source,
+        source_for(source, target),
         stage,
         descriptor_size=target.descriptor_size,
         optimization=settings.optimization,

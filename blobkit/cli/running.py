@@ -9,7 +9,7 @@ import click
 
 from blobkit._base.errors import blaming
 from blobkit._base.files import refuse_overwriting
-from blobkit.cli import options
+from blobkit.cli import options, replacements
 from blobkit.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -120,6 +120,15 @@ def _print_costs(heading: str, costs: Sequence[tuple[str | None, int]], total: i
     metavar="REFERENCE",
     help="ref.py:FUNCTION, K.c (its host build), an ONNX or IR model (OpenVINO on the CPU), or another blob.",
 )
+@click.option(
+    "--custom",
+    "customs",
+    metavar="NODE=K.c",
+    multiple=True,
+    help="With a model: these nodes' values come from a kernel's host build, or from ref.py:FUNCTION. "
+    "It takes the settings that it takes in `compile`.",
+)
+@replacements.shared_settings
 @options.execution
 @click.option(
     "--seed", type=int, default=0, show_default=True, help="For random inputs, used without --input."
@@ -141,7 +150,8 @@ def check(blob: str, against: str, input_files: tuple[str, ...], as_json: bool, 
     opened = open_blob(blob)
     with blaming(blob):
         inputs = read_inputs(opened.inputs, input_files)[0] if input_files else None
-    result = opened.check(against, inputs, **settings)
+    custom = replacements.parse_customs(settings.pop("customs"), replacements.take_shared(settings))
+    result = opened.check(against, inputs, custom=custom, **settings)
     if as_json:
         print_json({**result.to_json(), "file": blob})
     else:
@@ -169,6 +179,10 @@ def print_check(result: CheckResult) -> None:
             f"{name}: max error {found.max_abs_error:.3g} absolute, {found.max_rel_error:.3g} relative, "
             f"{found.max_ulp_error:.3g} ULP, over {found.count:,} elements"
         )
+        if found.not_finite:
+            say(f"  {found.not_finite:,} elements are NaN or infinite where the other side is not")
+        if name in result.judged_as_f16:
+            say("  The blob computes it through FP16, so it has FP16's tolerance")
         if found.flushed_subnormals:
             say(f"  {found.flushed_subnormals:,} subnormal results came out as zero, which is accepted")
         if not found.passed:

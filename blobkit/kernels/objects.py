@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, blaming, in_stage
 from blobkit._base.files import StrPath, write_atomic
 from blobkit._base.keywords import also_named
@@ -15,6 +16,7 @@ from blobkit.formats.kernels.kernel_elf import read_kernel_elf, write_kernel_elf
 from blobkit.kernels.building import movitools_folder
 from blobkit.kernels.reading import Definitions, path_of, read_c
 from blobkit.kernels.source import KernelSource, content_of, kernel_of
+from blobkit.kernels.standalone import Scalars, extension_for
 from blobkit.patches.toolchains import DEFAULT_TIMEOUT, BuildOptions, Target
 
 
@@ -104,6 +106,9 @@ def compile_kernel(
     fast_math: bool = False,
     chip: str = DEFAULT_CHIP,
     descriptor_size: int = DEFAULT_DESCRIPTOR_SIZE,
+    scope: str | int | None = None,
+    scalars: Scalars | None = None,
+    operands: int | None = None,
     definitions: Definitions = (),
     include_dirs: Sequence[StrPath] = (),
     linker_script: bytes | StrPath | None = None,
@@ -115,7 +120,8 @@ def compile_kernel(
 ) -> CompiledKernel:
     """Compile C, or assemble a `.s` file, to a linked ELF.
 
-    The last three keywords name parts of npunlock, and have no effect.
+    `scope`, `scalars` and the number of `operands` are those of the custom node that it is for, and by
+    default what the source shows. The last three keywords name parts of npunlock, and have no effect.
     """
     source = kernel_of(kernel, chip)
     if source.is_complete and (definitions or linker_script is not None or include_dirs):
@@ -124,6 +130,9 @@ def compile_kernel(
     folder = movitools_folder(movi_dll_dir, toolchain)
     options = BuildOptions(toolchain, optimization, fast_math, folder, timeout=timeout)
     source = source.with_settings(definitions, linker_script, include_dirs)
+    extension = (
+        extension_for(source.code, scope, scalars, operands) if isinstance(source.code, CSource) else None
+    )
     with in_stage("shavecc"):
-        built = source.build(Target(chip, descriptor_size), options)
+        built = source.build(Target(chip, descriptor_size, extension), options)
     return CompiledKernel(write_kernel_elf(built))

@@ -6,16 +6,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from numpy.typing import NDArray
+
 from blobkit._base.errors import InputError, warn
 from blobkit._base.files import StrPath
 from blobkit._base.progress import log
-from blobkit.graph import Graph, Tensor, TensorSpec, custom, op
+from blobkit.graph import NUMPY_TYPES, Graph, Tensor, TensorSpec, constant, custom, op
 from blobkit.graph.hints import Hint, make_hint
 from blobkit.graph.selection import Selection, replace_with_custom, select
+from blobkit.graph.tensor import CONSTANT
 from blobkit.graph.unhandled import size_needed
 from blobkit.kernels import signatures
 from blobkit.kernels.objects import CompiledKernel, KernelSpec
 from blobkit.kernels.source import kernel_of
+from blobkit.kernels.standalone import run_on_host
 from blobkit.kernels.usage import Usage, usage_of
 
 Kernel = KernelSpec | CompiledKernel | bytes | StrPath
@@ -82,6 +86,14 @@ def replace_nodes(
         operands = [_converted(current.get(t, t), signatures.kernel_dtype(t.dtype, dtype)) for t in chosen]
         specs = [TensorSpec(s.shape, signatures.kernel_dtype(s.dtype, dtype)) for s in match.output_specs]
         settings = _settings(match, usage, operands, specs, options)
+        if values := _constant_values(match, chosen):
+            log.info("Computing %s with its host build, as all its inputs are constant", match.name)
+            typed = [
+                value.astype(NUMPY_TYPES[one.dtype]) for value, one in zip(values, operands, strict=True)
+            ]
+            wanted = {key: settings[key] for key in ("scope", "scalars", "scratch") if key in settings}
+            results = zip(run_on_host(kernel, typed, specs, **wanted), match.output_specs, strict=True)
+            return [constant(result.astype(NUMPY_TYPES[spec.dtype])) for result, spec in results]
         made = custom(*operands, name=match.name, _outputs=specs, **given, **settings)
         outputs = made if isinstance(made, tuple) else [made]
         signature = f"({', '.join(str(t.spec) for t in operands)}) -> {', '.join(map(str, specs))}"
@@ -94,6 +106,14 @@ def replace_nodes(
     return replaced
 
 
+def _constant_values(match: Selection, operands: Sequence[Tensor]) -> list[NDArray[Any]]:
+    """Empty unless all are plain constants. Intel's compiler would fold such a node, and never run it."""
+    values = [
+        one.producer.value for one in operands if one.producer.op == CONSTANT and one.dtype in NUMPY_TYPES
+    ]
+    return [] if match.inputs or len(values) < len(operands) else [one for one in values if one is not None]
+
+
 def _settings(
     match: Selection,
     usage: Usage,
@@ -103,8 +123,12 @@ def _settings(
 ) -> dict[str, Any]:
     """The user's keywords for `custom`, with the attributes and the scope that the kernel needs."""
     offered = signatures.offered_scalars(match)
-    scalars = {name: value for name, value in offered.items() if usage.may_read(name)}
-    scalars |= options.get("scalars") or {}
+    scalars = dict(options.get("scalars") or {})
+    scalars |= {
+        name: value for name, value in offered.items() if usage.may_read(name) and name not in scalars
+    }
+    if usage.is_built:
+        scalars = {name: scalars[name] for name in usage.scalars if name in scalars}
     fits = "carrier" in options or signatures.is_element_wise([t.spec for t in operands], specs)
     scope = options.get("scope") or usage.scope or ("element" if fits else "tensor")
     return {**options, "scope": scope, "scalars": scalars}

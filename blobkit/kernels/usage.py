@@ -59,6 +59,9 @@ class Usage:
     scalars: tuple[str, ...] = ()  # those that it reads by name
     words: frozenset[str] | None = frozenset()  # whatever may name a scalar; None if a header is out of sight
     pointers: tuple[tuple[int, str], ...] = ()  # an operand, and a C type that it is read as
+    indexed: bool = False
+    scratch: bool = False
+    is_built: bool = False  # so its scalars must come in their order
 
     def may_read(self, scalar: str) -> bool:
         return self.words is None or scalar in self.words
@@ -67,7 +70,7 @@ class Usage:
 def usage_of(code: CSource | Kernel | None) -> Usage:
     if isinstance(code, Kernel) and (built_for := code.notes.extension):
         names = tuple(name for name, _ in built_for.scalars)
-        return Usage(built_for.operands, built_for.scope, names, frozenset(names))
+        return Usage(built_for.operands, built_for.scope, names, frozenset(names), is_built=True)
     if not isinstance(code, CSource):
         return Usage()
     text, is_whole = _with_headers(code)
@@ -84,6 +87,8 @@ def usage_of(code: CSource | Kernel | None) -> Usage:
         scalars=scalars,
         words=words if is_whole else None,
         pointers=() if re.search(r"\bbk_dtype\b", text) else tuple(dict.fromkeys(_pointers(text))),
+        indexed=bool(re.search(r"\bbk_(row_)?index\b", text)),
+        scratch=bool(re.search(r"\bbk_scratch", text)),
     )
 
 

@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import StrPath
@@ -15,6 +17,7 @@ from blobkit.formats.blob import BlobFile
 from blobkit.kernels.reading import read_kernel
 from blobkit.oracle.compare import Comparison, Tolerance, compare
 from blobkit.oracle.emulator import Settings
+from blobkit.oracle.precision import rounded_outputs
 from blobkit.oracle.provenance import NO_INVOCATION, producers
 from blobkit.running.arrays import Array
 from blobkit.running.backends import run_once
@@ -24,7 +27,6 @@ from blobkit.running.references import (
     load_function,
     names_function,
     run_host_build,
-    run_on_cpu,
 )
 from blobkit.running.sessions import RunResult
 
@@ -46,6 +48,7 @@ class CheckResult:
     shave_cycles: int | None
     device: DeviceRecord | None = None  # the chip and the versions, from an NPU
     flushes: Mapping[str, int] = field(default_factory=dict, repr=False)  # as in RunResult
+    judged_as_f16: tuple[str, ...] = ()  # the wider outputs that got FP16's default tolerance
 
     @property
     def passed(self) -> bool:
@@ -63,6 +66,7 @@ class CheckResult:
             "shave_cycles": self.shave_cycles,
             "device": self.device and self.device.to_json(),
             "flushes": dict(self.flushes),
+            "judged_as_f16": list(self.judged_as_f16),
             "outputs": [{"name": name, "passed": c.passed, **asdict(c)} for name, c in self.outputs.items()],
         }
 
@@ -75,6 +79,38 @@ class Reference:
     group: int | None = None
     definitions: Sequence[str] = ()
     include_dirs: Sequence[StrPath] = ()
+    custom: Mapping[str, Any] | None = None  # for a model: what computes some of its nodes, by selector
+
+    def __post_init__(self) -> None:
+        if self.custom and not self.is_model:
+            raise InputError(
+                "custom nodes were given, but the reference is no model", "Check against the model."
+            )
+
+    @property
+    def _path(self) -> str:
+        return os.fspath(self.against) if isinstance(self.against, str | os.PathLike) else ""
+
+    @property
+    def is_model(self) -> bool:
+        return Path(self._path).suffix.lower() in MODEL_SUFFIXES
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it is free of the rounding in the blob, which a host build or another blob shares."""
+        return callable(self.against) or self.is_model or names_function(self._path)
+
+    def _run_model(self, name: str, blob: BlobFile, inputs: Sequence[Array]) -> tuple[list[Array], str]:
+        from blobkit.kernels.replacing import parse_replacements
+        from blobkit.running.model_reference import run_model
+
+        replacements = parse_replacements(self.custom)
+        ports = (blob.metadata.inputs, blob.metadata.outputs)
+        outputs = run_model(
+            name, ports, inputs, replacements, definitions=self.definitions, include_dirs=self.include_dirs
+        )
+        parts = [f"{one.selector} from {_describe(one.kernel)}" for one in replacements]
+        return outputs, ", with ".join(filter(None, (f"{name} on OpenVINO's CPU plugin", ", ".join(parts))))
 
     def evaluate(
         self, blob: BlobFile, inputs: Sequence[Array], backend: str, settings: Settings
@@ -90,8 +126,8 @@ class Reference:
         with blaming(name):
             if names_function(against):
                 return as_outputs(ports, load_function(against)(*(array.copy() for array in inputs))), name
-            if Path(name).suffix.lower() in MODEL_SUFFIXES:
-                return run_on_cpu(against, blob, inputs), f"{name} on OpenVINO's CPU plugin"
+            if self.is_model:
+                return self._run_model(name, blob, inputs)
             found = read_kernel(against, definitions=self.definitions, include_dirs=self.include_dirs)
             if isinstance(found, BlobFile):
                 return _run_other(found, blob, inputs, backend, settings, name)
@@ -102,6 +138,14 @@ class Reference:
             )
 
 
+def _describe(kernel: object) -> str:
+    if callable(kernel):
+        return getattr(kernel, "__name__", "a function")
+    if not isinstance(kernel, str | os.PathLike):
+        return "its kernel's host build"
+    return os.fspath(kernel) if names_function(kernel) else f"the host build of {os.fspath(kernel)}"
+
+
 def _run_other(
     other: BlobFile, blob: BlobFile, inputs: Sequence[Array], backend: str, settings: Settings, name: str
 ) -> tuple[list[Array], str]:
@@ -110,13 +154,30 @@ def _run_other(
 
 
 def judge(
-    blob: BlobFile, result: RunResult, expected: Sequence[Array], reference: str, tolerance: Tolerance
+    blob: BlobFile,
+    result: RunResult,
+    expected: Sequence[Array],
+    reference: str,
+    tolerance: Tolerance,
+    is_exact: bool = False,
 ) -> CheckResult:
-    comparisons = [compare(got, want, tolerance) for got, want in zip(result.values(), expected, strict=True)]
-    if not all(comparison.passed for comparison in comparisons):
-        comparisons = [_located(*pair) for pair in zip(comparisons, producers(blob), strict=True)]
-    outputs = dict(zip(result, comparisons, strict=True))
-    return CheckResult(outputs, result.backend, reference, result.shave_cycles, result.device, result.flushes)
+    """Against an exact reference, the default tolerance is that of the precision which the blob works in."""
+    wanted = dict(zip(result, expected, strict=True))
+    outputs = {name: compare(result[name], wanted[name], tolerance) for name in result}
+    wide = [name for name in result if result[name].dtype in (np.float32, np.float64)]
+    loosened: tuple[str, ...] = ()
+    if is_exact and tolerance == Tolerance() and not all(outputs[name].passed for name in wide):
+        is_rounded = dict(zip(result, rounded_outputs(blob), strict=True))
+        loosened = tuple(name for name in wide if is_rounded[name])
+        for_halves = Tolerance(*tolerance.resolved(np.dtype(np.float16)))
+        outputs |= {name: compare(result[name], wanted[name], for_halves) for name in loosened}
+    if not all(comparison.passed for comparison in outputs.values()):
+        outputs = {
+            name: _located(outputs[name], at) for name, at in zip(result, producers(blob), strict=True)
+        }
+    return CheckResult(
+        outputs, result.backend, reference, result.shave_cycles, result.device, result.flushes, loosened
+    )
 
 
 def _located(comparison: Comparison, invocations: Array) -> Comparison:

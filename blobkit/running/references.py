@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from blobkit._base.clang import CSource
-from blobkit._base.errors import InputError, blaming
-from blobkit._base.files import StrPath, open_input, read_source
+from blobkit._base.errors import InputError
+from blobkit._base.files import StrPath, read_source
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.container.metadata import Port
 from blobkit.formats.groups.group import Group, is_installed
@@ -48,7 +49,7 @@ def _users_code(name: str) -> Iterator[None]:
         ]
         raise InputError(
             f"the reference raised {type(error).__name__}: {error}",
-            "Fix it. It takes the blob's inputs in order, and returns an array for each output.",
+            "Fix it. It takes the inputs in order, and returns an array for each output.",
             file=f"{name}:{lines[-1]}" if lines else name,
         ) from None
 
@@ -78,9 +79,10 @@ def load_function(against: StrPath) -> Callable[..., Any]:
             f"it has no function {name}", f"Write FILE.py:NAME. Its functions: {known}.", file=path
         )
 
-    def guarded(*inputs: Array) -> Any:
+    @wraps(function)
+    def guarded(*inputs: Array, **attributes: Any) -> Any:
         with _users_code(path):
-            return function(*inputs)
+            return function(*inputs, **attributes)
 
     return guarded
 
@@ -131,32 +133,3 @@ def _groups_of(blob: BlobFile, source: CSource, index: int | None) -> list[Group
     if index is None and (namesakes or len(patched) == 1):
         return namesakes or patched
     return [choose_group(blob, index)]
-
-
-def run_on_cpu(path: StrPath, blob: BlobFile, inputs: Sequence[Array]) -> list[Array]:
-    """What OpenVINO computes for the model on the CPU, in FP32."""
-    from blobkit.graph.converting import import_openvino, relayed
-
-    metadata = blob.metadata
-    with blaming(path), open_input(path):
-        openvino = import_openvino()
-        with relayed(
-            "run the model on the CPU", "Check that it is the model that this blob was compiled from."
-        ):
-            core = openvino.Core()
-            compiled = core.compile_model(
-                core.read_model(Path(path)), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
-            )
-            feed = dict(zip(_matching(compiled.inputs, metadata.inputs), inputs, strict=True))
-            results = compiled(feed)
-            return as_outputs(
-                metadata.outputs, tuple(results[at] for at in _matching(compiled.outputs, metadata.outputs))
-            )
-
-
-def _matching(model_ports: Sequence[Any], ports: Sequence[Port]) -> list[int]:
-    """For each of the blob's ports, the model's: by name where all names agree, otherwise by position."""
-    positions = {name: at for at, port in enumerate(model_ports) for name in port.get_names()}
-    if all(port.name in positions for port in ports):
-        return [positions[port.name] for port in ports]
-    return list(range(len(ports)))

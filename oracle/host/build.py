@@ -67,12 +67,15 @@ def build_host_kernel(source: CSource, descriptor_size: int = DEFAULT_DESCRIPTOR
         raise InputError(f"no tensor descriptor has {descriptor_size:#x} bytes", f"Use {known}.")
     with blaming(printable(source.name)):
         text = _preprocess(source, descriptor_size)
-        return _load(cached("host", [_toolchain_key(), ENTRY_POINT, text], lambda: _link(_compile(text))))
+        return _load(
+            cached("host", [_toolchain_key(), ENTRY_POINT, text], lambda: _link(_compile(text))),
+            descriptor_size,
+        )
 
 
 @lru_cache(maxsize=32)
-def _load(module: bytes) -> HostKernel:
-    return HostKernel(module)
+def _load(module: bytes, descriptor_size: int) -> HostKernel:
+    return HostKernel(module, descriptor_size)
 
 
 def _toolchain_key() -> str:

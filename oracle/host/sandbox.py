@@ -7,16 +7,20 @@ import weakref
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from blobkit._base.clang import ENTRY_POINT
-from blobkit._base.errors import CompileError, InputError, KernelFault, ToolError, UnsupportedError
+from blobkit._base.errors import CompileError, InputError, KernelFault, ToolError, UnsupportedError, warn
 from blobkit.formats.chips import core_of
+from blobkit.formats.dtypes import NUMPY_CODES, dtype_name
+from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.layout import signed
 from blobkit.oracle.call import Call, Outcome
 from blobkit.oracle.memory import Bytes, Memory, byte_count
+from blobkit.oracle.staging import stage
 
 if TYPE_CHECKING:
     import wasmtime
@@ -69,9 +73,10 @@ def _engine() -> wasmtime.Engine:
 class HostKernel:
     """A compiled kernel. Each run gets a new sandbox, which imports nothing: no files, clock or network."""
 
-    def __init__(self, module: bytes) -> None:
+    def __init__(self, module: bytes, descriptor_size: int = DEFAULT_DESCRIPTOR_SIZE) -> None:
         import wasmtime
 
+        self._descriptor_size = descriptor_size
         self._module = wasmtime.Module(_engine(), module)
         weakref.finalize(self, self._module.close)
         if needs := sorted(str(entry.name) for entry in self._module.imports):
@@ -84,6 +89,39 @@ class HostKernel:
         if parameters not in ([], ["i32"]):
             raise CompileError(f"{ENTRY_POINT} has the wrong type", f"Write void {ENTRY_POINT}(unsigned).")
         self._takes_argument = bool(parameters)
+
+    def run_arrays(
+        self,
+        inputs: Sequence[ArrayLike],
+        outputs: Sequence[ArrayLike] | None = None,
+        *,
+        attributes: bytes = b"",
+        scratch: int = 0,
+        budget: int = DEFAULT_BUDGET,
+    ) -> list[NDArray[Any]]:
+        """Call the kernel once on whole arrays. It must write all of each output.
+
+        `outputs` only give shapes and types; by default there is one, like the first input.
+        """
+        if isinstance(inputs, np.ndarray) or isinstance(outputs, np.ndarray) or not inputs:
+            raise InputError("the operands are not lists of arrays", "Write [x] for one input.")
+        likes = [np.asarray(one) for one in outputs or inputs[:1]]
+        for array in (*map(np.asarray, inputs), *likes):
+            if dtype_name(array.dtype) not in NUMPY_CODES or not array.dtype.isnative:
+                raise InputError(f"a kernel cannot take {array.dtype}", "Convert it to a plain number type.")
+        spare = [np.empty(scratch, np.uint8)] if scratch else []
+        staged = stage(inputs, [*likes, *spare], attributes=attributes, descriptor_size=self._descriptor_size)
+        outcome = self.run(staged.memory, staged.call, budget)
+        warn(outcome.warnings)
+        for index, (like, written) in enumerate(zip(likes, outcome.written, strict=False)):
+            missed = np.flatnonzero(~written.reshape(-1, like.itemsize).all(axis=1))
+            if missed.size:
+                raise KernelFault(
+                    f"the host build left {missed.size:,} of the {like.size:,} elements of output {index} "
+                    f"unwritten, from element {missed[0]:,}",
+                    "Write every element, also those past a result that is shorter than its capacity.",
+                )
+        return [output.copy() for output in staged.outputs[: len(likes)]]
 
     def run(
         self, memory: Memory, call: Call, budget: int = DEFAULT_BUDGET, *, chip: str | None = None

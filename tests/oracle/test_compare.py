@@ -35,7 +35,9 @@ def test_the_three_errors():
 def test_special_values(got, expected, passes):
     found = compare(halves(got), np.array([expected], np.float64), Tolerance(ulp=0.5))
     assert found.passed == passes
-    assert np.isfinite(found.max_abs_error)
+    is_special = not np.isfinite([got, expected]).all()
+    assert found.not_finite == (is_special and not passes)
+    assert np.isinf(found.max_abs_error) == found.not_finite
     assert found.flushed_subnormals == (expected == 3e-5)
 
 

@@ -63,6 +63,10 @@ class StandIn(ov.Op):  # type: ignore[misc,name-defined]
     def has_evaluate(self) -> bool:
         return False
 
+    def evaluate(self, outputs: Any, inputs: Any) -> bool:
+        """Constant folding asks this without asking `has_evaluate`, and the default says yes."""
+        return False
+
     def release(self) -> None:
         """It and its C++ half hold each other for ever, so it must let go of the model and its weights."""
         self._infer = None

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from numpy.typing import NDArray
 from onnx import TensorProto
 
@@ -30,6 +30,7 @@ DTYPES: dict[int, str] = {
 EXPORT_AGAIN = "Check that the file is whole, and export it again."
 
 _SHARED_FROM_BYTES = 4096
+_FREE_TEXT = ("doc_string", "metadata_props", "producer_version")
 
 
 class Weight(NamedTuple):
@@ -57,6 +58,7 @@ class OnnxFile:
             if weight := self._as_weight(initializers[at]):
                 self.weights[initializers[at].name] = weight
                 del initializers[at]
+        _check_names(self.model)
         for tensor in _tensors_in(self.model):
             if tensor.data_location == TensorProto.EXTERNAL:
                 tensor.raw_data = bytes(self._external(tensor))
@@ -117,6 +119,18 @@ def subgraphs(node: Any) -> Iterator[Any]:
         if attribute.HasField("g"):
             yield attribute.g
         yield from attribute.graphs
+
+
+def _check_names(message: Any) -> None:
+    """protobuf hands over text that is not UTF-8 as bytes."""
+    for field, value in message.ListFields():
+        if field.type not in (field.TYPE_STRING, field.TYPE_MESSAGE) or field.name in _FREE_TEXT:
+            continue
+        for item in [value] if isinstance(value, str | bytes | Message) else value:
+            if isinstance(item, bytes):
+                raise DamagedError(f"the name {item[:80]!r} is not UTF-8", EXPORT_AGAIN)
+            if isinstance(item, Message):
+                _check_names(item)
 
 
 def _byte_count(tensor: Any) -> int | None:

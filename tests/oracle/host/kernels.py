@@ -4,7 +4,7 @@ import numpy as np
 
 from blobkit._base.clang import CSource
 from blobkit.oracle.host import build_host_kernel
-from tests.harness import stage
+from blobkit.oracle.staging import stage
 
 C_TYPES = {np.float32: "float", np.float64: "double", np.int32: "int"}
 

@@ -10,7 +10,7 @@ import pytest
 from blobkit._base.clang import CSource
 from blobkit._base.errors import CompileError, InputError
 from blobkit.oracle.host import build, build_host_kernel
-from tests.harness import stage
+from blobkit.oracle.staging import stage
 from tests.oracle.host.kernels import elementwise, evaluate
 
 GELU = "0.5f * x[i] * (1 + tanhf(0.7978845608f * (x[i] + 0.044715f * x[i] * x[i] * x[i])))"

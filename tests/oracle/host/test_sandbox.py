@@ -7,7 +7,7 @@ import pytest
 
 from blobkit._base.errors import InputError, KernelFault, UnsupportedError
 from blobkit.oracle.host import build_host_kernel
-from tests.harness import stage
+from blobkit.oracle.staging import stage
 from tests.oracle.host.kernels import elementwise
 
 X = np.arange(8, dtype=np.int32)

@@ -9,9 +9,9 @@ from blobkit.formats.shave.isa import instruction_set
 from blobkit.oracle.emulator import Settings, emulate
 from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.shave.core import ShaveCore
+from blobkit.oracle.staging import stage
 from tests.data.later_chips.make_blobs import BLOBS, SIDES
 from tests.formats.shave.survey import LATER_CHIPS
-from tests.harness import stage
 from tests.oracle.later_chips.sweep import corpus_case, judge
 
 EACH_CHIP = pytest.mark.parametrize("chip", LATER_CHIPS)

@@ -9,7 +9,7 @@ from blobkit.formats.shave.hazards import check_hazards
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.shave.core import ShaveCore
-from tests.harness import stage
+from blobkit.oracle.staging import stage
 from tests.oracle.shave.support import row_text
 
 _LEFT_OUT = r"BRU|PEU|CMU\.(TP4R|SHRIV|CPIT|CPTI|CMTI)|SAU\.ORX|LSU.\.(SWZ|.*SAT)"

@@ -7,7 +7,7 @@ import numpy as np
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.shave.assembler import assemble
 from blobkit.oracle.shave.core import ShaveCore
-from tests.harness import stage
+from blobkit.oracle.staging import stage
 
 RETURN = "BRU.JMP i30\nNOP 6\n"
 # i28 and i29 point to the input and the output.

@@ -15,7 +15,7 @@ from blobkit.formats.shave.assembler import assemble
 from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.shave import program
 from blobkit.oracle.shave.core import ShaveCore
-from tests.harness import stage
+from blobkit.oracle.staging import stage
 from tests.oracle.shave.support import POINTERS, RETURN, run_text
 
 FOREVER = "again: BRU.BRA again\nNOP 6"

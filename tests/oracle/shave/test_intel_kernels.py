@@ -13,7 +13,7 @@ from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.hazards import check_hazards
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.oracle.shave.core import ShaveCore
-from tests.harness import stage
+from blobkit.oracle.staging import stage
 from tests.oracle.shave.prototype import run_prototype
 from tests.oracle.shave.support import POINTERS, RETURN
 

@@ -12,8 +12,8 @@ from blobkit.cli import main
 from blobkit.formats.chips import CORES
 from blobkit.oracle.host import build_host_kernel
 from blobkit.oracle.shave.core import ShaveCore
+from blobkit.oracle.staging import stage
 from blobkit.patches.cc import compile_c
-from tests.harness import stage
 from tests.oracle.shave.support import Registers, run_rows
 
 SMALL = 3e-5  # subnormal in FP16

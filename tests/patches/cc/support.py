@@ -8,13 +8,13 @@ from blobkit._base.clang import CSource
 from blobkit.formats.shave.hazards import check_hazards
 from blobkit.oracle.host import build_host_kernel
 from blobkit.oracle.shave.core import ShaveCore
+from blobkit.oracle.staging import stage
 from blobkit.patches.cc import compile_c
 from blobkit.patches.cc.back.liveness import coalesce, remove_dead_code
 from blobkit.patches.cc.front.program import Program
 from blobkit.patches.cc.ir.printer import format_function
 from blobkit.patches.cc.ir.verifier import verify
 from blobkit.patches.cc.select.selection import select_instructions
-from tests.harness import stage
 
 PRELUDE = "#include <blobkit/kernel.h>\n#include <stdint.h>\n"
 

@@ -9,8 +9,8 @@ from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.oracle.host import build_host_kernel
 from blobkit.oracle.shave.core import ShaveCore
+from blobkit.oracle.staging import stage
 from blobkit.patches.cc import compile_c
-from tests.harness import stage
 
 LEVELS = ("0", "2", "s")  # one for each way that the back end works
 DTYPES = {

@@ -8,8 +8,8 @@ import pytest
 from blobkit._base.clang import CSource
 from blobkit.oracle.flushes import without_subnormals
 from blobkit.oracle.shave.core import ShaveCore
+from blobkit.oracle.staging import stage
 from blobkit.patches.cc import compile_c
-from tests.harness import stage
 from tests.patches.cc.runtime.accuracy import (
     FUNCTIONS,
     assert_same,

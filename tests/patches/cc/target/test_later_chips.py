@@ -12,12 +12,12 @@ from blobkit.formats.shave.flow import code_packets
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.intel import offline
 from blobkit.oracle.shave.core import ShaveCore
+from blobkit.oracle.staging import stage
 from blobkit.patches.cc import compile_c
 from blobkit.samples.reference import gelu
 from tests.data.later_chips.make_blobs import BLOBS, SIDES
 from tests.evidence import missing
 from tests.formats.shave.survey import LATER_CHIPS
-from tests.harness import stage
 from tests.patches.cc.differential.later_chips import assert_matches_host
 
 EACH_CHIP = pytest.mark.parametrize("chip", LATER_CHIPS)

@@ -1,0 +1,219 @@
+"""A model as `check`'s reference: OpenVINO on the CPU, and the user's code for the nodes that they name."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from blobkit._base.errors import InputError, blaming
+from blobkit._base.files import StrPath
+from blobkit.formats.container.metadata import Port
+from blobkit.graph import NUMPY_TYPES, Graph, Node, Shape, Tensor, TensorSpec, custom, serialize_ir
+from blobkit.graph.converting import ModelInput, import_extra, import_openvino, relayed
+from blobkit.graph.cutting import part_of
+from blobkit.graph.models import is_onnx, read_shaped
+from blobkit.graph.selection import Selection, replace_with_custom
+from blobkit.graph.unhandled import require_handled
+from blobkit.kernels.replacing import Replacement, replace_nodes, require_sizes
+from blobkit.kernels.signatures import choose_operands
+from blobkit.kernels.standalone import run_on_host
+from blobkit.running.arrays import Array
+from blobkit.running.references import as_outputs, load_function, names_function
+
+_ADVICE = "Check that it is the model that this blob was compiled from."
+_GIVE_VALUES = (
+    "The CPU cannot run these. Give each its kernel, whose host build then stands in, or a function: "
+    "`--custom SELECTOR=ref.py:FUNCTION`. In Python, `custom={SELECTOR: function}`."
+)
+
+
+def run_model(
+    path: StrPath,
+    ports: tuple[Sequence[Port], Sequence[Port]],
+    inputs: Sequence[Array],
+    replacements: Sequence[Replacement] = (),
+    **preprocessor: Any,
+) -> list[Array]:
+    """What the model computes, in FP32, for a blob with these input and output `ports`."""
+    input_ports, output_ports = ports
+    with blaming(path):
+        if not replacements and (results := _run_whole(Path(path), ports, inputs)):
+            return as_outputs(output_ports, results)
+        graph = read_shaped(path, partial(_shapes, input_ports), {r.selector: r.hint for r in replacements})
+        for one in replacements:
+            graph = _replaced(graph, one)
+        require_handled(graph, _GIVE_VALUES)
+        places = _matching([(one.name or "", *one.names) for one in graph.inputs], input_ports, "inputs")
+        values = {
+            graph.inputs[at]: array.reshape(graph.inputs[at].shape)
+            for at, array in zip(places, inputs, strict=True)
+        }
+        _evaluate(graph, values, preprocessor)
+        places = _matching([(name,) for name in graph.output_names], output_ports, "outputs")
+        return as_outputs(output_ports, _shaped([values[graph.outputs[at]] for at in places], output_ports))
+
+
+def _run_whole(
+    path: Path, ports: tuple[Sequence[Port], Sequence[Port]], inputs: Sequence[Array]
+) -> tuple[Array, ...] | None:
+    """Without blobkit's graph in between, so that a fault in that shows. None if OpenVINO cannot read it."""
+    if not is_onnx(path):
+        with relayed("run the model on the CPU", _ADVICE):
+            model = import_openvino().Core().read_model(path)
+        return _run_ports(model, ports, inputs)
+    import_extra("onnx")
+    from blobkit.graph.onnx_import.importer import imported
+
+    with imported(path, partial(_shapes, ports[0]), {}) as found:
+        return None if found.refusals else _run_ports(found.conversion.model, ports, inputs)
+
+
+def _run_ports(
+    model: Any, ports: tuple[Sequence[Port], Sequence[Port]], inputs: Sequence[Array]
+) -> tuple[Array, ...]:
+    fed = _matching([tuple(port.get_names()) for port in model.inputs], ports[0], "inputs")
+    wanted = _matching([tuple(port.get_names()) for port in model.outputs], ports[1], "outputs")
+    feed = {}
+    for at, array in zip(fed, inputs, strict=True):
+        is_scalar = model.inputs[at].get_partial_shape().rank == 0 and array.size == 1
+        feed[at] = array.reshape(()) if is_scalar else array
+    results = _on_cpu(model, feed)
+    return _shaped([results[at] for at in wanted], ports[1])
+
+
+def _on_cpu(model: Any, feed: Mapping[int, Array]) -> list[Array]:
+    with relayed("run the model on the CPU", _ADVICE):
+        compiled = import_openvino().Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        return list(compiled(dict(feed)).to_tuple())
+
+
+def _shaped(arrays: Sequence[Array], ports: Sequence[Port]) -> tuple[Array, ...]:
+    """A blob gives a scalar the shape [1]."""
+    pairs = zip(arrays, ports, strict=True)
+    return tuple(
+        array.reshape(1) if not array.ndim and port.shape == (1,) else array for array, port in pairs
+    )
+
+
+def _matching(names: Sequence[Sequence[str]], ports: Sequence[Port], side: str) -> list[int]:
+    """For each of the blob's ports, the model's: by name where all names agree, otherwise by position."""
+    positions = {name: at for at, its_names in enumerate(names) for name in its_names}
+    if len(names) < len(ports) or (side == "inputs" and len(names) > len(ports)):
+        raise InputError(f"it has {len(names)} {side}, and the blob {len(ports)}", _ADVICE)
+    if all(port.name in positions for port in ports):
+        return [positions[port.name] for port in ports]
+    return list(range(len(ports)))
+
+
+def _shapes(ports: Sequence[Port], inputs: Sequence[ModelInput]) -> dict[int, Shape]:
+    places = _matching([one.names for one in inputs], ports, "inputs")
+    pairs = zip(places, ports, strict=True)
+    return {at: port.shape for at, port in pairs if (inputs[at].shape, port.shape) != ((), (1,))}
+
+
+def _replaced(graph: Graph, one: Replacement) -> Graph:
+    """The matches as custom nodes, whose kernel is C or else a Python function."""
+    function = one.kernel
+    if isinstance(function, str | os.PathLike) and names_function(function):
+        function = load_function(function)
+    if not callable(function):
+        return replace_nodes(graph, one.selector, one.kernel, **one.options)
+    parameters = _parameters(function)
+
+    def make(match: Selection, inputs: tuple[Tensor, ...]) -> Any:
+        require_sizes(match, one.selector)
+        offered = {**match.attributes, **(one.options.get("scalars") or {})}
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters)
+        named = {each.name for each in parameters if each.kind is not each.POSITIONAL_ONLY}
+        keywords = {key: value for key, value in offered.items() if takes_all or key in named}
+        required = [each for each in parameters if each.default is each.empty and each.name not in keywords]
+        positional = [each for each in required if each.kind is not each.VAR_KEYWORD]
+        is_counted = all(each.kind is not each.VAR_POSITIONAL for each in positional)
+        count = len(positional) + len(match.outputs) if is_counted else None
+        current = dict(zip(match.inputs, inputs, strict=True))
+        operands = [current.get(t, t) for t in choose_operands(match, one.options.get("constants"), count)]
+        bound = partial(function, **keywords)
+        return custom(*operands, kernel=bound, scope="tensor", name=match.name, _outputs=match.output_specs)
+
+    return replace_with_custom(graph, one.selector, make)
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except ValueError:  # one that is written in C, such as NumPy's
+        return [inspect.Parameter("operands", inspect.Parameter.VAR_POSITIONAL)]
+
+
+def _evaluate(graph: Graph, values: dict[Tensor, Array], preprocessor: Mapping[str, Any]) -> None:
+    """Fills in `values` up to the graph's outputs. The CPU runs each stretch between custom nodes once."""
+    for node in graph.custom_nodes:
+        _compute(graph, node.inputs, values)
+        results = _call(node, graph.layer_names[node], [values[one] for one in node.inputs], preprocessor)
+        values.update(zip(node.outputs, results, strict=True))
+    _compute(graph, graph.outputs, values)
+
+
+def _compute(graph: Graph, tensors: Sequence[Tensor], values: dict[Tensor, Array]) -> None:
+    for tensor in tensors:
+        if not tensor.producer.inputs and tensor.producer.value is not None and tensor.dtype in NUMPY_TYPES:
+            values[tensor] = tensor.producer.value
+    wanted = [tensor for tensor in dict.fromkeys(tensors) if tensor not in values]
+    if not wanted:
+        return
+    nodes: set[Node] = set()
+    reached = list(wanted)
+    for tensor in reached:
+        if tensor not in values and tensor.producer not in nodes:
+            nodes.add(tensor.producer)
+            reached += tensor.producer.inputs
+    # What later nodes read is kept too, such as the stream that a residual connection carries on.
+    later = (one for node in graph.nodes if node not in nodes for one in node.inputs)
+    kept = (one for one in later if one.producer in nodes and one.producer in graph.varying_nodes)
+    wanted = list(dict.fromkeys([*wanted, *(one for one in kept if one not in values)]))
+    part, fed = part_of(graph, {one for one in values if one.producer in graph.varying_nodes}, wanted)
+    ir = serialize_ir(part)
+    with relayed("run the model on the CPU", _ADVICE):
+        model = import_openvino().Core().read_model(ir.xml, ir.weights)
+    results = _on_cpu(model, {at: values[tensor] for at, tensor in enumerate(fed)})
+    values.update(zip(wanted, results, strict=False))
+
+
+def _call(node: Node, name: str, operands: Sequence[Array], preprocessor: Mapping[str, Any]) -> list[Array]:
+    request = node.custom
+    assert request is not None
+    if not isinstance(request.kernel, partial):
+        return run_on_host(
+            request.kernel or request.source,
+            operands,
+            node.output_specs,
+            scope=request.row_axes if request.scope == "row" else request.scope,
+            scalars=request.scalars,
+            scratch=request.scratch,
+            **preprocessor,
+        )
+    result = request.kernel(*(array.copy() for array in operands))
+    listed = list(result) if isinstance(result, tuple) else [result]
+    if isinstance(result, list) and len(node.outputs) > 1:
+        listed = result
+    arrays = [np.asarray(one) for one in listed]
+    if [array.shape for array in arrays] != [spec.shape for spec in node.output_specs] or any(
+        array.dtype.kind not in "biuf" for array in arrays
+    ):
+        given = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
+        raise InputError(
+            f"the function for node {name!r} gives {given}, not {', '.join(map(str, node.output_specs))}",
+            "Return an array of real numbers for each of the node's outputs, in its shape.",
+        )
+    return [_as_type(array, spec) for array, spec in zip(arrays, node.output_specs, strict=True)]
+
+
+def _as_type(array: Array, spec: TensorSpec) -> Array:
+    with np.errstate(all="ignore"):
+        return np.array(array, NUMPY_TYPES[spec.dtype], order="C")
