@@ -43,7 +43,7 @@ def setup(version: str | None, as_json: bool) -> None:
         say(f"Intel's compiler from OpenVINO {installation.version} is in {installation.folder}")
 
 
-@click.command(name="compile")
+@click.command(name="compile", cls=replacements.CommandWithKernels)
 @click.argument("model")
 @click.option(
     "--custom",

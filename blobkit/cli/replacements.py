@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from blobkit._base.errors import InputError, warn
 from blobkit.cli import options
@@ -22,27 +23,32 @@ _CONSTANTS = {"all": True, "none": False}
 _FORM = "Write --custom NODE=K.c, once for each. " + SETTINGS_HELP
 
 shared_settings = options.together(
-    click.option("--dtype", "dtypes", metavar="T", multiple=True, help="Run the kernels in this type."),
+    click.option("--dtype", metavar="T", help="Run the kernels in this type, between conversions."),
     click.option(
         "--scope",
-        "scopes",
+        default="element",
         metavar="S",
-        multiple=True,
-        help="element, row, tensor or a number of last axes.  [default: what the kernel needs]",
+        help="element, row, tensor or a number of last axes.  [default: element, or what the kernel needs]",
     ),
     options.scalars,
 )
 
 
+class CommandWithKernels(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """It is natural to give each --custom a --scope, but click keeps only the last."""
+        for name in ("dtype", "scope"):
+            if sum(argument.partition("=")[0] == f"--{name}" for argument in args) > 1:
+                warn([f"the last --{name} is for every kernel; for one, write --custom NODE=K.c,{name}=..."])
+        return super().parse_args(ctx, args)
+
+
 def take_shared(keywords: dict[str, Any]) -> dict[str, Any]:
     """Removes the options of `shared_settings`, and gives them as the keywords of `replace_nodes`."""
-    shared: dict[str, Any] = {"scalars": parse_scalars(keywords.pop("scalars"))}
-    for name in ("dtype", "scope"):
-        values = keywords.pop(f"{name}s")
-        if len(set(values)) > 1:
-            warn([f"--{name} is for every kernel, and the last one wins; write --custom NODE=K.c,{name}=..."])
-        shared[name] = values[-1] if values else None
-    return shared
+    scope = keywords.pop("scope")
+    is_given = click.get_current_context().get_parameter_source("scope") is not ParameterSource.DEFAULT
+    scalars = parse_scalars(keywords.pop("scalars"))
+    return {"dtype": keywords.pop("dtype"), "scope": scope if is_given else None, "scalars": scalars}
 
 
 def parse_customs(

@@ -112,7 +112,7 @@ def _print_costs(heading: str, costs: Sequence[tuple[str | None, int]], total: i
     print_table((heading, "Cycles", "Share"), cells)
 
 
-@click.command()
+@click.command(cls=replacements.CommandWithKernels)
 @click.argument("blob")
 @click.option(
     "--against",

@@ -18,7 +18,7 @@ from blobkit.graph.naming import CHAIN, matching
 from blobkit.graph.onnx_import.conversion import FAILED, NO_RULE, Conversion, spec_of
 from blobkit.graph.onnx_import.files import EXPORT_AGAIN, OnnxFile
 from blobkit.graph.onnx_import.sizing import Declarations, declared_dims
-from blobkit.graph.onnx_import.steps import Flattening, Step, live_steps, tensors_read
+from blobkit.graph.onnx_import.steps import Flattening, Step, live_steps
 from blobkit.graph.tensor import ModelNode
 
 _Item = TypeVar("_Item")
@@ -46,8 +46,7 @@ def imported(path: Path, choose: ChooseShapes, hints: Mapping[str, Hint]) -> Ite
     constants = {*file.weights, *(one.name for one in graph.initializer)}
     constants.update(one.values.name for one in graph.sparse_initializer)
     outputs = [one.name for one in graph.output]
-    read = {*outputs, *(name for node in graph.node for name in tensors_read(node))}
-    inputs = [one for one in graph.input if one.name not in constants and one.name in read]
+    inputs = [one for one in graph.input if one.name not in constants]
     declarations = Declarations([*graph.input, *graph.output, *graph.value_info])
     shaped = _shaped_inputs(inputs, choose, declarations)
 

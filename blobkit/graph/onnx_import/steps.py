@@ -85,7 +85,7 @@ class Flattening:
                 inner = [step.node.proto for step in self._flatten(graph.node, calls, False)]
                 graph.ClearField("node")
                 graph.node.extend(inner)
-            yield Step(node, calls, tensors_read(proto))
+            yield Step(node, calls, _tensors_read(proto))
 
     def _describe(self, proto: Any, name: str, function: Any) -> ModelNode:
         domain = domain_of(proto)
@@ -165,13 +165,13 @@ def _attribute_value(attribute: Any) -> Any:
     return array.item() if array.size == 1 else tuple(array.ravel().tolist())
 
 
-def tensors_read(proto: Any) -> tuple[str, ...]:
+def _tensors_read(proto: Any) -> tuple[str, ...]:
     """A node's inputs, then the outer tensors that its subgraphs read."""
     captured: dict[str, None] = {}
     for graph in subgraphs(proto):
         own = {entry.name for entry in (*graph.input, *graph.initializer)}
         own.update(name for node in graph.node for name in node.output)
-        read = [name for node in graph.node for name in tensors_read(node)]
+        read = [name for node in graph.node for name in _tensors_read(node)]
         read += [entry.name for entry in graph.output]
         captured |= dict.fromkeys(name for name in read if name and name not in own)
     return (*filter(None, proto.input), *captured)
