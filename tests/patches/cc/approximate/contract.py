@@ -14,8 +14,8 @@ import numpy as np
 from blobkit._base.clang import CSource
 from blobkit.formats.chips import CORES
 from blobkit.oracle.shave.core import ShaveCore
+from blobkit.oracle.staging import stage
 from blobkit.patches.cc import compile_c
-from tests.harness import stage
 from tests.patches.cc.support import PRELUDE, elementwise
 
 TOLERANCE = 2.0**-8
