@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from blobkit._base.errors import InputError, blaming, warn
-from blobkit._base.files import StrPath, refuse_overwriting, split_part, write_atomic
+from blobkit._base.files import StrPath, refuse_overwriting, write_atomic
+from blobkit._base.jobs import job, remember_sources, require_unchanged
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.blob_source import BlobSource
 from blobkit.formats.container.metadata import Port
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 DEFAULT_RANGE = (-4.0, 4.0)
 
 
+@job
 def open(source: StrPath | bytes) -> Blob:
     """The blob in a file, or in bytes, in any wrapper. `FILE#PART` chooses among several; so does `parts`."""
     name = _name_of(source)
@@ -49,10 +51,15 @@ class Blob:
     def __init__(
         self, source: BlobSource | Sequence[Buffer], name: str = "the blob", change: Change | None = None
     ) -> None:
-        self._source = source if isinstance(source, BlobSource) else BlobSource(source)
+        self._content = source if isinstance(source, BlobSource) else BlobSource(source)
         self._name = name
-        self._donors: tuple[Path, ...] = ()  # the files of the kernels that it was patched with
         self.change = change  # what the patch that made this blob did
+        remember_sources(self)
+
+    @property
+    def _source(self) -> BlobSource:
+        require_unchanged(*self._content.buffers)
+        return self._content
 
     @property
     def _parsed(self) -> BlobFile:
@@ -60,9 +67,10 @@ class Blob:
             return self._source.blob
 
     def __repr__(self) -> str:
-        return f"<Blob {self._name!r}, {sum(map(len, self._source.pieces)):,} bytes>"
+        return f"<Blob {self._name!r}, {sum(map(len, self._content.pieces)):,} bytes>"
 
     @cached_property
+    @job
     def parts(self) -> dict[str, Blob]:
         """By name, each blob of a file that holds several. Empty for a file of one, and for a part."""
         source = self._source
@@ -91,15 +99,18 @@ class Blob:
         with blaming(self._name):
             return self._parsed.descriptor_size
 
+    @job
     def to_bytes(self) -> bytes:
         """The whole file, wrappers included."""
         return b"".join(self._source.pieces)
 
+    @job
     def save(self, path: StrPath) -> None:
         """Write the blob atomically. The files that it was made from are refused."""
-        refuse_overwriting(path, [self._source.path, *self._donors])
+        refuse_overwriting(path, [self._source.path])
         write_atomic(path, *(memoryview(piece) for piece in self._source.pieces))
 
+    @job
     def inspect(self) -> dict[str, Any]:
         """What `blobkit inspect --json` prints."""
         from blobkit.inspection.summary import summarize, summarize_parts
@@ -110,6 +121,7 @@ class Blob:
                 return summarize_parts(source.raw, source.parts)
             return summarize(source.blob)
 
+    @job
     def verify(self) -> list[Finding]:
         """Everything that is structurally wrong; empty if nothing is."""
         from blobkit.patches.verify import verify
@@ -120,6 +132,7 @@ class Blob:
         with blaming(self._name):
             return verify(self._parsed)
 
+    @job
     def diff(self, other: Blob | StrPath | bytes) -> list[Difference]:
         """How another blob differs in meaning; empty if only placement and wrappers do."""
         from blobkit.inspection.differences import Difference, compare, prepare
@@ -136,6 +149,7 @@ class Blob:
                 sides.append(prepare(blob._parsed))
         return compare(*sides)
 
+    @job
     def extract(self, folder: StrPath) -> list[Path]:
         """Write the bare blob, its sections, constants and kernels into a new or empty folder."""
         from blobkit.inspection.extraction import blob_files, write_files
@@ -143,6 +157,7 @@ class Blob:
         with blaming(self._name):
             return write_files(folder, blob_files(self._source))
 
+    @job
     def to_html(self) -> str:
         """The page that `blobkit view` writes."""
         from blobkit.inspection.views.page import render
@@ -150,6 +165,7 @@ class Blob:
         with blaming(self._name):
             return render(self._parsed, Path(self._name).name)
 
+    @job
     def disassemble(self, group: int | None = None) -> str:
         """A group's kernel as text that `asm` turns back into the same code."""
         from blobkit.formats.shave.listing import disassemble
@@ -157,6 +173,7 @@ class Blob:
         with blaming(self._name):
             return disassemble(self._kernel(group))
 
+    @job
     def kernel_elf(self, group: int | None = None) -> bytes:
         """A group's kernel as a linked ELF."""
         with blaming(self._name):
@@ -165,6 +182,7 @@ class Blob:
     def _kernel(self, group: int | None) -> Kernel:
         return self._parsed.kernel(choose_group(self._parsed, group).code)
 
+    @job
     def patch(
         self,
         kernel: StrPath | bytes | Blob,
@@ -215,11 +233,7 @@ class Blob:
                 ).kernel
             pieces, change = splice(file, chosen, _for_chip(found, kernel_chip))
         warn(change.warnings)
-        patched = Blob(replace(self._source, pieces=pieces), f"{self._name} (patched)", change)
-        patched._donors = self._donors
-        if isinstance(kernel, str | os.PathLike):
-            patched._donors += (Path(split_part(kernel)[0]).absolute(),)
-        return patched
+        return Blob(replace(self._source, pieces=pieces), f"{self._name} (patched)", change)
 
     def _target(self, extension: Extension | None = None, tasks: Sequence[ActTask] = ()) -> Target:
         from blobkit.kernels.building import target_in
@@ -227,6 +241,7 @@ class Blob:
         with blaming(self._name):
             return target_in(self._parsed, extension, tasks)
 
+    @job
     def run(
         self,
         inputs: Inputs,
@@ -247,6 +262,7 @@ class Blob:
         warn(result.warnings)
         return result
 
+    @job
     def profile(
         self,
         inputs: Inputs,
@@ -267,6 +283,7 @@ class Blob:
         warn(profile.result.warnings)
         return profile
 
+    @job
     def check(
         self,
         against: Callable[..., Any] | Blob | StrPath,

@@ -36,6 +36,11 @@ class BlobSource:
     def parts(self) -> list[Part]:
         return find_parts(self.raw, self.path and self.path.parent)
 
+    @property
+    def buffers(self) -> list[Buffer]:
+        """All that it has read so far. A part may lie in a second file."""
+        return [*self.pieces, *([self.blob.part.data] if "blob" in vars(self) else [])]
+
     def choosing(self, part: str) -> BlobSource:
         source = BlobSource([self.raw], self.path, part)
         vars(source)["parts"] = self.parts  # a file of thousands of parts is peeled once

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 from blobkit._base.cache import digest
 from blobkit._base.errors import InputError, UnsupportedError
 from blobkit._base.files import StrPath
+from blobkit._base.jobs import job
 from blobkit.probes import drawing
 from blobkit.probes.example import Example, arrays_digest
 from blobkit.probes.journal import Journal, open_journal
@@ -40,6 +41,7 @@ _LEAST_SHRINKING_SECONDS = 10.0  # even once the time budget is spent
 Named = tuple[str, Example]
 
 
+@job
 def run_campaign(
     subject: Subject,
     *,

@@ -16,6 +16,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -25,6 +26,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from blobkit._base import VERSION
 from blobkit._base.errors import BlobkitError, InputError
 from blobkit._base.files import StrPath, read_source
+from blobkit._base.jobs import noting_opened_files
 from blobkit.probes.tables import Table, plain
 
 if TYPE_CHECKING:
@@ -118,7 +120,8 @@ class Experiment:
     def run(self, lab: Lab | None = None, /, *arguments: Any, **options: Any) -> Findings:
         lab = lab or Lab()
         try:
-            found = self.function(lab, *arguments, **options)
+            with noting_opened_files() if self.file else nullcontext():
+                found = self.function(lab, *arguments, **options)
         except BlobkitError:
             raise
         except Exception as error:
@@ -162,7 +165,8 @@ def _load_file(path: str) -> Experiment:
     folder = str(Path(path).absolute().parent)
     sys.path.insert(0, folder)
     try:
-        exec(compile(text, path, "exec", dont_inherit=True), vars(module))
+        with noting_opened_files():
+            exec(compile(text, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:  # noqa: BLE001 (the user's code may raise anything)
         raise _users_error(error, path) from None
     finally:

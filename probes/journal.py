@@ -19,6 +19,7 @@ from blobkit._base.files import StrPath
 from blobkit._base.progress import log
 from blobkit.probes.example import JSON_ERRORS
 from blobkit.probes.results import Result
+from blobkit.probes.starts import on_start
 
 SCHEMA = "blobkit.journal.v1"
 MAX_LOSSES_IN_A_ROW = 3
@@ -81,9 +82,9 @@ class Journal:
             blame = "device" if self._uses_device else None
             result = replace(blank, status="crashed", blame=blame, symptom="crash", detail=detail)
         else:
-            self.write({"started": blank.id})
             try:
-                result = work()
+                with on_start(lambda: self.write({"started": blank.id})):
+                    result = work()
             except BaseException:  # Ctrl-C or an error of the user's, for which the case is not to blame
                 self.write({"withdrawn": blank.id})
                 raise

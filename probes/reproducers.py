@@ -17,6 +17,7 @@ from typing import Any
 from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, UnsupportedError
 from blobkit._base.files import StrPath, refuse_overwriting, write_atomic
+from blobkit._base.jobs import job
 from blobkit._base.progress import log
 from blobkit.probes.example import Example, array_from_json, array_to_json
 from blobkit.probes.reports.files import read_stored, refusing_damage
@@ -33,6 +34,7 @@ _SETTINGS = (
 )
 
 
+@job
 def write_reproducer(path: StrPath, subject: Subject, example: Example) -> None:
     """Paths in it are relative to its own folder."""
     kernel = None if isinstance(subject.kernel, bytes) else subject.kernel

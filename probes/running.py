@@ -13,6 +13,7 @@ from blobkit.oracle.compare import Tolerance, compare
 from blobkit.oracle.emulator import Settings, emulate
 from blobkit.probes.example import arrays_digest, spell
 from blobkit.probes.results import Result, error_points
+from blobkit.probes.starts import announce_start
 from blobkit.running.arrays import Array
 from blobkit.running.backends import open_session
 
@@ -30,6 +31,7 @@ class Run:
 
 
 def on_emulator(blob: BlobFile, inputs: Sequence[Array], settings: Settings) -> Run:
+    announce_start()
     try:
         emulation = emulate(blob, inputs, settings)
     except KernelFault as fault:
@@ -44,6 +46,7 @@ def on_device(blob: BlobFile, inputs: Sequence[Array], backend: str, so_far: Res
     """
     if backend == "emulator":
         return None
+    announce_start()
     failure = replace(so_far, blame="device", backend="npu", digest=None, points=())
     with closing(open_session(blob, backend, preflight=False, isolate=True)) as session:
         try:

@@ -15,6 +15,7 @@ from blobkit._base.cache import digest
 from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError
 from blobkit._base.files import StrPath
+from blobkit._base.jobs import job
 from blobkit._base.progress import log
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.graph.tensor import Scope
@@ -58,6 +59,7 @@ class Subject:
     toolchain: str = "auto"
     backend: str = "auto"
 
+    @job
     def __post_init__(self) -> None:
         if not 1 <= self.max_elements <= MAX_ELEMENTS:
             raise InputError(

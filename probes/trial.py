@@ -158,6 +158,8 @@ class Bench:
         if self._options.compiler == "auto":
             result = replace(result, compiler=site.carrier.compiler)
         try:
+            if expected is None:
+                self._host(site.target)  # set-up, which the first time takes a minute
             return _Trial(self, site, blob, example, expected).judge(result)
         except UnsupportedError as error:
             return replace(result, detail=error.cause)

@@ -19,11 +19,13 @@ from blobkit._base.process import kill_tree
 from blobkit.patches import movitools
 from blobkit.probes.example import Example
 from blobkit.probes.results import Result
+from blobkit.probes.starts import announce_start, on_start
 from blobkit.probes.subject import Subject
 from blobkit.probes.trial import bench_of
 
 # The first entry of the path would be the working folder, where a user's json.py may lie.
 _START = "import sys; sys.path[0] = sys.argv[1]; from blobkit.probes.workers import serve; serve()"
+_SET_UP = "set up"  # a process says this before it runs the kernel, and waits for a line
 
 
 class Workers:
@@ -50,16 +52,25 @@ class Workers:
             raise KeyboardInterrupt
         process = self._idle.get() or self._start()
         line = b""
+        has_begun = False
         try:
             _send(process, {"id": blank.id, "example": example.to_json()})
             assert process.stdout
             line = process.stdout.readline()
+            if line.strip() == _SET_UP.encode():
+                has_begun = True
+                line = b""
+                announce_start()
+                _send(process, {})
+                line = process.stdout.readline()
         finally:
             self._idle.put(process if line.endswith(b"\n") else None)
         if not line.endswith(b"\n"):
             if self._is_closed:
                 raise KeyboardInterrupt
             detail = f"the process that ran it died (exit code {process.wait()})"
+            if not has_begun:
+                return replace(blank, status="crashed", blame="toolchain", symptom="crash", detail=detail)
             return replace(blank, status="crashed", symptom="crash", detail=detail)
         reply = json.loads(line)
         if "error" in reply:
@@ -96,12 +107,20 @@ def serve() -> None:
     os.dup2(2, 1)  # the reference may print
     opening = json.loads(sys.stdin.buffer.readline())
     movitools.set_default_directory(opening["movitools"])
+
+    def begin() -> None:
+        print(_SET_UP, file=replies, flush=True)
+        if not sys.stdin.buffer.readline():
+            os._exit(0)  # the parent has gone
+
     subject = None
     for line in sys.stdin.buffer:
         request = json.loads(line)
         try:
             subject = subject or Subject(**opening["subject"])
-            reply = bench_of(subject).run(request["id"], Example.from_json(request["example"])).to_json()
+            example = Example.from_json(request["example"])
+            with on_start(begin):
+                reply = bench_of(subject).run(request["id"], example).to_json()
         except errors.BlobkitError as error:
             kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
             reply = {"error": kind.__name__, "cause": error.cause, "advice": error.advice, "file": error.file}

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from blobkit._base.errors import InputError
-from blobkit._base.files import write_atomic
+from blobkit._base.files import replacing
 
 _CHECKSUM_BYTES = 4
 MAX_BYTES_OF_A_KIND = 4 << 30
@@ -30,6 +30,8 @@ def cache_folder(kind: str) -> Path:
     """The folder for one kind of entry, made on demand."""
     folder = cache_root() / kind
     try:
+        if folder.is_file():
+            folder.unlink()
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(
@@ -79,7 +81,8 @@ def cached(kind: str, key: Iterable[bytes | str], make: Callable[[], bytes]) -> 
         folder = cache_folder(kind)
         if len(content) >= _LARGE_BYTES:
             _shrink(folder, MAX_BYTES_OF_A_KIND - len(content))
-        write_atomic(folder / name, _checksum(content), content)
+        with replacing(folder / name) as stream:
+            stream.writelines((_checksum(content), content))
     return content
 
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import errno
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+from blobkit._base.text import printable
 
 # In the order of npunlock's status numbers.
 STATUS_NAMES = (
@@ -36,7 +40,7 @@ class BlobkitError(Exception):
         self.file = None if file is None else str(file)
 
     def __str__(self) -> str:
-        text = self.cause if self.file is None else f"{self.file}: {self.cause}"
+        text = self.cause if self.file is None else f"{printable(self.file)}: {self.cause}"
         return f"{text}\n{self.advice}" if self.advice else text
 
     def details(self) -> dict[str, object]:
@@ -134,13 +138,31 @@ class ToolError(NativeError):
     status = STATUS_NAMES.index("tool failed")
 
 
+def host_error(error: OSError) -> InputError:
+    """For a failure of the system that nothing nearer to it explained."""
+    advice = "Check the path and its permissions."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        advice = "Make room for the output, for the temporary folder and for blobkit's cache."
+    return InputError(error.strerror or str(error), advice, file=error.filename)
+
+
 class BlobkitWarning(UserWarning):
     """Something that may be wrong, but that blobkit cannot establish."""
 
 
 def warn(messages: Iterable[str]) -> None:
     for message in messages:
-        warnings.warn(message, BlobkitWarning, stacklevel=3)
+        warnings.warn(message, BlobkitWarning, stacklevel=_callers_level())
+
+
+def _callers_level() -> int:
+    """That of the nearest code outside blobkit, counted from `warn`."""
+    frame = sys._getframe(1)
+    level = 1
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("blobkit."):
+        frame = frame.f_back
+        level += 1
+    return level
 
 
 @contextmanager

@@ -14,12 +14,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from blobkit._base.cache import cache_folder, digest
+from blobkit._base.cache import cache_folder, cached, digest
 from blobkit._base.clang import run_zig, zig_folder
-from blobkit._base.errors import MissingToolError, ToolError
-from blobkit._base.files import StrPath, write_atomic
+from blobkit._base.errors import InputError, MissingToolError, ToolError
+from blobkit._base.files import StrPath, replacing, write_atomic
 from blobkit._base.process import kill_tree
 from blobkit._base.progress import log
+from blobkit._base.seals import broken_files, is_sealed, seal, unseal
 from blobkit._base.text import printable
 
 NATIVE = sys.platform == "win32"
@@ -31,6 +32,7 @@ _NEVER_LOADED = "mscoree,mshtml,winemenubuilder.exe,winedbg.exe"
 # A console program needs no services or desktop. wineboot must run: a second program would wait for it.
 _NOT_LOADED_ONCE_READY = f"{_NEVER_LOADED},services.exe,explorer.exe"
 _PREFIX_SECONDS = 600
+_REGISTRY_HEADING_BYTES = 256
 
 
 def find_wine() -> Path | None:
@@ -81,17 +83,28 @@ def build_program(source: Path, *options: str) -> Path:
     key = digest([source.read_bytes(), *arguments])[:16]
     suffix = ".dll" if "-shared" in options else ".exe"
     program = cache_folder("windows") / f"{source.stem}-{key}{suffix}"
-    if program.is_file():
-        return program
-    headers = zig_folder() / "lib" / "libc" / "include" / "any-windows-any"
-    with tempfile.TemporaryDirectory(dir=program.parent) as scratch:
-        built = Path(scratch) / program.name
-        result = run_zig([*arguments, "-isystem", headers, source, "-lkernel32", "-o", built], cwd=scratch)
-        if result.returncode:
-            messages = printable(result.stderr.decode(errors="replace"), keep="\n")
-            raise ToolError(f"zig could not build it:\n{messages}", "Reinstall blobkit.", file=source)
-        with suppress(PermissionError):  # on Windows: another process built it first and is running it
-            built.replace(program)
+
+    def build() -> bytes:
+        headers = zig_folder() / "lib" / "libc" / "include" / "any-windows-any"
+        with tempfile.TemporaryDirectory(prefix="blobkit-") as scratch:
+            built = Path(scratch) / program.name
+            done = run_zig([*arguments, "-isystem", headers, source, "-lkernel32", "-o", built], cwd=scratch)
+            if done.returncode:
+                messages = printable(done.stderr.decode(errors="replace"), keep="\n")
+                raise ToolError(f"zig could not build it:\n{messages}", "Reinstall blobkit.", file=source)
+            return built.read_bytes()
+
+    # The cache's entry has a checksum, and the program is held to it at each use.
+    content = cached("windows-builds", [program.name], build)
+    with suppress(OSError):
+        if program.read_bytes() == content:
+            return program
+    try:
+        with replacing(program, 0o777) as stream:
+            stream.write(content)
+    except InputError:
+        if not program.is_file():  # or else, on Windows, another process has put it there and is running it
+            raise
     return program
 
 
@@ -146,22 +159,25 @@ def stop_program(child: subprocess.Popen[bytes]) -> None:
 
 
 def prepare_prefix(wine: Path) -> Path:
-    """blobkit's own Wine prefix, made on first use and brought up to date when Wine changes."""
+    """blobkit's own Wine prefix, made on first use, and again when Wine changes or the prefix is damaged."""
     prefix = cache_folder("wine") / "prefix"
     marker = prefix / "blobkit-ready"
     loader = wine.resolve()
     stamp = os.fsencode(f"{loader} {loader.stat().st_mtime_ns}")
 
     def ready() -> bool:
-        return marker.is_file() and marker.read_bytes() == stamp
+        return marker.is_file() and marker.read_bytes() == stamp and not _is_damaged(prefix)
 
     if ready():
+        _seal_prefix(prefix)
         return prefix
     with _locked(prefix.with_suffix(".lock")), tempfile.TemporaryFile() as output:
         if ready():
             return prefix
         log.info("Preparing a private Wine prefix in %s", prefix)
         env = _wine_environment(prefix, _NEVER_LOADED)
+        if _is_damaged(prefix):
+            shutil.rmtree(prefix, ignore_errors=True)
         action = "--update" if prefix.exists() else "--init"
         for command in (["wineboot", action], ["winecfg", "-v", "win10"]):
             child = _start([str(wine), *command], subprocess.DEVNULL, output, output, prefix.parent, env)
@@ -175,8 +191,26 @@ def prepare_prefix(wine: Path) -> Path:
                     file=prefix,
                 )
         _wait_for_server(wine, env, output)
+        unseal(prefix)  # an update replaces the libraries
+        _seal_prefix(prefix)
         write_atomic(marker, stamp)
     return prefix
+
+
+def _seal_prefix(prefix: Path) -> None:
+    if not is_sealed(prefix):
+        seal(prefix, prefix.glob("drive_c/windows/system32/*.dll"))
+
+
+def _is_damaged(prefix: Path) -> bool:
+    """Wine rewrites its registry as it runs, so only the heading of that is looked at."""
+    try:
+        with (prefix / "system.reg").open("rb") as registry:
+            has_registry = b"#arch=win64" in registry.read(_REGISTRY_HEADING_BYTES)
+    except OSError:
+        return True
+    has_drives = all((prefix / "dosdevices" / drive).exists() for drive in ("c:", "z:"))
+    return not has_registry or not has_drives or bool(broken_files(prefix))
 
 
 def _wait_for_server(wine: Path, env: Mapping[str, str], output: IO[bytes]) -> None:

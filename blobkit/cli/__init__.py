@@ -7,13 +7,16 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
 from blobkit._base import VERSION
-from blobkit._base.errors import BlobkitError
+from blobkit._base.errors import BlobkitError, InputError, host_error
+from blobkit._base.jobs import command_job, require_sound_inputs
+from blobkit._base.termination import unwinding_on_termination
 from blobkit.cli.output import report_error, stderr_messages
 
 INTERRUPTED = 130
@@ -53,8 +56,13 @@ class _LazyGroup(click.Group):
 
 
 def _stop_writing() -> int:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+    _silence(sys.stdout)
     return BROKEN_PIPE
+
+
+def _silence(stream: TextIO) -> None:
+    """Or else Python tries to write it again at exit, and changes the exit code."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @click.group(
@@ -75,7 +83,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Commands make many objects and few cycles, so look for those seldom, and not at all at exit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
-    return _run(sys.argv[1:])
+    with unwinding_on_termination():
+        return _run(sys.argv[1:])
 
 
 def _run(arguments: list[str]) -> int:
@@ -83,18 +92,36 @@ def _run(arguments: list[str]) -> int:
         if hasattr(stream, "reconfigure"):  # a legacy code page must not turn a name into a crash
             stream.reconfigure(errors="backslashreplace")
     try:
-        with stderr_messages():
+        with stderr_messages(), command_job():
             # Click would expand `*` on Windows, which breaks node patterns.
             code = cli.main(arguments, "blobkit", standalone_mode=False, windows_expand_args=False)
+            require_sound_inputs()
         sys.stdout.flush()
         return int(code or 0)
     except click.ClickException as error:
-        error.show()
+        with suppress(OSError):
+            error.show()
         return error.exit_code
     except BlobkitError as error:
-        report_error(error, as_json="--json" in arguments)
-        return error.exit_code
+        return _fail(error, arguments)
     except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
     except BrokenPipeError:
         return _stop_writing()
+    except OSError as error:
+        return _fail(host_error(error), arguments)
+    except MemoryError:
+        return _fail(
+            InputError("there is not enough memory", "Close other programs, or try less."), arguments
+        )
+
+
+def _fail(error: BlobkitError, arguments: list[str]) -> int:
+    with suppress(OSError):  # what failed may be the very stream
+        report_error(error, as_json="--json" in arguments)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            _silence(stream)
+    return error.exit_code

@@ -11,7 +11,7 @@ import click
 
 from blobkit._base.errors import MissingToolError, blaming
 from blobkit.cli import options
-from blobkit.cli.output import print_json, print_table, say
+from blobkit.cli.output import print_json, print_table, say, say_lines
 
 if TYPE_CHECKING:
     from blobkit.device.telemetry import Reading
@@ -77,7 +77,7 @@ def _print_checks(heading: str, checks: Iterable[Check]) -> None:
 
 def _print_line(status: str, name: str, text: str) -> None:
     start = f"  {status:<8} {name.replace('_', ' '):<18} "
-    say(start + text.replace("\n", "\n" + " " * len(start)), _COLOURS.get(status))
+    say_lines(start + text.replace("\n", "\n" + " " * len(start)), _COLOURS.get(status))
 
 
 @click.command()

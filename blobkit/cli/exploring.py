@@ -38,7 +38,8 @@ def diff(first: str, second: str, full: bool, as_json: bool) -> int:
             {"schema": "blobkit.diff.v1", "files": [first, second], "same": not listed, "differences": listed}
         )
     elif differences:
-        say(f"- {first}\n+ {second}")
+        say(f"- {first}")
+        say(f"+ {second}")
         for difference in differences:
             _show(difference, full)
     else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,13 +18,24 @@ from blobkit._base.progress import log
 from blobkit._base.text import printable
 from blobkit.oracle.errors import NotModelled
 
+# A compiler's FILE:LINE:COLUMN stays at the margin, where editors look for it.
+_UNINDENTED_LINE = re.compile(r"\n(?![ \n]|.+:\d+:\d+: )")
+
 
 def say(text: str = "", colour: str | None = None) -> None:
+    """One line, perhaps after blank ones. Any other newline comes from a name, and is spelled out."""
+    line = text.lstrip("\n")
+    click.secho(text.removesuffix(line) + printable(line), fg=colour)
+
+
+def say_lines(text: str, colour: str | None = None) -> None:
+    """For text in which the names are printable already."""
     click.secho(printable(text, keep="\n"), fg=colour)
 
 
 def note(text: str, colour: str | None = None) -> None:
-    click.secho(printable(text, keep="\n\t"), fg=colour, err=True)
+    """Lines after the first are indented, so that a name in the text cannot pass for a message."""
+    click.secho(printable(_UNINDENTED_LINE.sub("\n  ", text), keep="\n\t"), fg=colour, err=True)
 
 
 def print_json(report: Mapping[str, Any]) -> None:
@@ -61,7 +73,10 @@ def report_error(error: BlobkitError, as_json: bool) -> None:
     kind = "fault" if error.exit_code == 1 else "error"
     if isinstance(error, NotModelled):
         kind = "limit"
-    note(f"{kind}: {error}", "red")
+    place = "" if error.file is None else f"{printable(error.file)}: "
+    note(f"{kind}: {place}{error.cause}", "red")
+    if error.advice:
+        note(error.advice, "red")
     if as_json:
         fields = {
             "error": error.cause,

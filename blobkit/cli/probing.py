@@ -15,7 +15,7 @@ from click.core import ParameterSource
 from blobkit._base.files import refuse_overwriting, write_atomic
 from blobkit._base.text import printable
 from blobkit.cli import options
-from blobkit.cli.output import print_json, print_table, say
+from blobkit.cli.output import print_json, print_table, say, say_lines
 
 if TYPE_CHECKING:
     from blobkit.probes.command import Outcome
@@ -60,7 +60,7 @@ def _print_tables(tables: Iterable[Table]) -> None:
         say(f"\n{table.title}")
         print_table(table.headings, table.rows)
         if table.note:
-            say(table.note)
+            say_lines(table.note)
 
 
 @click.command()
@@ -169,7 +169,7 @@ class _Experiments(click.Group):
 def discover(context: click.Context) -> None:
     """Find out by experiment what a field means, or how a compiler or a chip behaves."""
     if context.invoked_subcommand is None:
-        say(context.get_help())
+        say_lines(context.get_help())
 
 
 def _experiment_command(experiment: Experiment) -> click.Command:
@@ -201,9 +201,9 @@ def _experiment_command(experiment: Experiment) -> click.Command:
         if as_json:
             print_json(found.to_json())
         else:
-            say(found.question)
+            say_lines(found.question)
             _print_tables(found.tables)
-            say(f"\n{found.answer}")
+            say_lines(f"\n{found.answer}")
             if found.tools:
                 say(f"Found with: {'; '.join(found.tools)}")
         return int(found.surprising)

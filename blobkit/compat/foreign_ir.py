@@ -11,6 +11,7 @@ from typing import Any
 
 from blobkit._base.errors import DamagedError, InputError, UnknownFormatError, blaming, in_stage, warn
 from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, decode_source, read_bytes
+from blobkit._base.jobs import job
 from blobkit.blob import Blob
 from blobkit.compat.libraries import groups_in, parsed
 from blobkit.compiling.compilers import provenance_of
@@ -170,6 +171,7 @@ class PreparedIr:
         return Program(patched, inputs, outputs, origin, self._backend)
 
 
+@job
 def prepare_ir(
     xml: Buffer,
     weights: Buffer,

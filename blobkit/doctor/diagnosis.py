@@ -142,6 +142,8 @@ def _offline() -> Check:
     installation = find_installation(None)
     if installation is None:
         return Check("offline", "absent", "Intel's compiler is not installed", "Run `blobkit setup`.")
+    if damage := installation.damage(thorough=True):
+        return Check("offline", "failed", damage.cause, damage.advice)
     return _needing_wine("offline", f"Intel's compiler from OpenVINO {installation.version}")
 
 

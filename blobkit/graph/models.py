@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element
 
 from blobkit._base.errors import InputError, UnknownFormatError, blaming
 from blobkit._base.files import StrPath, map_file, open_input, read_bytes
+from blobkit._base.jobs import job
 from blobkit.graph.converting import (
     ChooseShapes,
     ModelInput,
@@ -33,6 +34,7 @@ _XML_START = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*<")
 _ONNX_START = b"\x08"  # the tag of a ModelProto's first field
 
 
+@job
 def read_model(
     path: StrPath, shapes: Mapping[str, Shape] | None = None, outputs: Mapping[str, Any] | None = None
 ) -> Graph:

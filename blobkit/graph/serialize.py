@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blobkit._base.errors import InputError
+from blobkit._base.jobs import require_unchanged
 from blobkit.formats.container.variables import ASSIGN_PREFIX, READ_PREFIX, is_state, variables
 from blobkit.formats.layout import align
 from blobkit.graph.graph import Graph, UniqueNames
@@ -136,6 +137,7 @@ class _Writer:
 
     def _store(self, value: NDArray[Any]) -> int:
         """Where the data lies in the weights. Constants that share memory share their place."""
+        require_unchanged(value)
         key = (value.ctypes.data, value.nbytes)
         if key not in self._offsets:
             padding = bytes(align(self._weights_size, WEIGHT_ALIGNMENT) - self._weights_size)

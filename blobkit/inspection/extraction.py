@@ -12,6 +12,7 @@ from pathlib import Path
 
 from blobkit._base.errors import InputError, UnsupportedError
 from blobkit._base.files import StrPath
+from blobkit._base.termination import unwinding_on_termination
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.blob_source import BlobSource
 from blobkit.formats.kernels.kernel_elf import write_kernel_elf
@@ -92,6 +93,7 @@ def library_files(path: StrPath) -> list[File]:
     return [(("kernels", f"{_UNSAFE.sub('_', name)}.elf"), image) for name, image in kernels.items()]
 
 
+@unwinding_on_termination()
 def write_files(folder: StrPath, files: Iterable[File]) -> list[Path]:
     """Fill a new or empty folder: with all the files or, on an error, with none."""
     target = Path(folder)

@@ -21,6 +21,7 @@ from blobkit._base.cache import cache_folder, cache_root
 from blobkit._base.errors import InputError, MissingToolError, UnsupportedError
 from blobkit._base.process import run_tool
 from blobkit._base.progress import log
+from blobkit._base.seals import broken_files, seal
 from blobkit._base.text import printable
 
 DEFAULT_VERSION = "2026.5.1"
@@ -47,6 +48,17 @@ class Installation:
     def complete(self) -> bool:
         return all((self.folder / name).is_file() for name in _REQUIRED)
 
+    def damage(self, thorough: bool = False) -> MissingToolError | None:
+        """The error to raise if a library has changed since `install`, which alone may download it again."""
+        broken = broken_files(self.folder, thorough=thorough)
+        if not broken:
+            return None
+        return MissingToolError(
+            f"Intel's compiler is damaged in blobkit's cache ({', '.join(broken)})",
+            f"Run `blobkit setup --openvino {self.version}`, which installs it again.",
+            file=self.folder,
+        )
+
 
 def installations() -> list[Installation]:
     """Every installed version, the newest first."""
@@ -71,12 +83,13 @@ def install(version: str = DEFAULT_VERSION) -> Installation:
     from blobkit.intel.worker import Worker
 
     installation = _place(version)
-    if not installation.complete:
+    if not installation.complete or installation.damage(thorough=True):
         _download(installation)
     if not wine.NATIVE:
         wine.require_wine()
     worker = Worker(installation.folder)
     worker.stop()
+    seal(installation.folder, installation.folder.glob("*.dll"))  # an earlier release left no seal
     log.info("Intel's compiler %d.%d (OpenVINO %s) is ready", *worker.compiler_version, version)
     return installation
 
@@ -103,6 +116,7 @@ def _download(installation: Installation) -> None:
         with tempfile.TemporaryDirectory(prefix=".download-", dir=parent) as scratch:
             unpacked = Installation(installation.version, Path(scratch) / "unpacked")
             _unpack(_fetch_wheel(installation.version, Path(scratch)), unpacked)
+            seal(unpacked.folder, unpacked.folder.glob("*.dll"))
             _move_into_place(unpacked, installation)
     except OSError as error:
         raise InputError(
@@ -115,11 +129,11 @@ def _download(installation: Installation) -> None:
 def _move_into_place(unpacked: Installation, installation: Installation) -> None:
     """One rename makes it appear whole. If another process got there first, its copy stands."""
     try:
-        if installation.folder.exists() and not installation.complete:
+        if installation.folder.exists() and (not installation.complete or installation.damage(thorough=True)):
             installation.folder.rename(unpacked.folder.with_name("damaged"))
         unpacked.folder.rename(installation.folder)
     except OSError:
-        if not installation.complete:
+        if not installation.complete or installation.damage(thorough=True):
             raise
 
 

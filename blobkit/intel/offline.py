@@ -14,7 +14,7 @@ from types import MappingProxyType
 
 from blobkit._base import wine
 from blobkit._base.cache import cached, digest
-from blobkit._base.errors import BlobkitError, InputError, MissingToolError
+from blobkit._base.errors import BlobkitError, InputError, MissingToolError, ToolError
 from blobkit.formats.chips import DEFAULT_CHIP, chip_named
 from blobkit.intel.diagnostics import Refusal, compile_error
 from blobkit.intel.flags import format_build_flags
@@ -74,7 +74,10 @@ def compile_ir(
             return reply.body
 
     def run_compiler() -> bytes:
-        result = attempt(xml, weights, timeout)
+        try:
+            result = attempt(xml, weights, timeout)
+        except (ToolError, MissingToolError) as error:
+            raise installation.damage(thorough=True) or error from None
         if isinstance(result, Refusal):
             budget = min(timeout, _SEARCH_SECONDS)
             raise compile_error(result, xml, partial(_search, xml, weights, result, attempt, budget))
@@ -118,6 +121,8 @@ def _worker_for(installation: Installation) -> Worker:
     if worker is None or not worker.alive:
         if worker is not None:
             worker.stop()
+        if damage := installation.damage():
+            raise damage
         worker = _workers[installation.folder] = Worker(installation.folder)
     return worker
 

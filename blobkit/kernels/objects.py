@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, blaming, in_stage
 from blobkit._base.files import StrPath, write_atomic
+from blobkit._base.jobs import job
 from blobkit._base.keywords import also_named
 from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
@@ -34,6 +37,7 @@ class KernelSpec:
     source_name: str | None
     _kernel: KernelSource
 
+    @job
     def __init__(
         self,
         source: bytes | StrPath,
@@ -73,6 +77,7 @@ class CompiledKernel:
     elf_name: str | None
     _kernel: KernelSource
 
+    @job
     def __init__(self, elf: bytes | StrPath) -> None:
         raw = content_of(elf)
         name = path_of(elf)
@@ -85,8 +90,11 @@ class CompiledKernel:
         return _sha256(self.elf)
 
     @also_named(path="destination")
+    @job
     def save(self, path: StrPath) -> None:
-        write_atomic(path, self.elf)
+        is_there = os.path.isfile(path) and Path(path).stat().st_size == len(self.elf)  # noqa: PTH113
+        if not is_there or Path(path).read_bytes() != self.elf:  # so it may be saved to where it came from
+            write_atomic(path, self.elf)
 
     def __repr__(self) -> str:
         return f"<CompiledKernel {self.elf_name or self.elf_sha256[:8]}>"
@@ -98,6 +106,7 @@ def seconds(timeout_ms: float | None, default: float) -> float:
     return default if timeout_ms is None else timeout_ms / 1000
 
 
+@job
 def compile_kernel(
     kernel: KernelSpec | bytes | StrPath,
     *,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from blobkit._base.errors import InputError, warn
 from blobkit._base.files import StrPath
+from blobkit._base.jobs import job
 from blobkit._base.progress import log
 from blobkit.graph import NUMPY_TYPES, Graph, Tensor, TensorSpec, constant, custom, op
 from blobkit.graph.hints import Hint, make_hint
@@ -51,6 +52,7 @@ def parse_replacements(custom: Replacements | None) -> list[Replacement]:
     return [Replacement.of(selector, given) for selector, given in (custom or {}).items()]
 
 
+@job
 def replace_nodes(
     graph: Graph,
     selector: str,

@@ -10,6 +10,7 @@ from typing import Protocol, runtime_checkable
 from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import MAX_SOURCE_BYTES, StrPath, read_bytes
+from blobkit._base.jobs import note_use
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.kernel import Kernel, KernelNotes
@@ -66,6 +67,7 @@ class HasKernel(Protocol):
 def kernel_of(given: object, chip: str = DEFAULT_CHIP) -> KernelSource:
     """From C text as bytes, a path, a KernelSpec or a CompiledKernel. Assembly is for `chip`."""
     if isinstance(given, HasKernel) and isinstance(given._kernel, KernelSource):
+        note_use(given)
         return given._kernel
     if not isinstance(given, bytes | str | os.PathLike):
         raise InputError(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from blobkit._base.errors import InputError, in_stage, warn
 from blobkit._base.files import StrPath
+from blobkit._base.jobs import job
 from blobkit.compiling.compilers import CompilerOptions, compile_carrier
 from blobkit.compiling.requests import requests_of
 from blobkit.graph import Graph
@@ -20,6 +21,7 @@ from blobkit.programs.prepared import Kernels, PreparedGraph
 from blobkit.programs.program import Program
 
 
+@job
 def prepare(
     graph: Graph,
     *,
@@ -55,6 +57,7 @@ def prepare(
     return PreparedGraph(graph, requests, carrier, ir, Defaults(backend, build, build_flags, release))
 
 
+@job
 def compile(
     graph: Graph,
     *,

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
 
 from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import StrPath
+from blobkit._base.jobs import job
 from blobkit.blob import Blob
 from blobkit.blob import open as open_blob
 from blobkit.formats.container.variables import without_state
@@ -16,6 +16,7 @@ from blobkit.programs.program import Program
 from blobkit.programs.wrapping import Payload, check_format, interface_of, wrapped
 
 
+@job
 def wrap(
     source: Program | Blob | StrPath | bytes,
     format: str,
@@ -32,13 +33,11 @@ def wrap(
     if isinstance(source, Program):
         blob = source.blob
         payload = source._payload
-        original = source._origin.model
     else:
         blob = source if isinstance(source, Blob) else open_blob(source)
         payload = Payload(
             blob._parsed, without_state(blob.inputs), without_state(blob.outputs), _own_interface(blob)
         )
-        original = None
     if model is not None:
         payload = replace(payload, interface=interface_of(model))
         for name in _absent_ports(blob, payload.interface):
@@ -46,10 +45,7 @@ def wrap(
                 f"it has no port {name!r}", "Give the model that the blob was compiled from.", file=model
             )
     with blaming(blob._name):
-        result = Blob(wrapped(payload, format, openvino), f"{blob._name} (as {format})")
-    inputs = (blob._source.path, original, model, *blob._donors)
-    result._donors = tuple(Path(path).absolute() for path in inputs if path is not None)  # `save` spares them
-    return result
+        return Blob(wrapped(payload, format, openvino), f"{blob._name} (as {format})")
 
 
 def _own_interface(blob: Blob) -> Interface:

@@ -9,6 +9,7 @@ from typing import Any, overload
 
 from blobkit._base.errors import blaming
 from blobkit._base.files import StrPath
+from blobkit._base.jobs import job
 from blobkit.graph import Graph, Shape
 from blobkit.graph.models import read_model
 from blobkit.graph.unhandled import unhandled_error, unread
@@ -36,6 +37,7 @@ def compile_model(
 ) -> ProgramSet: ...
 
 
+@job
 def compile_model(
     path: StrPath,
     custom: Replacements | None = None,

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from blobkit._base.clang import CSource
 from blobkit._base.errors import in_stage, warn
 from blobkit._base.files import StrPath
+from blobkit._base.jobs import job
 from blobkit.blob import Blob
 from blobkit.compiling.carrier import Placement, install
 from blobkit.compiling.requests import Request
@@ -58,6 +59,7 @@ class BuildPlan(Generic[_Prepared]):
             f"{step.request.name}: groups {list(groups)} run {kernel!r}" for step, groups, kernel in rows
         )
 
+    @job
     def build(
         self,
         *,

@@ -8,6 +8,7 @@ from typing import Any
 
 from blobkit._base.errors import InputError
 from blobkit._base.files import StrPath
+from blobkit._base.jobs import job
 from blobkit._base.keywords import also_named
 from blobkit.compiling.requests import requests_of
 from blobkit.graph import Graph, Tensor
@@ -31,6 +32,7 @@ class PreparedGraph(ProbedGraph):
         contract.validate(self)
         return self
 
+    @job
     def plan(
         self,
         *,
@@ -64,6 +66,7 @@ class PreparedGraph(ProbedGraph):
         reviewed = tuple(one if isinstance(one, ReviewedBinding) else None for one in in_order)
         return BuildPlan(self, tuple(steps), reviewed)
 
+    @job
     def build(
         self,
         *,
@@ -84,6 +87,7 @@ class PreparedGraph(ProbedGraph):
         ).build(**build_options)
 
     @also_named(path="destination")
+    @job
     def export(self, path: StrPath, *, plan: BuildPlan[PreparedGraph] | None = None) -> None:
         """Write a bundle that `load_prepared` opens with no graph compiler. It holds no kernel source."""
         if plan is not None and plan.prepared is not self:

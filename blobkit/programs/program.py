@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -22,7 +21,8 @@ from blobkit._base.errors import (
     in_stage,
     warn,
 )
-from blobkit._base.files import StrPath, refuse_overwriting, write_atomic
+from blobkit._base.files import StrPath, write_atomic
+from blobkit._base.jobs import job, note_use
 from blobkit._base.keywords import also_named
 from blobkit.blob import Blob
 from blobkit.formats.container.metadata import Port
@@ -95,7 +95,6 @@ class Origin:
     ir_provenance: Callable[[], IrCompileResult | None] = field(default=lambda: None)
     patch_reports: Callable[[], Iterable[bytes]] = field(default=tuple)
     openvino: str | None = None  # the release of the offline compiler
-    model: Path | None = None
     may_be_npunlocks: bool = False  # its kernels without notes may then be custom ones
     interface: Interface = field(default_factory=Interface)  # of the model file
 
@@ -306,13 +305,14 @@ class Program:
         return self.graph_blob
 
     @also_named(path="destination")
+    @job
     def save(self, path: StrPath, *, format: str | None = None, openvino: str | None = None) -> None:
         """Write the blob. The keywords are as in `wrap`; a name that ends in .onnx implies that format."""
         chosen = format_for(path, format)
         if format is None and openvino is None and chosen == "bare":
             self.blob.save(path)
             return
-        refuse_overwriting(path, [self.blob._source.path, self._origin.model])
+        note_use(self.blob)
         write_atomic(path, *(memoryview(piece) for piece in wrapped(self._payload, chosen, openvino)))
 
     @property
@@ -330,14 +330,15 @@ class Program:
 
     def _compiled_from(self: _Self, model: StrPath) -> _Self:
         """Notes what the model's file says beyond its graph, while that file is sure to exist."""
-        self._origin = replace(self._origin, model=Path(model).absolute())
         with suppress(UnsupportedError, UnknownFormatError):  # the ports are known without it
             self._origin = replace(self._origin, interface=interface_of(model))
         return self
 
     @also_named(path="destination")
+    @job
     def export(self, path: StrPath) -> None:
         """Write a bundle that `load` opens: the blob, its ports' names and how it was made."""
+        note_use(self.blob)
         write_atomic(path, write_bundle(self._bundle()))
 
     def _bundle(self, folder: str = "") -> Bundle:

@@ -9,6 +9,7 @@ import numpy as np
 from blobkit._base import VERSION
 from blobkit._base.errors import InputError
 from blobkit._base.files import StrPath, write_atomic
+from blobkit._base.jobs import job
 from blobkit.formats.wrappers.bundle_zip import Bundle, write_bundle
 from blobkit.programs.program import Program
 from blobkit.running.arrays import Array
@@ -70,6 +71,7 @@ class ProgramSet:
     def reset_state(self) -> None:
         self.set_state({})
 
+    @job
     def export(self, path: StrPath) -> None:
         """Write one bundle that `load` opens."""
         bundles = [program._bundle(f"{at:03}/") for at, program in enumerate(self.programs)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tokenize
 import zipfile
 import zlib
@@ -139,7 +140,7 @@ def read_state(ports: Sequence[Port], path: str) -> dict[str, Array]:
 def _split(ports: Sequence[Port], argument: str) -> tuple[Port | None, str]:
     names = sorted((name for port in ports for name in (port.name, *port.aliases)), key=len, reverse=True)
     name = next((name for name in names if argument.startswith(f"{name}=")), None)
-    if name is None and ("=" not in argument or Path(argument).exists()):
+    if name is None and ("=" not in argument or os.path.exists(argument)):  # noqa: PTH110
         return None, argument
     name = argument.partition("=")[0] if name is None else name
     return find_port(ports, name), argument[len(name) + 1 :]

@@ -11,6 +11,7 @@ from contextlib import suppress
 import numpy as np
 
 from blobkit._base.errors import InputError
+from blobkit._base.jobs import require_unchanged
 from blobkit.device import child, history
 from blobkit.device.compatibility import require_fit
 from blobkit.device.driver import open_device
@@ -72,6 +73,7 @@ class NpuSession:
                     results = (self._loaded or self._load()).run(inputs, outputs)
                 else:
                     if self.options.preflight and not self._has_run:
+                        require_unchanged(self.blob.part.data)
                         warnings = preflight(self.blob, inputs, self.settings)
                     results = self._run_in_child(inputs, outputs)
             except DeviceLost as loss:

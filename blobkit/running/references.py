@@ -19,6 +19,7 @@ import numpy as np
 from blobkit._base.clang import CSource
 from blobkit._base.errors import InputError
 from blobkit._base.files import StrPath, read_source
+from blobkit._base.jobs import noting_opened_files
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.container.metadata import Port
 from blobkit.formats.groups.group import Group, is_installed
@@ -41,7 +42,7 @@ def names_function(against: StrPath) -> bool:
 def _users_code(name: str) -> Iterator[None]:
     """Errors become one line that points into the user's file, and prints stay out of the results."""
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), noting_opened_files():
             yield
     except (Exception, SystemExit) as error:  # noqa: BLE001 (the user's code may raise anything)
         lines = [

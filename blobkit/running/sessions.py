@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from blobkit._base.jobs import require_unchanged
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.tasks.schedule import ActTask
@@ -64,7 +65,9 @@ class EmulatorSession:
         self.outcomes: Mapping[ActTask, Outcome] = {}  # of the last run, if it was profiled
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array] | None = None) -> RunResult:
+        require_unchanged(self.blob.part.data)
         emulation = emulate(self.blob, inputs, self.settings)
+        require_unchanged(self.blob.part.data)
         if self.settings.profile:
             self.outcomes = emulation.outcomes
         for target, array in zip(outputs or (), emulation.outputs, strict=False):

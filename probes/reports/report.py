@@ -9,6 +9,7 @@ from typing import Any
 
 from blobkit._base.errors import InputError
 from blobkit._base.files import StrPath
+from blobkit._base.jobs import job
 from blobkit.probes.reports.files import read_stored, refusing_damage, save_as
 from blobkit.probes.reports.page import render
 from blobkit.probes.reports.record import Counterexample, RunRecord
@@ -95,6 +96,7 @@ class Report(RunRecord):
         """One page that needs nothing else."""
         return render(self)
 
+    @job
     def save(self, path: StrPath) -> None:
         """As Markdown if the name ends in .md, as a page if in .html, and otherwise as JSON."""
         save_as(path, self)

@@ -20,6 +20,7 @@ from blobkit.probes.discovery import Lab, Progress
 from blobkit.probes.journal import open_journal
 from blobkit.probes.reports.report import Report
 from blobkit.probes.results import Result
+from blobkit.probes.starts import announce_start
 from blobkit.probes.suite import c_kernels, instructions, stock
 from blobkit.probes.suite.checks import Check
 from blobkit.probes.suite.harness import Harness
@@ -113,6 +114,7 @@ def _run(check: Check) -> Result:
 def _self_test(device: DeviceInfo, name: str) -> Result:
     from blobkit.doctor.selftest import self_test
 
+    announce_start()
     rungs = self_test(device)
     result = Result(
         name, "passed", detail="; ".join(f"{rung.name}: {rung.status}" for rung in rungs), backend="npu"

@@ -45,7 +45,7 @@ def test_concurrent_and_repeated_installs_leave_one_whole_copy(publish, private_
     assert first == second == install() == find_installation()
     assert offline.is_available()
     assert os.listdir(private_cache / "intel-compiler") == [DEFAULT_VERSION]  # noqa: PTH208
-    assert {path.name for path in first.folder.iterdir()} == {*LIBRARIES, "LICENSE"}
+    assert {path.name for path in first.folder.iterdir()} == {*LIBRARIES, "LICENSE", "blobkit-seal-v1.json"}
 
 
 def test_versions_live_side_by_side_and_a_damaged_one_is_repaired(publish, stand_in):

@@ -85,6 +85,20 @@ def test_a_case_that_kills_the_run_is_not_tried_for_ever(uses_device, deaths):
         assert journal.run(blank, pytest.fail).status == "crashed"
 
 
+def test_a_case_is_under_way_only_once_its_blob_runs(tmp_path, monkeypatch):
+    """What the journal holds while the host build is made is what a kill there would leave."""
+    from blobkit.probes import trial
+
+    kernel, journal, seen = tmp_path / "k.c", tmp_path / "journal", []
+    kernel.write_text("#include <blobkit/kernel.h>\nBLOBKIT_KERNEL(a) { *(float *)bk_data(a, 1) = 77; }\n")
+    build = trial.build_for_host
+    monkeypatch.setattr(trial, "build_for_host", lambda *a: seen.append(journal.read_text()) or build(*a))
+    subject = probes.Subject(kernel, max_elements=1, compiler="builtin")
+    probes.run_campaign(subject, examples=1, seed=1, database=False, journal=journal)
+    assert '"started"' not in seen[0]
+    assert '"started"' in journal.read_text()
+
+
 def test_a_file_that_is_no_journal_is_left_alone(tmp_path):
     (path := tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match="not a journal"):
