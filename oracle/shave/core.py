@@ -82,7 +82,8 @@ class ShaveCore:
         self._last_resort.serve(call, written)
         cycles = yield from self._execute(program, kernel, call, budget, turn_cycles)
         site, address, size = _THREE_LONGS.unpack_from(self._state, state.STRAY_READ.offset)
-        warnings = (self._reporter(kernel, call).stray_read(site, address, size),) if size else ()
+        is_stray = size and not call.surroundings
+        warnings = (self._reporter(kernel, call).stray_read(site, address, size),) if is_stray else ()
         (flushes,) = _LONG.unpack_from(self._state, state.FLUSHES.offset)
         flushes += call.surroundings.flushes if call.surroundings else 0
         return Outcome(cycles, written, warnings, flushes=flushes)

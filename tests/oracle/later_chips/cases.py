@@ -1,5 +1,6 @@
 """Small models that make Intel's compiler choose its SHAVE kernels, one or two each."""
 
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -48,6 +49,8 @@ def all_cases():
         _quantising,
         _transformers,
         _sequences,
+        _broadcasts,
+        _narrow_types,
     ):
         for name, build, *inputs in table(calling, real, whole, distinct):
             tolerance = inputs.pop() if isinstance(inputs[-1], float) else 5e-3
@@ -390,3 +393,71 @@ def _sequences(calling, real, whole, distinct):
         "gru_sequence", constant([6], "i4"), *weights, 32, "forward", None, None, None, 0.0, True
     )
     yield "gru_sequence", sequence, real((1, 6, 16), -1, 1), real((1, 1, 32), -1, 1)
+
+
+def _broadcasts(calling, real, whole, distinct):
+    """One operand has a single element, or one for each row, as masks do in text models."""
+    for kind, shape in (("scalar", (1, 1, 1, 1)), ("column", (1, 2, 3, 1))):
+        for name in ("bitwise_and", "bitwise_or", "logical_and", "logical_xor"):
+            yield f"{name}_{kind}", calling(name), whole(shape) > -20, whole(LONG) > 0
+        for dtype in ("f2", "i4", "i1", "u1"):
+            operands = whole(LONG, 0, 9, dtype), whole(shape, 2, 7, dtype)
+            yield f"greater_{kind}_{dtype}", calling("greater"), *operands
+        yield f"equal_{kind}", calling("equal"), whole(LONG, 0, 4), whole(shape, 0, 4)
+        yield f"power_{kind}", calling("power"), real(LONG, -2, 2), whole(shape, 2, 4, "f2"), 1e-2
+    yield "bitwise_and_short", calling("bitwise_and"), np.ones((1, 1, 1, 1), bool), whole((1, 1, 16, 1)) > 0
+    yield "bitwise_and_outer", calling("bitwise_and"), whole((1, 1, 37, 1)) > 0, whole((1, 1, 1, 150)) > 0
+    yield "power_negative_bases", calling("power"), real(LONG, -2, -0.5), whole(LONG, -2, 4, "f2"), 1e-2
+
+
+def _narrow_types(calling, real, whole, distinct):
+    wide = (1, 2, 5, 333)
+    for name in ("add", "subtract"):
+        for dtype in ("i1", "u1"):
+            yield f"{name}_{dtype}", calling(name), whole(wide, 30, 60, dtype), whole(wide, 0, 30, dtype)
+    for axis in (2, 3):
+        yield (
+            f"reduce_max_u1_{axis}",
+            calling("reduce_max", constant([axis]), True),
+            whole(wide, 0, 255, "u1"),
+        )
+        yield f"reduce_l2_i4_{axis}", calling("reduce_l2", constant([axis]), True), whole(wide, 0, 5), 0.2
+    yield "reduce_l1_signed", calling("reduce_l1", constant([3]), True), whole(wide, -5, 5)
+    yield "reduce_and_rows", calling("reduce_logical_and", constant([3]), True), whole(wide, 0, 500) > 0
+    yield "reduce_or_columns", calling("reduce_logical_or", constant([2]), True), whole(wide, 0, 9) < 1
+    yield "cum_sum_rows", calling("cum_sum", constant(3), True, True), whole(LONG, 0, 3, "f2")
+    yield (
+        "pad_reflect",
+        calling("pad", constant([0, 0, 2, 9]), constant([0, 0, 1, 20]), "reflect"),
+        real(LONG),
+    )
+    yield "reverse_rows", calling("reverse_sequence", 0, 1), real((3, 150)), whole((3,), 70, 150)
+    yield "dft_64", calling("dft", constant([1])), real((2, 64, 2), -1, 1), 2e-2
+    yield "rdft_400", calling("rdft", constant([1])), real((3, 400), -0.3, 0.3), 2e-2
+    yield "lrn_wide", calling("lrn", constant([1]), 0.01, 0.6, 1.0, 5), real((1, 7, 3, 5))
+    yield "asinh_short", calling("asinh"), real((1, 1, 1, 7))
+    yield (
+        "group_norm_large",
+        calling("mvn", constant([2, 3]), True, 1e-3, "inside_sqrt"),
+        real((1, 1, 777, 1001)),
+    )
+    for dtype in ("i4", "u4"):
+
+        def unpacked(op, codes, scales, dtype=dtype):
+            kind = getattr(sys.modules["openvino"].Type, dtype)
+            return op.multiply(op.convert(op.convert(codes, kind), np.float16), scales)
+
+        yield f"nibbles_{dtype}", unpacked, whole((64, 128), 0, 8, "f2"), real((64, 1))
+    for dtype in ("i1", "u1"):
+        yield (
+            f"dequantize_rows_{dtype}",
+            lambda op, codes, scales: op.multiply(op.convert(codes, np.float16), scales),
+            whole((64, 150), 0, 100, dtype),
+            real((64, 1)),
+        )
+    for dtype in ("f2", "u1"):
+        yield (
+            f"transpose_{dtype}",
+            calling("transpose", constant([0, 2, 3, 1])),
+            whole((1, 3, 16, 40), 0, 99, dtype),
+        )
