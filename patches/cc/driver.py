@@ -18,9 +18,10 @@ from blobkit.patches.cc.back.liveness import coalesce, remove_dead_code
 from blobkit.patches.cc.back.pipelining import pipeline_loops
 from blobkit.patches.cc.back.polling import add_polls
 from blobkit.patches.cc.front.program import Program, in_runtime
+from blobkit.patches.cc.front.variables import symbols_in
 from blobkit.patches.cc.ir.flow import postorder
 from blobkit.patches.cc.ir.printer import format_function
-from blobkit.patches.cc.ir.ssa import Aggregate, Data, Function, Location, Symbol, Value
+from blobkit.patches.cc.ir.ssa import Data, Function, Location, Symbol
 from blobkit.patches.cc.ir.verifier import verify
 from blobkit.patches.cc.options import Options
 from blobkit.patches.cc.passes.expansion import expand
@@ -83,14 +84,6 @@ def functions_after(stage: str, llvm_text: str, target: Target, options: Options
     return build.shown
 
 
-def _symbols(values: Iterable[Value]) -> Iterator[Symbol]:
-    for value in values:
-        if isinstance(value, Symbol):
-            yield value
-        elif isinstance(value, Aggregate):
-            yield from _symbols(value.elements)
-
-
 class _Build:
     def __init__(self, program: Program, target: Target, options: Options, shown_stage: str = "") -> None:
         self.program = program
@@ -131,8 +124,10 @@ class _Build:
     ) -> Iterator[tuple[str, Location | None]]:
         for inst in function.instructions():
             as_data = inst.args[1:] if inst.op == "call" else inst.args
-            self.address_taken.update(symbol.name for symbol in _symbols(as_data))
-            yield from ((symbol.name, inst.where or used_at) for symbol in _symbols(inst.args))
+            self.address_taken.update(symbol.name for arg in as_data for symbol in symbols_in(arg))
+            yield from (
+                (symbol.name, inst.where or used_at) for arg in inst.args for symbol in symbols_in(arg)
+            )
 
     def _pool(self, content: bytes) -> Symbol:
         name = f"vector/{content.hex()}"

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from blobkit import _base
 from blobkit._base.cache import cached, source_digest
-from blobkit._base.clang import HEADER_DIR
+from blobkit._base.clang import ENTRY_POINT, HEADER_DIR
+from blobkit.patches.cc.front.absent import undefined
 from blobkit.patches.cc.front.frontend import RUNTIME_DIR, clang_identity, compile_runtime_file
 from blobkit.patches.cc.front.locals import share_locals
 from blobkit.patches.cc.front.reader import Module, inline_assembly
+from blobkit.patches.cc.front.variables import is_never_written, symbols_in
 from blobkit.patches.cc.ir.ssa import Data, Function, Location, Symbol, refusal
 
 # A runtime symbol is "/name" if it is public and "file.c/name" if it is static. No C name has a slash.
@@ -80,16 +82,36 @@ class Program:
             name = name[:-1]  # long double is double
         return runtime_symbol(name)
 
+    @cached_property
+    def _reachable(self) -> dict[str, Function | Data] | None:
+        """The user's definitions that the kernel may use. None if an alias hides which they are."""
+        found = {}
+        pending = [ENTRY_POINT]
+        for name in pending:
+            if name in found or not self.defines(name):
+                continue
+            definition = self._module.read(name)
+            if isinstance(definition, Symbol):
+                return None
+            found[name] = definition
+            if isinstance(definition, Data):
+                pending += [symbol.name for _, symbol in definition.pointers]
+            else:
+                operands = (arg for inst in definition.instructions() for arg in inst.args)
+                pending += [symbol.name for arg in operands for symbol in symbols_in(arg)]
+        return found
+
+    def _is_never_written(self, variable: Data) -> bool:
+        if not variable.content or self._reachable is None:
+            return False
+        return is_never_written(variable.name, self._reachable)
+
     def read(self, symbol: str, used_at: Location | None) -> Function | Data:
         """A fresh copy of a definition."""
         file, scope, name = symbol.rpartition(_SCOPE)
         if scope and not file:
             if name not in _runtime()[1]:
-                raise refusal(
-                    used_at,
-                    f"'{name}' is used but never defined",
-                    "Define it in this file. A kernel links only with <math.h> and the memory functions.",
-                )
+                raise undefined(name, used_at)
             file = _runtime()[1][name]
         definition = (_runtime_module(file) if scope else self._module).read(name)
         if isinstance(definition, Function):
@@ -97,7 +119,7 @@ class Program:
         elif isinstance(definition, Symbol):
             definition = self.read(definition.name, used_at)
             definition.name = symbol
-        if isinstance(definition, Data) and definition.mutable:
+        if isinstance(definition, Data) and definition.mutable and not self._is_never_written(definition):
             variable = next(part for part in reversed(name.split(".")) if not part.isdigit())  # f.counter.1
             raise refusal(
                 used_at,

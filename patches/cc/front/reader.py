@@ -82,14 +82,14 @@ class Module:
         value = cursor.operand()
         stated = re.search(r", align (\d+)[^\"]*$", match[4])
         data = Data(self.symbol(name), bytearray(), int(stated[1]) if stated else 16, match[3] == "global")
-        if not data.mutable:
-            if ssa.size_of(value.type) > MAX_TEXT_BYTES:
-                raise CompileError(
-                    f"the constant '{name}' is larger than a kernel's limit of {MAX_TEXT_BYTES:,} bytes",
-                    "Pass large tables as input tensors.",
-                )
+        if ssa.size_of(value.type) <= MAX_TEXT_BYTES:
             data.content = bytearray(ssa.size_of(value.type))
             _lay_out(value, data, 0)
+        elif not data.mutable:
+            raise CompileError(
+                f"the constant '{name}' is larger than a kernel's limit of {MAX_TEXT_BYTES:,} bytes",
+                "Pass large tables as input tensors.",
+            )
         return data
 
     @cached_property

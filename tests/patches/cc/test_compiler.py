@@ -28,7 +28,10 @@ RAMP = np.linspace(-2, 2, 300, dtype=np.float32)
         (f"{ENTRY} {{\n\n oops; }}", "kernel.c:3:2: error: use of undeclared identifier 'oops'"),
         (f"int calls;\n{ENTRY} {{ calls++; }}", "kernel.c:2: 'calls' is a mutable global"),
         (f"{ENTRY} {{ static int seen;\n *(int *)p = seen++; }}", "kernel.c:2: 'seen' is a mutable global"),
-        (f'{ENTRY} {{\n printf("%u", p); }}', "kernel.c:2: 'printf' is used but never defined"),
+        (
+            f'{ENTRY} {{\n printf("%u", p); }}',
+            "kernel.c:2: 'printf' is not available: a kernel cannot use printf",
+        ),
         (f'{ENTRY} {{\n __asm__("nop"); }}', "kernel.c:2: inline assembly is not supported"),
         (f'__asm__("nop");\n{ENTRY} {{}}', "kernel.c: inline assembly is not supported"),
         (f"{ENTRY} {{\n __sync_fetch_and_add((int *)p, 1); }}", "kernel.c:2: .*(atomic|never defined)"),
