@@ -80,6 +80,7 @@ def replay(
         example = Example.from_json(fields["example"])
         expected = None if against else [array_from_json(one) for one in fields["expected"] or ()]
         stored = {key: fields["settings"][key] for key in _SETTINGS}
+        stored["scratch"] = fields["settings"].get("scratch", 0)
         if stored["backend"] != "emulator" and "backend" not in settings:
             stored["backend"] = "auto"
         stored |= {

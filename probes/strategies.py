@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from blobkit._base.errors import InputError
 from blobkit.formats.dtypes import numpy_dtype
-from blobkit.formats.readers.npu3720.memory_map import TILES, USABLE_WORKSPACE_BYTES
+from blobkit.formats.readers.npu3720.memory_map import SHAVES_PER_TILE, TILES, USABLE_WORKSPACE_BYTES
 from blobkit.probes.domains import DTYPES, Domain, DomainLike
 from blobkit.probes.example import DEFAULT_JUNK, DEFAULT_MAX_ELEMENTS, Example
 from blobkit.probes.subject import Subject
@@ -194,6 +194,16 @@ def fill(pattern: str, dtype: str, count: int, domain: Domain, seed: int = 0) ->
         return np.where(domain.holds(flat), flat, edges[0])
 
 
+def _broadcast_rows(draw: st.DrawFn, shape: tuple[int, ...], axes: int) -> tuple[int, ...]:
+    """All the rows, one that all share, or those along some axes."""
+    if not draw(st.booleans()):
+        return shape
+    grid = shape[:-axes]
+    if len(grid) < 2 or draw(st.booleans()):
+        return shape[-axes:]
+    return (*(length if draw(st.booleans()) else 1 for length in grid), *shape[-axes:])
+
+
 @st.composite
 def examples(draw: st.DrawFn, subject: Subject) -> Example:
     """Everything that one run of the subject needs."""
@@ -201,14 +211,16 @@ def examples(draw: st.DrawFn, subject: Subject) -> Example:
     count = len(signature.inputs)
     size = signature.bytes_per_element
     limit = subject.max_elements
+    axes = subject.row_axes
+    room = max((USABLE_WORKSPACE_BYTES - SHAVES_PER_TILE * subject.scratch) // size, 1)  # for one call
     if subject.kernel_scope == "tensor":
-        limit = min(limit, USABLE_WORKSPACE_BYTES // size)
-    shape = _shape(draw, 1, MAX_RANK, limit, size)
+        limit = min(limit, room)
+    shape = _shape(draw, axes, max(MAX_RANK, axes), limit if axes == 1 else min(limit, room), size)
     if subject.kernel_scope == "row":
-        shape = (*shape[:-1], min(shape[-1], USABLE_WORKSPACE_BYTES // size))
+        shape = (*shape[:-1], min(shape[-1], room))
     own = (shape,) * count
     if subject.broadcasts and count > 1 and subject.kernel_scope == "row":
-        own = (shape, *(shape[-1:] if draw(st.booleans()) else shape for _ in own[1:]))
+        own = (shape, *(_broadcast_rows(draw, shape, axes) for _ in own[1:]))
     elif subject.broadcasts and count > 1:
         own = draw(broadcast_shapes(shape, count))
     inputs = tuple(_array(draw, *each) for each in zip(signature.inputs, own, subject.domains, strict=True))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any
 
 from blobkit._base.cache import digest
 from blobkit._base.clang import CSource
@@ -18,6 +18,7 @@ from blobkit._base.files import StrPath
 from blobkit._base.jobs import job
 from blobkit._base.progress import log
 from blobkit.formats.kernels.kernel import Kernel
+from blobkit.graph.ops import to_scope, to_scratch
 from blobkit.graph.tensor import Scope
 from blobkit.kernels.reading import with_preprocessor
 from blobkit.kernels.source import kernel_of
@@ -39,7 +40,8 @@ class Subject:
     _: KW_ONLY
     dtype: str | Sequence[str] | None = None  # "f16", "f16,f32" (either), or "f16,i32:f32" (inputs:outputs)
     inputs: int | None = None
-    scope: str | None = None
+    scope: str | int | None = None
+    scratch: int = 0  # bytes at bk_scratch
     broadcast: bool | None = None
     reduces: bool = False  # with no `against`: an output has one element for each row, or for the tensor
     scalars: Mapping[str, int | float] = field(default_factory=dict)
@@ -65,8 +67,8 @@ class Subject:
             raise InputError(
                 f"the largest size is {self.max_elements:,}", f"Give 1 to {MAX_ELEMENTS:,} elements."
             )
-        if self.scope not in (None, *get_args(Scope)):
-            raise InputError(f"unknown scope {self.scope!r}", f"Choose one of {', '.join(get_args(Scope))}.")
+        to_scope(self.stated_scope)
+        to_scratch(self.scratch)
         Settings.of(self.cycle_budget)  # refuses a bad one now
         if self.reduces and self.kernel_scope == "element":
             raise InputError("an element-wise kernel cannot reduce", "Give it the scope row or tensor.")
@@ -108,8 +110,17 @@ class Subject:
         return "the host build" if self.against is None else Path(self.against).name
 
     @property
+    def stated_scope(self) -> str:
+        """As `custom` takes it: a name, or a number of last axes."""
+        return self._hints.scope if self.scope is None else str(self.scope)
+
+    @property
     def kernel_scope(self) -> Scope:
-        return cast(Scope, self.scope or self._hints.scope)
+        return to_scope(self.stated_scope)[0]
+
+    @property
+    def row_axes(self) -> int:
+        return to_scope(self.stated_scope)[1]
 
     @property
     def broadcasts(self) -> bool:
@@ -165,7 +176,8 @@ class Subject:
         }
         return {
             "dtype": list(map(str, self.signatures)),
-            "scope": self.kernel_scope,
+            "scope": self.stated_scope,
+            **({"scratch": self.scratch} if self.scratch else {}),
             "broadcast": self.broadcasts,
             "reduces": self.reduces,
             "scalars": {

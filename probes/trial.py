@@ -62,15 +62,24 @@ class Site:
         signature: Signature,
         shapes: tuple[Shapes, Shapes],
         options: CompilerOptions,
-        scope: Scope = "element",
+        scope: Scope | int = "element",
         scalars: Mapping[str, int | float] | None = None,
+        scratch: int = 0,
     ) -> Site:
         inputs = [
             input(f"x{at}", shape=shape, dtype=signature.inputs[at]) for at, shape in enumerate(shapes[0])
         ]
         specs = list(zip(shapes[1], signature.outputs, strict=True))
         kernel = code and _Given(KernelSource(code))
-        made = custom(*inputs, kernel=kernel, scope=scope, scalars=scalars, name="probed", _outputs=specs)
+        made = custom(
+            *inputs,
+            kernel=kernel,
+            scope=scope,
+            scalars=scalars,
+            scratch=scratch,
+            name="probed",
+            _outputs=specs,
+        )
         graph = Graph(inputs, made if isinstance(made, tuple) else [made])
         requests = requests_of(graph)
         carrier, _ = compile_carrier(graph, requests, options)
@@ -101,8 +110,9 @@ class Bench:
 
     def _make_site(self, signature: Signature, inputs: Shapes, outputs: Shapes) -> Site:
         subject = self.subject
+        scope = subject.row_axes if subject.kernel_scope == "row" else subject.kernel_scope
         return Site.make(
-            subject.code, signature, (inputs, outputs), self._options, subject.kernel_scope, subject.scalars
+            subject.code, signature, (inputs, outputs), self._options, scope, subject.scalars, subject.scratch
         )
 
     def _make_blob(self, signature: Signature, inputs: Shapes, outputs: Shapes) -> BlobFile:
@@ -118,7 +128,7 @@ class Bench:
         if self.subject.reference is None:
             return None
         with np.errstate(all="ignore"):
-            given = self.subject.reference(*(array.copy() for array in example.inputs))
+            given = self.subject.reference(*(self._with_row_axes(array) for array in example.inputs))
         results = [np.atleast_1d(one) for one in (given if isinstance(given, tuple) else (given,))]
         shapes = self._output_shapes(example)
         if self.subject.kernel_scope != "element" and len(results) == len(shapes):
@@ -126,13 +136,19 @@ class Bench:
         ports = [Port(str(at), shape, example.output_dtypes[at]) for at, shape in enumerate(shapes)]
         return as_outputs(ports, tuple(results))
 
+    def _with_row_axes(self, array: Array) -> Array:
+        """A copy. A scope of several axes shows the kernel all of them, even in a flat tensor."""
+        axes = self.subject.row_axes
+        return np.array(array, ndmin=axes if axes > 1 else 0)
+
     def _output_shapes(self, example: Example) -> Shapes:
         try:
             shape = np.broadcast_shapes(*example.shapes)
         except ValueError:
             shape = example.shapes[0]
         if self.subject.reduces:
-            shape = (*shape[:-1], 1) if self.subject.kernel_scope == "row" else (1,)
+            axes = self.subject.row_axes
+            shape = (*shape[:-axes], *[1] * axes) if self.subject.kernel_scope == "row" else (1,)
         return (shape,) * len(example.output_dtypes)
 
     def code_digest(self, example: Example) -> str:

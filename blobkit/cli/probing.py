@@ -72,7 +72,8 @@ def _print_tables(tables: Iterable[Table]) -> None:
     "--dtype", multiple=True, metavar="T", help="f16; f16,f32 for either; f16,i32:f32 for inputs:outputs."
 )
 @click.option("--inputs", type=int, metavar="N", help="How many inputs the kernel takes.")
-@click.option("--scope", metavar="NAME", help="element, row or tensor: what one call must see.")
+@click.option("--scope", metavar="NAME", help="What one call must see: element, row, tensor or N last axes.")
+@click.option("--scratch", type=int, metavar="BYTES", help="Memory for each call, at bk_scratch.")
 @click.option("--broadcast/--no-broadcast", default=None, help="Whether inputs may broadcast.")
 @click.option(
     "--reduces", is_flag=True, help="With no --against: one output element for each row, or in all."

@@ -47,9 +47,8 @@ def list_kernels(graph: Graph) -> list[KernelInfo]:
         for one in node.outputs:
             named = one if one.names else converted.get(one, one)
             operands.append(KernelOperand("output", named.name or one.name or "", one.spec))
-        found.append(
-            KernelInfo(graph.layer_names[node], node.custom.scope, tuple(operands), node.custom.scalars)
-        )
+        scope = node.custom.scope if node.custom.row_axes == 1 else node.custom.row_axes
+        found.append(KernelInfo(graph.layer_names[node], scope, tuple(operands), node.custom.scalars))
     return found
 
 
