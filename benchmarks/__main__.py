@@ -13,6 +13,7 @@ BENCHMARKS = {
     "main_job": [],
     "kernel_cycles": [],
     "tuned_kernels": [],
+    "data_movement": [],
     "emulator_speed": [],
     "large_blob": [MINILM],
     "device_overhead": [],

@@ -130,7 +130,8 @@ def _loads_through_lsu0(kernel: Kernel, chip: str) -> bool:
 def _check_chip_and_layout(blob: BlobFile, kernel: Kernel) -> list[str]:
     notes = kernel.notes
     layout = blob.descriptor_size
-    known = known_kernel(kernel.text)  # Intel's own are for their chip, whatever the user says
+    # Intel's own are for their chip, whatever the user says. But an empty function equals one by chance.
+    known = None if notes.toolchain == "open" else known_kernel(kernel.text)
     known_misfit = known and not any(run_the_same_code(chip, blob.chip) for chip in known.chips)
     built_for = known.chips[0] if known and known_misfit else notes.chip or blob.chip
     if not run_the_same_code(built_for, blob.chip):

@@ -99,7 +99,8 @@ def _target(blob: str | None, chip: str | None) -> Target:
     named = None if chip is None else chip_named(chip)
     if blob is None:
         return Target(named.name) if named else Target()
-    target = open_blob(blob)._target()
+    opened = open_blob(blob)
+    target = opened._target(tasks=opened._parsed.schedule.invocations)  # it may go into any group
     if named and named.name != target.chip:
         raise InputError(
             f"the blob is for NPU{target.chip}, but --chip asks for {named}",

@@ -6,12 +6,12 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from blobkit._base.clang import CSource
 from blobkit._base.errors import UnsupportedError
 from blobkit.compiling.external import MAX_OPERANDS, External
 from blobkit.compiling.markers import MARKER_DTYPES
-from blobkit.compiling.packing import SHARING_DTYPES, Packed, Rows, Sharing
+from blobkit.compiling.packing import Packed, Rows
 from blobkit.compiling.requests import Request
+from blobkit.compiling.sharing import Sharing
 from blobkit.compiling.strategies import (
     BINARY,
     ELEMENTWISE,
@@ -89,8 +89,7 @@ class Chooser:
 
     def _may_be_unfit_for_ddr(self, request: Request) -> bool:
         """Code that is already built cannot be told to keep to the one LSU that may read DDR."""
-        is_c = request.kernel is not None and isinstance(request.kernel.code, CSource)
-        return chip_named(self.abilities.chip).reads_ddr_through_lsu1 and not is_c
+        return chip_named(self.abilities.chip).reads_ddr_through_lsu1 and not request.has_c_source
 
     def _spare_size(self, request: Request) -> int:
         size = max(request.custom.scratch, 1)
@@ -253,7 +252,7 @@ def _sharing(request: Request, number: int, row_bytes: int) -> list[Sharing]:
     """For a node with scratch memory, or with inputs that do not change along the first axis."""
     node = request.node
     dtype = node.output_specs[0].dtype
-    if dtype not in SHARING_DTYPES:
+    if dtype not in (MARKER_DTYPES if request.indexed else _PACKED_DTYPES):
         return []
     found = []
     for shapes in _sharing_layouts(request, row_bytes):
@@ -262,17 +261,15 @@ def _sharing(request: Request, number: int, row_bytes: int) -> list[Sharing]:
             for tensor, shape in zip(node.inputs, shapes, strict=False)
         ]
         packed = tuple(at for at, shared in enumerate(is_shared) if not shared)
-        as_bytes = {
-            t for t, shared in zip(node.inputs, is_shared, strict=True) if shared and value_of(t) is not None
-        }
-        typed = (tensor for tensor in (*node.inputs, *node.outputs) if tensor not in as_bytes)
+        typed = (*(node.inputs[at] for at in packed), *node.outputs)
         if not packed or any(tensor.dtype != dtype for tensor in typed):
             continue
         rows = Rows(request, shapes, packed)
         is_worthwhile = any(is_shared) and (rows.count > 1 or not _can_pack(request))
         for slots in _SCRATCH_SLOTS if request.custom.scratch else [0] if is_worthwhile else []:
             one = Sharing(rows, number, slots)
-            if 2 * rows.width * rows.itemsize + one.shared_bytes <= 2 * row_bytes:
+            fits = 2 * rows.width * rows.itemsize + one.shared_bytes <= 2 * row_bytes
+            if fits and one.is_possible:
                 found.append(one)
     return found
 

@@ -67,12 +67,32 @@ def compile_carrier(
     else:
         failed = zip(requests, carrier.placements, strict=True)
         reason = next((f"{r}: {p.reason}" for r, p in failed if not p.invocations), None)
+        if (
+            fallback == "builtin"
+            and not reason
+            and (linked := _linked_for_built_code(graph, requests, carrier))
+        ):
+            return linked, None
         if not reason or not fallback or any(request.custom.patch_targets for request in requests):
             return carrier, ir
     log.warning("Using the %s compiler, since the %s one could not carry %s.", fallback, name, reason)
     if fallback == "offline":
         return _compile_with_intel(fallback, chip, graph, requests, options)
     return builtin.compile_builtin(graph, requests, chip), None
+
+
+def _linked_for_built_code(graph: Graph, requests: Sequence[Request], carrier: Carrier) -> Carrier | None:
+    """On NPU3720 an external kernel reads DDR, which takes a special build. The builtin compiler uses CMX."""
+    pairs = zip(requests, carrier.placements, strict=True)
+    built = [request for request, placement in pairs if placement.external and not request.has_c_source]
+    if not built:
+        return None
+    try:
+        linked = builtin.compile_builtin(graph, requests, builtin.CHIP)
+    except UnsupportedError:
+        return None
+    log.warning("Using the builtin compiler, since %s has no carrier and comes without C source.", built[0])
+    return linked
 
 
 def _fallback(

@@ -21,9 +21,9 @@ from blobkit.compiling.carrier import Placement
 from blobkit.compiling.external import External
 from blobkit.compiling.mapping import Names
 from blobkit.compiling.markers import constant_inputs
-from blobkit.compiling.packing import Sharing
 from blobkit.compiling.precision import fp16_neighbours, keeping_precision, narrowing_warnings
 from blobkit.compiling.requests import Request
+from blobkit.compiling.sharing import Sharing
 from blobkit.compiling.strategies import (
     RESHAPES,
     Direct,
@@ -119,7 +119,7 @@ def _blamed(error: GraphRefused, attempts: Sequence[_Attempt]) -> list[_Attempt]
     if named or error.nodes:
         return named
     # A compiler that lacks Intel's internal operations fails as it reads the model, and names no node.
-    return [attempt for attempt in active if isinstance(attempt.strategy, Sharing)]
+    return [attempt for attempt in active if attempt.strategy.op == "RMS"]
 
 
 def _with_remarks(graph: Graph, request: Request, placement: Placement, abilities: Abilities) -> Placement:
@@ -235,7 +235,7 @@ class _Reading:
     def _place(self, attempt: _Attempt) -> Placement:
         tasks = self._tasks[attempt.name]
         strategy = attempt.strategy
-        if isinstance(strategy, Sharing):  # stock nodes fuse into the same operation, under any name
+        if strategy.op == "RMS":  # stock nodes fuse into the same operation, under any name
             self.names.require_no_lookalikes(tasks)
         elif not isinstance(strategy, External) and strategy.op != "Convert":  # the compiler adds conversions
             owners = {other.name for other in self.attempts}

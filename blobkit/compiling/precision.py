@@ -18,6 +18,7 @@ _MOVERS = {
     **dict.fromkeys(("Broadcast", "Tile"), ("Broadcast", "Tile", *_RESHAPES)),
     "Transpose": ("Transpose", *_RESHAPES),
     "Concat": ("Concat",),
+    **{op: (op, *_RESHAPES) for op in ("Gather", "GatherND", "Pad", "Roll", "DepthToSpace")},
 }
 _NEVER_NARROWED = frozenset(("Convert", external.OPERATION, external.DECLARATION))
 _NARROWED_TO = {"i64": "i32", "u64": "u32", "f64": "f16"}

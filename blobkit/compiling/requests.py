@@ -36,6 +36,10 @@ class Request:
     def indexed(self) -> bool:
         return bool(self.extension and self.extension.indexed)
 
+    @property
+    def has_c_source(self) -> bool:
+        return self.kernel is not None and isinstance(self.kernel.code, CSource)
+
     def __str__(self) -> str:
         return f"custom node {self.name!r}"
 

@@ -54,3 +54,12 @@ def test_a_kernel_that_is_already_built_stays_in_cmx_where_it_can(offline):
     values = np.arange(5000, dtype=np.float32)
     np.testing.assert_array_equal(*run(program, values), 2 * values)
     assert not any(task.has_operands_in_ddr for task in program.blob._parsed.schedule.invocations)
+
+
+def test_auto_links_built_code_that_has_no_carrier(offline):
+    x = tensor("x", (5000,), "u8")
+    built = npu.compile_kernel(elementwise("a << 20", ["u8", "u8"], "i32"))
+    program = build([x], [npu.custom(x, x, kernel=built, _dtype="i32")], compiler="auto")
+    values = np.arange(5000).astype(np.uint8)
+    np.testing.assert_array_equal(*run(program, values), values.astype(np.int32) << 20)
+    assert program.compiler == "builtin"

@@ -113,6 +113,14 @@ def test_fp32_and_64_bits_pass_through_moves_whole(chip):
     np.testing.assert_array_equal(got[1], given[1].reshape(1, 4, 12))
 
 
+def test_fp32_passes_through_gathers_and_padding_whole():
+    x = tensor("x", (6, 8), "f32")
+    padded = npu.op("Pad", npu.Gather(x, np.array([2, 0], np.int32), 0), [0, 1], [1, 0], pad_mode="constant")
+    given = every_bit(x.shape, "f32")
+    wanted = np.pad(given[[2, 0]], [(0, 1), (1, 0)])
+    np.testing.assert_array_equal(*run(build([x], [copied(padded)], "5010"), given), wanted)
+
+
 def test_narrowing_that_cannot_be_prevented_is_reported():
     n = tensor("n", (6, 8), "i64")
     x = tensor("x", (6, 8), "f32")
@@ -180,6 +188,16 @@ def test_another_release_names_the_way_on(without_external_kernels):
         build([x, n], copied(x, n, name="mine"), "4000")
     given = every_bit(x.shape, "f16")
     np.testing.assert_array_equal(*run(build([x], [copied(x)], "4000"), given), given)
+
+
+def test_auto_leaves_the_drivers_compiler_for_a_node_that_it_cannot_take(monkeypatch):
+    monkeypatch.setattr("blobkit.device.compiler.is_available", lambda: True)
+    monkeypatch.setattr("blobkit.device.compiler.chip", lambda: "4000")
+    x = tensor("x", (8, 8), "i64")
+    graph = npu.Graph([x], [copied(x)])
+    assert npu.prepare(graph).compiler == "offline"
+    with pytest.raises(npu.UnsupportedError, match=r"(?s)the driver's compiler cannot.*--compiler offline"):
+        npu.prepare(graph, compiler="driver")
 
 
 def test_a_prepared_graph_and_a_patch_keep_what_makes_it_external(tmp_path):

@@ -7,6 +7,7 @@ import blobkit as npu
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.tasks.schedule import DmaTask
 from blobkit.oracle.emulator import Settings
+from blobkit.probes import assert_kernel
 from blobkit.running.preflight import preflight
 from tests.compiling.helpers import build, run, tensor
 from tests.kernels import C_TYPES, elementwise, kernel
@@ -65,6 +66,19 @@ def test_shared_rows_are_stored_once_and_moved_once_a_tile(site, dtype, bias_dty
     np.testing.assert_array_equal(*run(program, values, gains), values[..., ::-1] * gains + bias)
     assert moved_bytes(program) < 1.05 * 2 * values.nbytes
     assert program.graph_blob.count(bias.tobytes()) == 1
+    assert_spread(program)
+
+
+@pytest.mark.parametrize("dtype", ["i32", "u8"])
+def test_integer_rows_share_their_constants(site, dtype):
+    x = tensor("x", (301, 1001), dtype)
+    gain = whole_numbers((1001,), "i16")
+    bias = whole_numbers((1001,), "u8", seed=1)
+    source = affine(dtype, "i16", "u8")
+    program = build([x], [npu.custom(x, *map(npu.constant, (gain, bias)), source=source, scope="row")], *site)
+    values = whole_numbers(x.shape, dtype)
+    np.testing.assert_array_equal(*run(program, values), values[..., ::-1] * gain + bias)
+    assert moved_bytes(program) < 1.05 * 2 * values.nbytes
     assert_spread(program)
 
 
@@ -216,3 +230,25 @@ def test_a_kernel_is_told_how_to_get_scratch_memory():
     x = tensor("x", (4, 4))
     with pytest.raises(npu.CompileError, match="scratch=BYTES"):
         build([x], [npu.custom(x, source=kernel("*(int *)bk_scratch(args) = 0;"))], compiler="builtin")
+
+
+def test_a_prepared_graph_keeps_scratch_memory_and_notices_another_size(offline, tmp_path):
+    def graph(scratch):
+        x = tensor("x", (16, 8), "f32")
+        y = npu.custom(x, source=through_scratch("f32"), scope="row", scratch=scratch, scalars={"k": 2})
+        return npu.Graph([x], [y])
+
+    npu.prepare(graph(64), compiler="offline").export(tmp_path / "prepared")
+    program = npu.load_prepared(tmp_path / "prepared", graph=graph(64), backend="emulator").build()
+    values = whole_numbers((16, 8), "f32")
+    np.testing.assert_array_equal(*run(program, values), values[:, ::-1] + 2)
+    with pytest.raises(npu.InputError, match="another graph"):
+        npu.load_prepared(tmp_path / "prepared", graph=graph(128))
+
+
+def test_probe_draws_blocks_of_several_axes_and_supplies_scratch_memory():
+    def reference(x):
+        return x[..., ::-1, ::-1] + 2
+
+    settings = {"scope": 2, "scratch": 4096, "scalars": {"k": 2}, "dtype": "f32", "domain": "1:9"}
+    assert_kernel(through_scratch("f32"), reference, examples=10, max_elements=1000, inputs=1, **settings)
