@@ -113,8 +113,7 @@ def graphs():
 
 def minilm(path):
     model = npu.read_model(path, {"*": (1, 128)})
-    unseen = f"typedef int unseen{time.time_ns()};\n".encode()  # so that the kernel is compiled too
-    kernel = unseen + (ROOT / "examples/kernels/gelu_erf.c").read_bytes()
+    kernel = unseen((ROOT / "examples/kernels/gelu_erf.c").read_bytes())
     replaced = npu.replace_nodes(model, "type:Gelu", kernel)
     renamed = npu.Graph(
         replaced.inputs, replaced.outputs, f"minilm{time.time_ns()}"
@@ -136,18 +135,24 @@ def own_operator(name, source, selector, kernel, shapes=None):
     import onnx
 
     model = onnx.load(source)
-    model.graph.name = f"unseen{time.time_ns()}"  # so that no cache has it
+    renamed = f"unseen{time.time_ns()}"  # so that no cache has it
+    next(node for node in model.graph.node if node.op_type == "MatMul").name = renamed
     for node in (node for node in model.graph.node if node.op_type == "Erf"):
         node.domain = "com.example"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         onnx.save(model, path)
         del model
-        custom = {selector: f"typedef int unseen{time.time_ns()};\n".encode() + kernel}
+        custom = {selector: kernel}
         deployable = Path(folder, "model.npu.onnx")
         own_share(
             name, lambda: npu.compile_model(path, custom, shapes=shapes, compiler="offline").save(deployable)
         )
+
+
+def unseen(kernel):
+    """So that the kernel is compiled too."""
+    return f"typedef int unseen{time.time_ns()};\n".encode() + kernel
 
 
 def own_operators(minilm_path):
@@ -155,13 +160,13 @@ def own_operators(minilm_path):
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([sys.executable, example / "make_model.py"], cwd=folder, check=True)
         small = Path(folder, "model.onnx")
-        npu.compile_model(
-            small, {"type:Snake": example / "snake.c"}, compiler="offline"
-        )  # loads the libraries
-        own_operator("Snake, ONNX to ONNX", small, "type:Snake", (example / "snake.c").read_bytes())
+        snake = (example / "snake.c").read_bytes()
+        npu.compile_model(small, {"type:Snake": snake}, compiler="offline")  # loads the libraries
+        own_operator("Snake, kernel cached", small, "type:Snake", snake)
+        own_operator("Snake, kernel edited", small, "type:Snake", unseen(snake))
     if minilm_path:
         erf = elementwise("erff(a)", ["f32"])
-        own_operator("MiniLM, ONNX to ONNX", minilm_path, "type:Erf", erf, {"*": (1, 128)})
+        own_operator("MiniLM, ONNX to ONNX", minilm_path, "type:Erf", unseen(erf), {"*": (1, 128)})
 
 
 if __name__ == "__main__":

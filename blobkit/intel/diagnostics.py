@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from blobkit._base.errors import CompileError
+from blobkit._base.errors import CompileError, ToolError
 from blobkit._base.text import printable
 
 _MAX_LINES = 8
@@ -30,6 +30,10 @@ class GraphRefused(CompileError):
     """Intel's compiler refused a graph."""
 
     nodes: frozenset[str] = frozenset()  # the names of those that it is blamed on
+
+
+class CompilerCrashed(ToolError):
+    """Intel's compiler ended while it worked on a graph."""
 
 
 class _Layer(NamedTuple):

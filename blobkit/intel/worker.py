@@ -18,6 +18,7 @@ from blobkit._base.errors import MissingToolError, ToolError
 from blobkit._base.text import printable
 from blobkit.formats.layout import Buffer
 from blobkit.formats.wrappers.ir_payload import payload_parts
+from blobkit.intel.diagnostics import CompilerCrashed
 
 SOURCE = Path(__file__).with_name("vcl_worker.c")
 
@@ -148,7 +149,7 @@ class Worker:
             how = f"exit status {self.process.returncode}"
         else:
             how = _CRASHES.get(reply.code, f"exception {reply.code:#x}")
-        return ToolError(
+        return CompilerCrashed(
             f"Intel's compiler crashed ({how}){said}",
             "Try another shape, data type or carrier, or another version of the compiler.",
         )

@@ -13,7 +13,7 @@ from blobkit._base.jobs import job
 from blobkit.graph import Graph, Shape
 from blobkit.graph.models import read_model
 from blobkit.graph.unhandled import unhandled_error, unread
-from blobkit.intel.diagnostics import GraphRefused
+from blobkit.intel.diagnostics import CompilerCrashed, GraphRefused
 from blobkit.kernels.replacing import Replacements, parse_replacements, replace_nodes
 from blobkit.programs.building import compile, prepare
 from blobkit.programs.program import Program
@@ -67,7 +67,7 @@ def _compile_or_list(graph: Graph, options: Mapping[str, Any]) -> Program:
     if not unreadable:
         try:
             return compile(graph, **options)
-        except GraphRefused as error:
+        except (GraphRefused, CompilerCrashed) as error:
             refusal = error
     compile_part = partial(prepare, **{key: options[key] for key in _COMPILER_OPTIONS if key in options})
     refused = refused_nodes(graph, compile_part, refusal)

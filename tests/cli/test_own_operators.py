@@ -90,17 +90,34 @@ def test_a_capacity_from_python(cli, offline):
     assert program.blob.check("m.onnx", x, custom=custom, backend="emulator")
 
 
-def test_what_intel_refuses_is_listed_with_what_openvino_cannot_read(cli, offline):
-    write_model(
-        "m.onnx",
-        """g (float[4,8] x, float[4,8] z) => (float[4,8] y, float[4,8] w) {
-            [own] a = my.Op(x)  [fine] b = Relu(a)  [first] y = Bernoulli(b)
-            [second] w = RandomUniformLike(z) }""",
+REFUSED = """g (float[1,5,5] x, float[1,1,3,3] image, float[1,8,2,2] offsets)
+    => (float[1,1,5,5] y, float[1,1,2,2] z) {
+    [fine] a = Relu(x)  [fold] y = Col2Im(a, size, block)  [bend] z = DeformConv(image, w, offsets) }"""
+
+
+def test_what_intel_refuses_or_crashes_on_is_listed_with_what_openvino_cannot_read(cli, offline):
+    constants = {"size": [5, 5], "block": [1, 5], "w": ramp(1, 1, 2, 2)}
+    write_model("m.onnx", REFUSED.replace("a = Relu(x)", "b = Relu(x) [own] a = my.Op(b)"), **constants)
+    nodes = cli("compile", "m.onnx", "-o", "m.blob", "--json").json["nodes"]
+    assert [(node["selector"], node["reason"].split(":")[0]) for node in nodes] == [
+        ("type:Op", "OpenVINO does not know this operator"),
+        ("type:Col2Im", "Intel's compiler refused it"),
+        ("type:DeformConv", "Intel's compiler crashed on it"),
+    ]
+    write_model("m.onnx", REFUSED, **constants)
+    assert cli("compile", "m.onnx", "--stub", "fold", "-o", "fold.c").code == 0
+    assert cli("compile", "m.onnx", "--stub", "bend", "-o", "bend.c").code == 0
+    assert "1 node needs" in cli("compile", "m.onnx", "--custom", "bend=bend.c", "-o", "m.blob").err
+    assert (
+        cli("compile", "m.onnx", "--custom", "bend=bend.c", "--custom", "fold=fold.c", "-o", "m.blob").code
+        == 0
     )
-    report = cli("compile", "m.onnx", "-o", "m.blob", "--json").json
-    print(report)
-    assert {node["name"] for node in report["nodes"]} >= {"own", "first"}
-    assert "fine" not in {node["name"] for node in report["nodes"]}
+
+
+def test_a_refused_option_is_not_blamed_on_a_node(cli, offline):
+    write_model("m.onnx", "g (float[8] x) => (float[8] y) { y = Relu(x) }")
+    done = cli("compile", "m.onnx", "--config", "NPU_COMPILATION_MODE_PARAMS=nonsense=1", "-o", "m.blob")
+    assert (done.code != 0, "a kernel" in done.err) == (True, False), done.err
 
 
 @pytest.mark.parametrize(

@@ -132,9 +132,12 @@ class Conversion:
         return {}
 
     def release(self) -> None:
+        """OpenVINO holds this object's methods, in a cycle that Python's collector cannot see."""
         for node in self._made:
             node.release()
         self._front_end = None
+        self._weights = []
+        self.model = None
 
     def _rewritten(self, frame: Any, weights: Sequence[str], stand_ins: Collection[Step]) -> bytes:
         model = type(frame)()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
@@ -58,6 +59,7 @@ class OnnxFile:
             if weight := self._as_weight(initializers[at]):
                 self.weights[initializers[at].name] = weight
                 del initializers[at]
+        self.model = copy.deepcopy(self.model)  # protobuf frees nothing until the whole message goes
         _check_names(self.model)
         for tensor in _tensors_in(self.model):
             if tensor.data_location == TensorProto.EXTERNAL:
