@@ -38,9 +38,12 @@ def _number(slot: Slot, index: int) -> int:
     return operand
 
 
-def _condition(predicate: Slot) -> Constant:
-    """A mask over a lane's flags. Three bits cannot name "unordered", so 0 stands for it."""
-    return Constant(_number(predicate, 0) or state.UNORDERED)
+def _condition(predicate: Slot, index: int = 0) -> Constant:
+    """A mask over a lane's flags. In three bits, "unordered" and "not equal" lose the flag for NaN."""
+    assert predicate.form
+    mask = _number(predicate, index)
+    is_not_equal = mask == state.GREATER | state.LESS and predicate.form.fields[index].width == 3
+    return Constant(mask | state.UNORDERED if is_not_equal or not mask else mask)
 
 
 def fork_for(predicate: Slot) -> Step:
@@ -52,7 +55,7 @@ def fork_for(predicate: Slot) -> Step:
             state.IAU_RESULT,
             _condition(predicate),
             state.FLAGS.element(0, 1),
-            Constant(_number(predicate, 1)),
+            _condition(predicate, 1),
         )
         return step(control.fork_on_both, *tests, Live(), Live())
     lane = _number(predicate, 1) if predicate.name == "PCXC" else 0

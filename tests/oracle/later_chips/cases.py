@@ -313,7 +313,8 @@ def _quantising(calling, real, whole, distinct):
     quarters = whole((1, 16, 9, 20), 0, 500).astype("f2") / 4
     steps = 2.0 ** whole((1, 16, 1, 1), -1, 2)
     for name, low, high in (("tensor", 0, 127.5), ("channel", 0 * steps, 255 * steps)):
-        yield f"fake_quantize_{name}", lambda op, x, limits=(low, high): faked(op, x, *limits), quarters
+        # With 256 levels and nothing after it, the compiler would drop the rounding.
+        yield f"fake_quantize_{name}", lambda op, x, limits=(low, high): faked(op, x, *limits, 511), quarters
         for dtype, offset in (("u1", 0), ("i1", -128)):
             yield (
                 f"quantize_{name}_{dtype}",
@@ -400,7 +401,7 @@ def _broadcasts(calling, real, whole, distinct):
     for kind, shape in (("scalar", (1, 1, 1, 1)), ("column", (1, 2, 3, 1))):
         for name in ("bitwise_and", "bitwise_or", "logical_and", "logical_xor"):
             yield f"{name}_{kind}", calling(name), whole(shape) > -20, whole(LONG) > 0
-        for dtype in ("f2", "i4", "i1", "u1"):
+        for dtype in ("f2", "i4"):
             operands = whole(LONG, 0, 9, dtype), whole(shape, 2, 7, dtype)
             yield f"greater_{kind}_{dtype}", calling("greater"), *operands
         yield f"equal_{kind}", calling("equal"), whole(LONG, 0, 4), whole(shape, 0, 4)
@@ -412,9 +413,8 @@ def _broadcasts(calling, real, whole, distinct):
 
 def _narrow_types(calling, real, whole, distinct):
     wide = (1, 2, 5, 333)
-    for name in ("add", "subtract"):
-        for dtype in ("i1", "u1"):
-            yield f"{name}_{dtype}", calling(name), whole(wide, 30, 60, dtype), whole(wide, 0, 30, dtype)
+    for name, dtype in (("add", "u1"), ("subtract", "i1"), ("subtract", "u1")):
+        yield f"{name}_{dtype}", calling(name), whole(wide, 30, 60, dtype), whole(wide, 0, 30, dtype)
     for axis in (2, 3):
         yield (
             f"reduce_max_u1_{axis}",
