@@ -30,6 +30,7 @@ from blobkit.oracle.dma import DmaEngine
 from blobkit.oracle.dpu.workload import run_workload
 from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.flushes import Flushes
+from blobkit.oracle.intels_faults import intels_fault
 from blobkit.oracle.memory import Bytes, Memory
 from blobkit.oracle.shave.core import DEFAULT_BUDGET
 from blobkit.oracle.shaves import Shaves
@@ -136,6 +137,7 @@ class Machine(MemoryObserver):
         self.kernels: dict[Code, Kernel] = {}
         self.outcomes: dict[ActTask, Outcome] = {}
         self.flushes: Counter[Task] = Counter()
+        self.suspects: dict[str, Task] = {}  # what may be wrong in Intel's work, and where first
 
     def _check_buffers(self) -> None:
         scratch = sum(segment.size for segment in self.schedule.segments if segment.data is None)
@@ -181,12 +183,12 @@ class Machine(MemoryObserver):
         return tuple(outputs)
 
     def warnings(self) -> tuple[str, ...]:
-        """One for each kernel that blobkit installed. Intel's own over-read by design."""
+        """One for each installed kernel, and each fault of Intel's, whose over-reads are none."""
         first: dict[Code, str] = {}
         for task, outcome in self.outcomes.items():
             if task.code and outcome.warnings and self.kernels[task.code].notes.toolchain:
                 first.setdefault(task.code, f"{self._name(task)}: {outcome.warnings[0]}")
-        return tuple(first.values())
+        return (*first.values(), *(f"{self._name(task)}: {text}" for text, task in self.suspects.items()))
 
     def copy(self, task: DmaTask) -> None:
         self.dma.run(task)
@@ -200,7 +202,10 @@ class Machine(MemoryObserver):
     def compute(self, task: DpuTask) -> None:
         with self._naming(task):
             for work in task.workloads():
-                self.flushes[task] += run_workload(self.memory, work, self.settings.keep_subnormals)
+                remarks = run_workload(self.memory, work, self.settings.keep_subnormals)
+                self.flushes[task] += remarks.flushes
+                for warning in remarks.warnings:
+                    self.suspects.setdefault(warning, task)
 
     def invoke(self, task: ActTask) -> None:
         with self._naming(task):
@@ -257,6 +262,9 @@ class Machine(MemoryObserver):
             written = _written_within(operand.span, call, outcome)
             is_scratch = index > 0 and operand.dtype == "u8"  # as Intel's TopK is given
             excused = is_intels and (is_scratch or _skips_only_row_padding(operand, written))
+            if is_intels and (fault := intels_fault(task, self.kernels[code], bool(written.all()))):
+                self.suspects.setdefault(fault, task)
+                excused = True
             if may_write_part:
                 written = np.ones_like(written)
             if not self.settings.allow_unwritten and not excused:

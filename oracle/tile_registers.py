@@ -56,7 +56,7 @@ class TileRegisters:
                     f"its kernel gives the DPU {job.work.unsupported}, which the emulator does not model"
                 )
             if job.work:
-                self.flushes += run_workload(self._memory, job.work, self._keep_subnormals)
+                self.flushes += run_workload(self._memory, job.work, self._keep_subnormals).flushes
             if job.statistics:
                 self._memory.view(job.statistics.start, len(job.statistics)).view("<u4")[:] = 1
             number = job.successor

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping
+from functools import cache
 
 import construct as c
 
-from blobkit.formats.layout import Row, bits, signed
+from blobkit.formats.dtypes import dtype_bits
+from blobkit.formats.layout import Row, bits, ceil_div, signed
 from blobkit.formats.tasks.dpu import ADDRESS_UNIT, Box, Coding
 
 _WORD = c.Int32ul
@@ -50,19 +52,19 @@ PERMUTATIONS = ("zxy", "zyx", "yzx", "yxz", "xzy", "xyz")  # innermost first
 INPUT_DTYPES = dict(enumerate(("f16", "u8", "i8", "i4", "i2", "bf16", "u4", "u1", "f8e5m2", "f8e4m3")))
 WITH_WEIGHTS = ("convolution", "depthwise")
 ACROSS_CHANNELS = ("channel sum", "sum of squares")
-_INPUT_BITS = {"f16": 16, "bf16": 16, "i4": 4, "u4": 4, "i2": 2, "u1": 1}
 _ONES = {"f16": 0x3C00, "u8": 0x0101, "i8": 0x0101, "f8e5m2": 0x3C3C, "f8e4m3": 0x3838}  # filling 16 bits
 _MAX_POOL = 2
 _SQUARES = 3
 _COMPRESSED_CHANNELS = 4  # in each pixel of a first layer's input, which the DPU reads as 16
 _LARGEST_ELEMENT = 8192
 _ELEMENT_UNIT = 8
+_LEAST_DEPTH = 16
 
 # For the accounts of each generation's records.
 MODELLED = """
     se_z_split num_ses_in_z_dir cm_sp_pattern kernel_y kernel_x act_dense wt_dense stride stride_y_en stride_y
     dw_input dw_wt_sp_ins layer1_wt_sp_ins layer1_cmp_en tensor_size_x tensor_size_z tensor_start wmode amode
-    workload_operation elop_wload pool_wt_data pool_wt_rd_dis act_offset wt_offset odu_dtype sp_value
+    workload_operation elop_wload pool_wt_rd_dis act_offset wt_offset odu_dtype sp_value
     sp_out_en write_sp sp_base odu_mode odu_swizzle_key permutation te_dim_x te_dim_y te_dim_z
     mpe_wtbias mpe_actbias elop_scale_a elop_scale_b ppe_g8_bias_c ppe_bias ppe_scale_shift ppe_scale_round
     ppe_scale_mult ppe_scale_override ppe_fp_scale_override ppe_prelu_shift ppe_prelu_mult ppe_scale_hclamp
@@ -84,6 +86,7 @@ LIMITED = {
     "write_ac": (1,),
     "base_offset_a": (0x200,),  # a storage element's base 0 or 1 is act_offset 0 or 1
     "odu_mode": (0, 1),
+    "pool_wt_data": (0, *_ONES.values()),
     "permutation": range(len(PERMUTATIONS)),
     "odu_swizzle_key": range(6),
     "ppe_scale_round": (0, 3),
@@ -153,11 +156,27 @@ def stride(invariant: Row) -> tuple[int, int]:
     return invariant.stride_y + 1 if invariant.stride_y_en else along_x, along_x
 
 
+def output_order(invariant: Row) -> str:
+    return PERMUTATIONS[int(invariant.permutation) % len(PERMUTATIONS)]
+
+
+def output_strides(invariant: Row, dtype: str, middle: int | None = None) -> tuple[int, int, int]:
+    """Along y, x and z. A copy on another tile has its own length along the `middle` axis."""
+    inner, second, outer = tuple(output_order(invariant))
+    lengths = {"y": invariant.te_dim_y + 1, "x": invariant.te_dim_x + 1, "z": invariant.te_dim_z + 1}
+    element_bits = dtype_bits(dtype)
+    row = lengths[inner] * element_bits // 8
+    plane = row * (lengths[second] if middle is None else middle)
+    strides = {inner: ceil_div(element_bits, 8), second: row, outer: plane}
+    return strides["y"], strides["x"], strides["z"]
+
+
+@cache
 def coding(mode: int, bias: int) -> Coding:
     """Only bytes have a zero point, which is of their own type."""
     dtype = INPUT_DTYPES.get(mode, f"type{mode}")
     zero_point = {"u8": bias, "i8": signed(bias, 8)}.get(dtype, 0)
-    return Coding(dtype, _INPUT_BITS.get(dtype, 8), zero_point)
+    return Coding(dtype, dtype_bits(dtype), zero_point)
 
 
 def operands(invariant: Row, operation: str) -> list[tuple[Coding, float]]:
@@ -207,14 +226,28 @@ def unmodelled_combination(invariant: Row, variant: Row, operation: str, output_
     is_dense = invariant.act_dense
     is_weighted = operation in WITH_WEIGHTS
     is_sum = operation in ("average pool", *ACROSS_CHANNELS)
-    order = PERMUTATIONS[invariant.permutation % len(PERMUTATIONS)]
+    order = output_order(invariant)
     row_bits = (invariant[f"te_dim_{order[0]}"] + 1) * output_bits
-    kernel_weights = invariant.kernel_y * invariant.kernel_x * max(invariant.tensor_size_z, 16)
+    depth = max(invariant.tensor_size_z, _LEAST_DEPTH)
+    # NPU5010 starts a task that has a function table with a tiny workload, which the next one overwrites.
+    is_delay = (variant.te_beg_y, variant.te_beg_x, _LEAST_DEPTH) == (
+        variant.te_end_y,
+        variant.te_end_x,
+        variant.workload_size_z,
+    )
+    has_all_channels = (
+        not variant.workload_start_z
+        and (variant.workload_size_z == depth or is_delay)
+        and variant.weight_size == invariant.kernel_y * invariant.kernel_x * depth
+    )
     return first_of(
         {
             "float weights on an integer input": is_weighted and source.is_integer and not other.is_integer,
-            "operands of different kinds": invariant.elop_wload
-            and (source.is_integer != other.is_integer or other.bits < 8),
+            "operands of different kinds": invariant.elop_wload and source.is_integer != other.is_integer,
+            "a sparse input narrower than a byte": source.bits < 8 and not is_dense,
+            "half a byte of channels": min(output_bits, source.bits) < 8
+            and (variant.te_beg_z % 2 or (variant.te_end_z + 1) % 2 or variant.workload_start_z % 2),
+            "a sparse or permuted 4-bit output": output_bits < 8 and (invariant.sp_out_en or order[0] != "z"),
             "scaled FP16 operands": invariant.elop_wload
             and source.dtype == other.dtype == "f16"
             and (invariant.elop_scale_a, invariant.elop_scale_b) != (1, 1),
@@ -225,8 +258,10 @@ def unmodelled_combination(invariant: Row, variant: Row, operation: str, output_
             and (invariant.dw_input or invariant.workload_operation or invariant.pool_wt_rd_dis),
             "a pool whose weight is not one": is_sum and invariant.pool_wt_data != _ONES.get(source.dtype),
             "a depthwise task without its pattern": invariant.dw_input != invariant.dw_wt_sp_ins,
-            "a convolution over part of its channels": operation == "convolution"
-            and (variant.workload_start_z or variant.weight_size != kernel_weights),
+            f"a first layer's tensor of 16 channels with a workload of {variant.workload_size_z}": (
+                invariant.layer1_wt_sp_ins and variant.workload_size_z > _LEAST_DEPTH
+            ),
+            "a convolution over part of its channels": operation == "convolution" and not has_all_channels,
             "gaps in its input channels": invariant.layer1_wt_sp_ins and _has_gaps(invariant.cm_sp_pattern),
             "sparse element-wise operands": invariant.elop_wload and not (is_dense and invariant.wt_dense),
             "a sparse max pool": operation == "max pool" and not is_dense,

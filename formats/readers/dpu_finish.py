@@ -17,7 +17,7 @@ from blobkit.formats.tasks.dpu import Finish
 _NO_LOW_CLAMP = 0x80000000
 _NO_HIGH_CLAMP = 0x7FFFFFFF
 _CONVERSIONS = {0: "f32", 1: "f16", 3: "f8e5m2", 4: "integer", 5: "f8e4m3"}  # by `ppe_fp_convert`
-_WIDTHS = {"f32": (32,), "f16": (16,), "f8e5m2": (8,), "f8e4m3": (8,), "integer": (8, 32)}
+_WIDTHS = {"f32": (32,), "f16": (16,), "f8e5m2": (8,), "f8e4m3": (8,), "integer": (4, 8, 32)}
 _LARGEST = {"f16": 65504, "f8e5m2": 57344, "f8e4m3": 448}
 _NO_ROUNDING = 3
 _FIXED_POINT_STEP = 2**-15  # integers become FP16 by way of a number with 15 bits of fraction

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import construct as c
 
-from blobkit.formats.layout import Record
+from blobkit.formats.layout import Record, ceil_div
 
 WEIGHT_TABLE_ROW = Record(
     "weight table row",
@@ -34,6 +34,7 @@ POINTER_BYTES = 4
 POINTER_BASE_BITS = 9
 POINTER_OFFSET_BITS = 20
 ADDRESS_UNIT = 16
+NIBBLES = ("i4", "u4")
 SWIZZLE_BLOCK_BYTES = 512
 
 # NPU5010 can apply a piecewise linear function to each FP16 result. The layout is from
@@ -58,6 +59,11 @@ class Box(NamedTuple):
     y: range
     x: range
     z: range
+
+
+def stored_box(box: Box, dtype: str) -> Box:
+    """Two channels of a 4-bit output share a byte, and count as one element of a Copy."""
+    return box._replace(z=range(box.z.start // 2, ceil_div(box.z.stop, 2))) if dtype in NIBBLES else box
 
 
 class Coding(NamedTuple):
@@ -147,6 +153,7 @@ class Destination(NamedTuple):
     omitted: int = 0  # the bit pattern that a sparse output leaves out
 
     def copies(self, box: Box) -> list[Copy]:
+        box = stored_box(box, self.dtype)
         first = self.addresses[0]
         bitmaps = [None if self.bitmap is None else self.bitmap + at - first for at in self.addresses]
         wholes = zip(self.addresses, bitmaps, strict=True)

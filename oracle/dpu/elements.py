@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blobkit.formats.dtypes import dtype_bits, numpy_dtype
-from blobkit.formats.tasks.dpu import Coding
+from blobkit.formats.tasks.dpu import NIBBLES, Coding
 from blobkit.oracle.dpu.halves import Floats, Halves
 from blobkit.oracle.memory import Bytes
 
@@ -64,6 +64,9 @@ def encode(values: NDArray[np.floating[Any]], dtype: str, halves: Halves) -> NDA
         return values.astype(np.float32, copy=False)
     if dtype.startswith("f8"):
         return _nearest_eight_bit_floats(values, dtype)
+    if dtype in NIBBLES:
+        nibbles = values.astype(np.int32).astype(np.uint8) & 0xF
+        return nibbles[..., 0::2] | nibbles[..., 1::2] << 4
     return values.astype(np.int32).astype(numpy_dtype(dtype), copy=False)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,12 @@ _MANTISSA_BITS = 10
 _SIGN = 0x8000
 
 
-def finished(cmx: Cmx, finish: Finish, sums: Sums, halves: Halves) -> Sums:
+class _Function(NamedTuple):
+    values: Floats  # at each FP16 pattern
+    cliffs: dict[int, str]  # a warning for each pattern at which a flat range ends far from the line
+
+
+def finished(cmx: Cmx, finish: Finish, sums: Sums, halves: Halves, warnings: list[str]) -> Sums:
     """The sums may be overwritten. FP64 is exact for a 32-bit sum times a 16-bit multiplier."""
     values: Sums = sums.astype(np.float64 if finish.in_integers else np.float32, copy=False)
     bias, scale = _bias_and_scale(cmx, finish, values.shape[-1])
@@ -41,7 +46,10 @@ def finished(cmx: Cmx, finish: Finish, sums: Sums, halves: Halves) -> Sums:
     if finish.negative_scale:
         values += negative
     if finish.function_table is not None:
-        values = _function(cmx, finish.function_table)[halves.narrow(values)]
+        function = _function(cmx, finish.function_table)
+        arguments = halves.narrow(values)
+        values = function.values[arguments]
+        warnings += [warning for pattern, warning in function.cliffs.items() if (arguments == pattern).any()]
     if finish.gain != 1:
         values *= finish.gain
     if finish.negative_slope == 0:
@@ -77,7 +85,7 @@ def _round(values: Sums, finish: Finish) -> None:
         values *= finish.step
 
 
-def _function(cmx: Cmx, address: int) -> Floats:
+def _function(cmx: Cmx, address: int) -> _Function:
     header = cmx.memory.view(address, FUNCTION_TABLE.size).tobytes()
     lines = int(_lines(header)[0].max()) + 1
     return _function_values(
@@ -96,8 +104,7 @@ def _lines(header: bytes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 
 
 @lru_cache(maxsize=8)
-def _function_values(header: bytes, raw_lines: bytes) -> Floats:
-    """The function's value at each FP16 pattern."""
+def _function_values(header: bytes, raw_lines: bytes) -> _Function:
     table = FUNCTION_TABLE.at(header)
     if any(table.options) or table.is_odd > 1:
         raise NotModelled("its function table has options that the emulator does not model")
@@ -105,11 +112,18 @@ def _function_values(header: bytes, raw_lines: bytes) -> Floats:
     lines = FUNCTION_LINE.view(raw_lines)[indices]
     arguments = _floats(np.arange(1 << 16))
     values = _floats(lines["start"]) + _floats(lines["slope"]) * (arguments - _floats(origins))
+    cliffs = {}
     for flat, first, last in np.reshape(table.flat_ranges, (-1, 3)).tolist():
+        on_line = values[last]
         values[first : last + 1] = arguments[first : last + 1] if flat == UNCHANGED else _floats(flat)
+        if table.segments[last >> _MANTISSA_BITS] and abs(values[last] - on_line) > 1:
+            cliffs[last] = (
+                f"Intel's function table gives {values[last]:g} at exactly {arguments[last]:g}, and "
+                f"{on_line:g} beside it. Attention that falls on one key alone probably fails on a device."
+            )
     if table.is_odd:
         values[_SIGN:] = -values[:_SIGN]
-    return values
+    return _Function(values, cliffs)
 
 
 def _floats(patterns: Any) -> Floats:

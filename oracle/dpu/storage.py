@@ -22,6 +22,7 @@ from blobkit.formats.tasks.dpu import (
     Source,
     Sparsity,
     Weights,
+    stored_box,
 )
 from blobkit.oracle.dpu.cmx import Cmx
 from blobkit.oracle.memory import Bytes
@@ -31,14 +32,14 @@ Flags = NDArray[np.bool_]
 
 def read_window(cmx: Cmx, source: Source, window: Box) -> Bytes:
     """The window's elements as they would be in a dense tensor: by row, column and byte."""
-    size = source.coding.bits // 8
-    if window.z.stop * size > source.data.pixel_bytes:
+    first, last = (ceil_div(z * source.coding.bits, 8) for z in (window.z.start, window.z.stop))
+    if last > source.data.pixel_bytes:
         raise KernelFault("its input window lies outside its tensor")
     if source.sparsity:
         pixels = _sparse_pixels(cmx, source, source.sparsity, window)
     else:
         pixels = _pixels(cmx, source.data, window)
-    return pixels[..., window.z.start * size : window.z.stop * size]
+    return pixels[..., first:last]
 
 
 def _pixels(cmx: Cmx, plane: Plane, window: Box) -> Bytes:
@@ -135,12 +136,13 @@ def write_output(cmx: Cmx, target: Destination, box: Box, elements: NDArray[Any]
         bitmaps = np.packbits(flags, axis=-1, bitorder="little")
         elements = np.zeros_like(patterns)
         elements[_leading(flags, flags.shape[-1])] = patterns[flags]
+    whole = stored_box(box, target.dtype)
     for copy in target.copies(box):
         start = copy.span.start
         if not all(copy.strides):
             raise KernelFault(f"its output at {start:#x} has rows of no width")
-        axes = zip(copy.box, box, strict=True)
-        part = tuple([slice(axis.start - whole.start, axis.stop - whole.start) for axis, whole in axes])
+        axes = zip(copy.box, whole, strict=True)
+        part = tuple([slice(axis.start - outer.start, axis.stop - outer.start) for axis, outer in axes])
         cmx.write(start, copy.strides, elements[part], target.swizzle)
         if bitmaps is not None and copy.bitmap is not None:
             ratio = 8 * elements.itemsize  # bytes of elements to a byte of the bitmap

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,13 @@ from blobkit.oracle.memory import Memory
 _MAX_ELEMENTS = 1 << 27  # far above what fits in CMX
 
 
-def run_workload(memory: Memory, work: DpuWork, keep_subnormals: bool = False) -> int:
-    """Gives the number of FP16 subnormals that became zero, among its operands and its results."""
+class Remarks(NamedTuple):
+    flushes: int  # FP16 subnormals that became zero, among the operands and the results
+    warnings: list[str]
+
+
+def run_workload(memory: Memory, work: DpuWork, keep_subnormals: bool = False) -> Remarks:
+    warnings: list[str] = []
     cmx = Cmx(memory, work.swizzle_block)
     halves = Halves(keep_subnormals)
     shape = tuple(map(len, work.box))
@@ -33,9 +39,9 @@ def run_workload(memory: Memory, work: DpuWork, keep_subnormals: bool = False) -
         sums = sums_of(work, inputs, weights)
         if sums.shape != shape:
             raise KernelFault(f"its input window gives {sums.shape} elements, not {shape}")
-        values = finished(cmx, work.finish, sums, halves)
+        values = finished(cmx, work.finish, sums, halves, warnings)
         write_output(cmx, work.destination, work.box, encode(values, work.destination.dtype, halves))
-    return halves.flushes
+    return Remarks(halves.flushes, warnings)
 
 
 def _require_possible(work: DpuWork, shape: tuple[int, ...]) -> None:

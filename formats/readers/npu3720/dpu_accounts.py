@@ -25,7 +25,7 @@ INVARIANT_ACCOUNT = Account(
     limited={
         **shared.LIMITED,
         "base_offset_b": (0x602,),
-        "amode": (0, 1, 2),
+        "amode": (0, 1, 2, 3, 6),
         "wmode": (0, 1, 2, 3, 6),
         "workload_operation": (0, 2),
     },

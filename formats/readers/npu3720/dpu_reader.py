@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from blobkit.formats.dtypes import dtype_bits
 from blobkit.formats.layout import Row
 from blobkit.formats.readers import dpu_fields as fields
 from blobkit.formats.readers.dpu_finish import ChannelTable, two_stages
@@ -106,17 +105,11 @@ def _sparsity(invariant: Row, variant: Row, split: int | None) -> Sparsity:
 
 
 def _destination(invariant: Row, dtype: str) -> Destination:
-    step = dtype_bits(dtype) // 8
-    strides = {}
-    last = {"y": invariant.te_dim_y, "x": invariant.te_dim_x, "z": invariant.te_dim_z}
-    for axis in fields.PERMUTATIONS[invariant.permutation % len(fields.PERMUTATIONS)]:
-        strides[axis] = step
-        step *= last[axis] + 1
     base = invariant.base_adr[0]
     return Destination(
         (base, *[base + invariant[at] * ADDRESS_UNIT for used, at in _CASTS if invariant[used]]),
         dtype,
-        (strides["y"], strides["x"], strides["z"]),
+        fields.output_strides(invariant, dtype),
         invariant.odu_swizzle_key,
         bitmap=invariant.sp_base if invariant.write_sp else None,
         omitted=invariant.sp_value,

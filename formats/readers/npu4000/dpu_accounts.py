@@ -31,7 +31,7 @@ INVARIANT_ACCOUNT = Account(
     },
     limited={
         **shared.LIMITED,
-        "amode": (0, 1, 2, 8, 9),
+        "amode": (0, 1, 2, 3, 6, 8, 9),
         "wmode": (0, 1, 2, 3, 6, 8, 9),
         "workload_operation": (0, 2, 3),
         "elop_operation": (0, 1, 2),

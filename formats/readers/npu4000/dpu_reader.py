@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from blobkit.formats.dtypes import dtype_bits
 from blobkit.formats.layout import Row, signed
 from blobkit.formats.readers import dpu_fields as fields
 from blobkit.formats.readers.dpu_finish import ChannelTable, Result, floats_only, two_stages
@@ -22,6 +21,7 @@ from blobkit.formats.tasks.dpu import (
     Source,
     Sparsity,
     Weights,
+    stored_box,
 )
 
 OUTPUT_BITS = {code: 1 << code for code in range(6)}  # by `odu_dtype`
@@ -54,6 +54,7 @@ def read_work(invariant: Row, variant: Row) -> DpuWork:
     features = {
         "no tile": len(tiles) != 1,
         "a sparse second operand": variant.sb_read_en and not variant.tensor2_act_dense,
+        "a swizzled table of scales alone": variant.sb_read_en and variant.wt_swizzle_key,
     }
     return DpuWork(
         operation=operation,
@@ -130,34 +131,25 @@ def _sparsity(invariant: Row, variant: Row, base: int) -> Sparsity:
     )
 
 
-def _strides(invariant: Row, order: str, element_bytes: int, middle: int) -> tuple[int, int, int]:
-    """Along y, x and z, for a tensor with `middle` elements along the second axis of `order`."""
-    row = element_bytes * (invariant[f"te_dim_{order[0]}"] + 1)
-    strides = dict(zip(order, (element_bytes, row, row * middle), strict=True))
-    return strides["y"], strides["x"], strides["z"]
-
-
 def _destination(invariant: Row, variant: Row, base: int, box: Box, dtype: str) -> Destination:
-    order = fields.PERMUTATIONS[invariant.permutation % len(fields.PERMUTATIONS)]
-    size = dtype_bits(dtype) // 8
     return Destination(
         (base + invariant.odu_ac_base,),
         dtype,
-        _strides(invariant, order, size, invariant[f"te_dim_{order[1]}"] + 1),
+        fields.output_strides(invariant, dtype),
         invariant.odu_swizzle_key,
-        tuple(_halos(invariant, variant, order, size, box)),
+        tuple(_halos(invariant, variant, dtype, stored_box(box, dtype))),
         bitmap=base + invariant.sp_base if invariant.write_sp else None,
         omitted=invariant.sp_value,
     )
 
 
-def _halos(invariant: Row, variant: Row, order: str, element_bytes: int, box: Box) -> Iterator[Copy]:
+def _halos(invariant: Row, variant: Row, dtype: str, box: Box) -> Iterator[Copy]:
     """A halo region's x and y are the middle and the outer axis of the output as it is stored."""
     for n, enable in enumerate(_HALO_ENABLES):
         if not variant[enable]:
             continue
         axes = box._asdict()
-        for own, axis in zip("xy", order[1:], strict=True):
+        for own, axis in zip("xy", fields.output_order(invariant)[1:], strict=True):
             first = variant[f"halo_begin_{own}_{n}"]
             last = variant[f"halo_end_{own}_{n}"]
             axes[axis] = range(max(axes[axis].start, first), min(axes[axis].stop, last + 1))
@@ -167,7 +159,7 @@ def _halos(invariant: Row, variant: Row, order: str, element_bytes: int, box: Bo
             variant[f"halo_target_width_msb_{n}"] << _HALO_WIDTH_LOW_BITS
             | variant[f"halo_target_width_lsb_{n}"]
         )
-        strides = _strides(invariant, order, element_bytes, width)
+        strides = fields.output_strides(invariant, dtype, width)
         offset = invariant.odu_ac_base + signed(variant[f"halo_ac_adr_offset_{n}"], _HALO_OFFSET_BITS)
         bitmap = invariant.sp_base + signed(variant[f"halo_sp_adr_offset_{n}"], _HALO_OFFSET_BITS)
         selected = variant[f"halo_tile_select_{n}"]

@@ -1,0 +1,29 @@
+"""Calls that Intel's compiler makes and its own kernel cannot serve; see wiki/evidence.md.
+
+The emulator still gives what the chip would. This only puts a name to it.
+"""
+
+from __future__ import annotations
+
+from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.kernels.names import known_kernel
+from blobkit.formats.tasks.schedule import ActTask
+
+_LINEAR_RESIZE_INPUTS = 3  # the image, and tables of coordinates and of weights
+
+
+def intels_fault(task: ActTask, kernel: Kernel, is_all_written: bool) -> str | None:
+    if len(task.inputs) != _LINEAR_RESIZE_INPUTS or len(task.outputs) != 1:
+        return None
+    source = task.inputs[0]
+    target = task.outputs[0]
+    is_mistyped = (source.dtype, target.dtype) == ("f16", "f32") and not is_all_written
+    is_misordered = source.order != target.order and 1 not in source.shape[1:]
+    known = known_kernel(kernel.text) if is_mistyped or is_misordered else None
+    if not known or "interpolate" not in known.names:
+        return None
+    asked = "FP32 output" if is_mistyped else "an output in another layout than its input"
+    return (
+        f"Intel's compiler asks its Resize kernel for {asked}, which that kernel does not write. The result "
+        "is wrong on a device too. The manual lists such faults under Carriers."
+    )
