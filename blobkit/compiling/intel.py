@@ -118,8 +118,8 @@ def _blamed(error: GraphRefused, attempts: Sequence[_Attempt]) -> list[_Attempt]
     named = [one for one in active if error.nodes & {one.name, declaration_name(one.name)}]
     if named or error.nodes:
         return named
-    # A compiler that lacks Intel's internal operations fails as it reads the model, and names no node.
-    return [attempt for attempt in active if attempt.strategy.op == "RMS"]
+    # A compiler that lacks RMS, or checks a Gather's indices, may fail without naming a node.
+    return [attempt for attempt in active if isinstance(attempt.strategy, Sharing)]
 
 
 def _with_remarks(graph: Graph, request: Request, placement: Placement, abilities: Abilities) -> Placement:

@@ -252,3 +252,21 @@ def test_probe_draws_blocks_of_several_axes_and_supplies_scratch_memory():
 
     settings = {"scope": 2, "scratch": 4096, "scalars": {"k": 2}, "dtype": "f32", "domain": "1:9"}
     assert_kernel(through_scratch("f32"), reference, examples=10, max_elements=1000, inputs=1, **settings)
+
+
+@pytest.mark.parametrize("chip", ["3720", "4000"])
+@pytest.mark.parametrize(
+    "shared",
+    [np.arange(64), np.arange(64)[::-1], np.zeros(64), np.full(64, -1), np.arange(64) * -(1 << 24)],
+    ids=["identity", "reversal", "zeros", "minus one", "far out"],
+)
+def test_a_shared_row_that_means_something_as_indices(offline, chip, shared):
+    x = tensor("x", (32, 64), "i32")
+    source = kernel("""
+    for (unsigned r = 0; r < bk_rows(args); r++) {
+        const int *x = bk_row(args, 0, r), *shared = bk_row(args, 1, r);
+        for (unsigned i = 0; i < 64; i++) ((int *)bk_row(args, 2, r))[i] = x[i] + shared[i];
+    }""")
+    y = npu.custom(x, npu.constant(shared.astype(np.int32)), source=source, scope="row")
+    values = whole_numbers(x.shape, "i32")
+    np.testing.assert_array_equal(*run(build([x], [y], chip), values), values + shared)
