@@ -23,6 +23,8 @@ _CPU_SETTINGS = {
     "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
     "INFERENCE_NUM_THREADS": "1",
 }
+# For the right answer: the integer kernels of a CPU without VNNI saturate their sums at 16 bits.
+_QUANTISERS_IN_FP32 = {"LP_TRANSFORMS_MODE": False}
 
 
 def timed(action):
@@ -47,12 +49,15 @@ def cosine(got, expected):
 
 
 def on_cpu(row):
-    compiled = import_openvino().Core().compile_model(row.ir, "CPU", _CPU_SETTINGS)
-    request = compiled.create_infer_request()
+    core = import_openvino().Core()
+    request = core.compile_model(row.ir, "CPU", _CPU_SETTINGS).create_infer_request()
     inputs = dict(np.load(row.inputs))
     outputs = request.infer(inputs)
-    np.savez(row.expected, **{port.any_name: outputs[port] for port in compiled.outputs})
-    return {"cpu_seconds": min(timed(lambda: request.infer(inputs))[0] for _ in range(CPU_RUNS))}
+    seconds = min(timed(lambda: request.infer(inputs))[0] for _ in range(CPU_RUNS))
+    if row.form == "int8":
+        outputs = core.compile_model(row.ir, "CPU", _CPU_SETTINGS | _QUANTISERS_IN_FP32)(inputs)
+    np.savez(row.expected, **{port.any_name: array for port, array in outputs.items()})
+    return {"cpu_seconds": seconds}
 
 
 def compile_blob(row):
