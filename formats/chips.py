@@ -36,6 +36,7 @@ _WIDE_LATENCIES: Latencies = (
     (r"LSU.\.LDI[LH]", 1),
     (r"LSU.\.LD.*", 9),
     (r"SAU\.MULH\..*", 3),
+    (r"SAU\.SUMV\..*", 2),
     (r"CMU\.(COMPRESS|EXPANDM?|PERM|MINMAX)\..*", 2),
     (r"CMU\.CV\d+\.(F\d+\.[IU]\d+|[IU]\d+\.F\d+).*", 2),
     *_FIRST_LATENCIES,

@@ -27,6 +27,7 @@ from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Task
 from blobkit.oracle.call import Call, Outcome
 from blobkit.oracle.dma import DmaEngine
+from blobkit.oracle.dma_chains import Chains
 from blobkit.oracle.dpu.workload import run_workload
 from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.flushes import Flushes
@@ -133,7 +134,8 @@ class Machine(MemoryObserver):
             self.memory.map(f"stack {tile}", stack.start, cells)
         self.written = {segment: np.zeros(segment.size, np.bool_) for segment in self.schedule.outputs}
         self.dma = DmaEngine(self.schedule, self.cells.__getitem__, self.written)
-        self.shaves = Shaves(self.schedule, self.memory, settings.junk, settings.keep_subnormals)
+        self.chains = Chains(self.schedule, self.memory, self.cells.__getitem__)
+        self.shaves = Shaves(self.schedule, self.memory, self.chains, settings.junk, settings.keep_subnormals)
         self.kernels: dict[Code, Kernel] = {}
         self.outcomes: dict[ActTask, Outcome] = {}
         self.flushes: Counter[Task] = Counter()
@@ -189,6 +191,11 @@ class Machine(MemoryObserver):
             if task.code and outcome.warnings and self.kernels[task.code].notes.toolchain:
                 first.setdefault(task.code, f"{self._name(task)}: {outcome.warnings[0]}")
         return (*first.values(), *(f"{self._name(task)}: {text}" for text, task in self.suspects.items()))
+
+    def observe(self, task: Task) -> None:
+        if isinstance(task, DmaTask):
+            self.chains.reach(task)
+        super().observe(task)
 
     def copy(self, task: DmaTask) -> None:
         self.dma.run(task)

@@ -1,7 +1,7 @@
 """Which SHAVE runs an invocation, beside which other, and with what liberties.
 
 A user's kernel keeps to its operands. Intel's own do more, and the chip lets them: they read ahead, write
-whole vectors past the end of a tensor, use inputs as scratch, wait for each other, and start the DPU.
+whole vectors past the end of a tensor, use inputs as scratch, wait for each other, and drive the DPU and DMA.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.names import known_kernel
 from blobkit.formats.tasks.schedule import ActTask, Schedule
 from blobkit.oracle.call import Call, Outcome
+from blobkit.oracle.dma_chains import Chains
 from blobkit.oracle.memory import Bytes, Memory
 from blobkit.oracle.shave.controls import SHAVES_PER_TILE
 from blobkit.oracle.shave.core import ShaveCore, run_together
@@ -28,8 +29,11 @@ OVERRUN_BYTES = 64  # the widest vector
 
 
 class Shaves:
-    def __init__(self, schedule: Schedule, memory: Memory, junk: int, keep_subnormals: bool) -> None:
+    def __init__(
+        self, schedule: Schedule, memory: Memory, chains: Chains, junk: int, keep_subnormals: bool
+    ) -> None:
         self._schedule = schedule
+        self._chains = chains
         self._memory = memory
         self._junk = junk
         self._keep_subnormals = keep_subnormals
@@ -70,7 +74,11 @@ class Shaves:
         name = _stock_name(bytes(kernel.text))
         team = self._team(task) if name else [task]
         calls = [self._with_liberties(call if one is task else self.call_of(one), name) for one in team]
+        drives_dma = self._chains.are_open
         outcomes = run_together(kernel, list(zip(self._cores, calls, strict=False)), budget, profile=profile)
+        if drives_dma:
+            self._chains.advance()
+            outcomes[0] = self._chains.with_deliveries(calls[0], outcomes[0])
         if len(team) == 1:
             return outcomes[0]
         written = tuple(map(np.logical_or, *(outcome.written for outcome in outcomes)))
@@ -91,7 +99,8 @@ class Shaves:
             return replace(call, surroundings=_Margins(self._memory, (), self._junk, None))
         has_registers = core_of(self._schedule.chip).is_wide and uses_registers(name)
         registers = TileRegisters(self._memory, call.tile, self._keep_subnormals) if has_registers else None
-        margins = _Margins(self._memory, call.outputs, self._junk, registers)
+        chains = self._chains if has_registers and self._chains.are_open else None
+        margins = _Margins(self._memory, call.outputs, self._junk, registers, chains)
         return replace(call, scratch=call.inputs, surroundings=margins)
 
 
@@ -105,8 +114,14 @@ class _Margins:
     """The surroundings of one of Intel's kernels."""
 
     def __init__(
-        self, memory: Memory, outputs: tuple[range, ...], junk: int, registers: TileRegisters | None
+        self,
+        memory: Memory,
+        outputs: tuple[range, ...],
+        junk: int,
+        registers: TileRegisters | None,
+        chains: Chains | None = None,
     ) -> None:
+        self._chains = chains
         self._memory = memory
         self._outputs = outputs
         self._junk = junk
@@ -120,11 +135,15 @@ class _Margins:
     def reach(self, address: int, size: int, writes: bool) -> Bytes | None:
         if self._registers and (cells := self._registers.reach(address, size, writes)) is not None:
             return cells
+        if self._chains and any(address in record for record in self._chains.entries):
+            return self._memory.view(address, size)
         return self._overrun(address, size) if writes else self._read_ahead(address, size)
 
     def settle(self) -> None:
         if self._registers:
             self._registers.settle()
+        if self._chains:
+            self._chains.advance()
 
     def _overrun(self, address: int, size: int) -> Bytes | None:
         is_near = any(span.start <= address <= span.stop + OVERRUN_BYTES - size for span in self._outputs)

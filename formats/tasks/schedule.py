@@ -109,6 +109,7 @@ class DmaTask(Task):
     destinations: tuple[Pattern, ...]  # several for a broadcast to tiles; none for a task that moves no data
     # "data", "signal" (barriers only), "fetch" (task records to CMX), or "register" (to or from an engine)
     kind: str = "data"
+    detour: int | None = None  # where in CMX its list goes on, with records that a kernel writes
     # At most one of these four is set.
     conversion: tuple[str, str] | None = None  # the element types that it reads and writes, if they differ
     indices: IndexList | None = None

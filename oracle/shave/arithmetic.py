@@ -81,6 +81,7 @@ _UNARY: dict[str, Callable[[Value], Value]] = {
     "FRAC": _fraction,
     "BSR": lambda a: ~a.count_zeros("leading") + 32,  # -1 if no bit is set
     "BSF": lambda a: a.count_zeros("trailing").unless(a.equals(0), -1),
+    "ONES": lambda a: a.to(U64).count_ones().to(U32),
 }
 
 
@@ -115,7 +116,7 @@ def integer(f: Function, verb: str, type: Type, target: Operand, kept: Operand, 
     kept.set(result)
 
 
-@means(r"IAU\.(MUL|LMUL[LH]|AND|OR|XOR|SHL|SHR\..32|ROL|M(IN|AX)[IU]|SUBSU|NOT|ABS|BS[RF])")
+@means(r"IAU\.(MUL|LMUL[LH]|AND|OR|XOR|SHL|SHR\..32|ROL|M(IN|AX)[IU]|SUBSU|NOT|ABS|BS[RF]|ONES)")
 def _integer(op: Operation) -> list[Step]:
     verb, type = _IAU_VERBS.get(op.form.name, (op.verb, U32))
     return [step(integer, verb, type, *_iau_targets(op), *map(op.source, range(1, len(op.operands))))]
@@ -257,6 +258,16 @@ def add_lanes(f: Function, type: Type, target: Operand, source: Operand) -> None
 @means(r"SAU\.SUMX\.F..")
 def _add_lanes(op: Operation) -> list[Step]:
     return [step(add_lanes, Type.named(op.words[1], 16), op.result(), op.place(1, 16))]
+
+
+def add_whole_vector(f: Function, type: Type, target: Operand, source: Operand) -> None:
+    lanes = source.get(type)
+    target.set(reduce(operator.add, (lanes[lane] for lane in range(type.lanes))))
+
+
+@means(r"SAU\.SUMV\.X32")
+def _add_whole_vector(op: Operation) -> list[Step]:
+    return [step(add_whole_vector, Type.named("U32", op.vector_bytes), op.result(), op.place(1))]
 
 
 def or_lanes(f: Function, type: Type, target: Operand, source: Operand) -> None:

@@ -11,8 +11,11 @@ from blobkit.formats.readers.npu4000.records import DMA
 from blobkit.formats.readers.tables import Table
 from blobkit.formats.tasks.schedule import DmaTask, Schedule
 from blobkit.oracle.dma import DmaEngine
+from blobkit.oracle.emulator import Settings, emulate
+from blobkit.running.arrays import random_inputs
 from tests.formats.readers.support import changed
 from tests.formats.tasks.encoder import SIGNED, encode
+from tests.kernels import kernel
 
 DDR = 0x80000000
 CMX = 0x40200000
@@ -53,6 +56,40 @@ def test_an_embedding_is_gathered_by_a_list(offline, chip):
     np.testing.assert_array_equal(program.run_one(ids), table[ids])
     with pytest.raises(npu.KernelFault, match=r"(?s)given index 5,000.*Check the indices"):
         program.run_one(np.full_like(ids, 5000))
+
+
+def cache_update(tokens):
+    """Too large for CMX, so NPU5010 gets a kernel that writes DMA records."""
+    cache = npu.input("cache", shape=(1, 8, 1024, 128), dtype="f16")
+    places = npu.input("places", shape=(tokens,), dtype="i32")
+    new = npu.input("new", shape=(1, 8, tokens, 128), dtype="f16")
+    graph = npu.Graph(
+        [cache, places, new], [npu.ScatterUpdate(cache, places, new, npu.constant(np.int32(2)))]
+    )
+    blob = npu.compile(graph, chip="5010", compiler="offline", backend="emulator").blob
+    assert any(isinstance(task, DmaTask) and task.detour for task in blob._parsed.schedule.tasks)
+    return blob
+
+
+@pytest.mark.parametrize("stray", [None, 1, 6, 15, 17])
+def test_a_kernel_drives_the_engine_with_records_of_its_own(offline, stray):
+    """It moves consecutive places at once, so one that strays must be noticed in any lane."""
+    blob = cache_update(20)
+    places = np.arange(7, 27, dtype=np.int32)
+    if stray:
+        places[stray] = 900
+    cache, new = (RNG.normal(size=blob.inputs[at].shape).astype(np.float16) for at in (0, 2))
+    (result,) = emulate(blob._parsed, [cache, places, new], Settings(order_seed=stray)).outputs
+    cache[:, :, places] = new
+    np.testing.assert_array_equal(result, cache)
+
+
+def test_a_kernel_that_keeps_the_list_is_a_deadlock(offline):
+    blob = cache_update(20)
+    patched = blob.patch(kernel(""))
+    inputs = random_inputs(blob.inputs, 0, (0, 9))
+    with pytest.raises(npu.KernelFault, match=r"deadlock.*hand its list back"):
+        patched.run(inputs, backend="emulator", allow_unwritten=True)
 
 
 @pytest.mark.parametrize(("mode", "entries"), [(2, [3, 0, 3]), (1, [DDR + 6, DDR, DDR + 6])])

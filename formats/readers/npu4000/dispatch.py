@@ -69,7 +69,6 @@ class Dispatch:
                 self._starts[(*engine, (entry & 0xFFFF) << _FIFO_SHIFT)].append(task)
         elif found.section in self._dma_sections:
             task.kind = "fetch"
-            task.unsupported = "DMA records that a kernel rewrites"
         elif table := self._tables.get(found.section):
             task.kind = "fetch"
             size = table.layout.size

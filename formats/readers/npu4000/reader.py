@@ -142,6 +142,8 @@ class _Reader:
                 if not is_enabled:
                     pending.wait_mask = pending.post_mask = 0
             # Records that a kernel rewrites run from a copy in CMX, and the list goes on behind them.
+            for task, link in zip(transfers, links, strict=True):
+                task.detour = link if memory_map.tiles_of(link) else None
             links = [
                 address + DMA.size if memory_map.tiles_of(link) else link
                 for address, link in zip(table.addresses(), links, strict=True)

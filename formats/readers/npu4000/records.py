@@ -21,6 +21,7 @@ WORK_DPU, WORK_DMA, WORK_SHAVE = range(3)
 DMA_CONVERSIONS = {1: ("i8", "i4"), 3: ("f32", "f16"), 4: ("f32", "bf16")}
 DMA_LIST_ABSOLUTE = 1  # 2 is relative
 DMA_COMPRESS = 1  # 2 decompresses
+DMA_WATERMARK = 1  # the engine sets this bit of a finished record's link, if watermark_en asks
 MAX_DMA_DIMENSIONS = 6
 
 BARRIER_FIELDS = (

@@ -51,9 +51,7 @@ def test_nothing_in_the_corpus_is_refused(corpus):
     paths = [*corpus.glob("2026.*/*/*.blob"), *corpus.glob("rare/*.blob")]
     assert len(paths) > 200
     found = {path.name: refusals(BlobFile(path.read_bytes()).schedule) for path in paths}
-    assert {name: texts for name, texts in found.items() if texts} == {
-        "scatter_abs_5010.blob": {"DMA records that a kernel rewrites"}
-    }
+    assert {name: texts for name, texts in found.items() if texts} == {}
 
 
 @pytest.mark.parametrize(("chip", "account"), CASES)
