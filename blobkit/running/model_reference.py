@@ -14,6 +14,7 @@ import numpy as np
 from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import StrPath
 from blobkit.formats.container.metadata import Port
+from blobkit.formats.container.variables import is_state
 from blobkit.graph import NUMPY_TYPES, Graph, Node, Shape, Tensor, TensorSpec, custom, serialize_ir
 from blobkit.graph.converting import ModelInput, import_extra, import_openvino, relayed
 from blobkit.graph.cutting import part_of
@@ -43,7 +44,8 @@ def run_model(
     """What the model computes, in FP32, for a blob with these input and output `ports`."""
     input_ports, output_ports = ports
     with blaming(path):
-        if not replacements and (results := _run_whole(Path(path), ports, inputs)):
+        keeps_state = any(is_state(port.name) for port in input_ports)  # only the graph has it as ports
+        if not (replacements or keeps_state) and (results := _run_whole(Path(path), ports, inputs)):
             return as_outputs(output_ports, results)
         graph = read_shaped(path, partial(_shapes, input_ports), {r.selector: r.hint for r in replacements})
         for one in replacements:

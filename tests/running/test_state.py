@@ -134,3 +134,5 @@ def test_the_command_line_goes_on_from_an_earlier_output(cli, model, tmp_path, m
     np.savez("other.npz", y=STEPS[0])
     code, _, error = cli(*run, "--state", "other.npz", "-o", "y.npy")
     assert code == 2 and "an earlier run" in error
+    check = ("check", "m.blob", "--backend", "emulator", "--atol", "0.02", "--against")
+    assert cli(*check, model)[0] == 0
