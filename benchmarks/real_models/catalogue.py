@@ -28,6 +28,8 @@ MODELS = {
     "detector": Model("YOLO-like detector", None, 320, _CONVOLUTIONAL),
     "unet": Model("UNet", None, 128, _CONVOLUTIONAL),
 }
+# For two tiles, Intel's compiler fails on the rotary positions of the keys (in UnrollPermuteDMA).
+BUILD_FLAGS = {("smollm2", "3720"): '--config NPU_TILES="1"'}
 
 
 @dataclass(frozen=True)

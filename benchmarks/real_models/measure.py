@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 import blobkit
-from benchmarks.real_models.catalogue import Row
+from benchmarks.real_models.catalogue import BUILD_FLAGS, Row
 from blobkit.graph.models import import_openvino
 
 CPU_RUNS = 3
@@ -61,7 +61,8 @@ def on_cpu(row):
 
 
 def compile_blob(row):
-    blobkit.compile_model(row.ir, chip=row.chip, compiler="offline", backend="emulator").save(row.blob)
+    flags = BUILD_FLAGS.get((row.model, row.chip), "")
+    blobkit.compile_model(row.ir, chip=row.chip, compiler="offline", build_flags=flags).save(row.blob)
     return {}
 
 
