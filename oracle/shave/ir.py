@@ -177,7 +177,14 @@ class Value:
         """The same bits as another type."""
         if str(type) == str(self.type):
             return Value(self.code, type, self.name)
-        return self.code.emit(type, f"bitcast {self} to {type}")
+        result = self.code.emit(type, f"bitcast {self} to {type}")
+        self.code.origins[result.name] = self.origin
+        return result
+
+    @property
+    def origin(self) -> str:
+        """The name that it shares with every other view of the same bits."""
+        return self.code.origins.get(self.name, self.name)
 
     def widened(self) -> Value:
         """Half floats as floats; anything else unchanged."""
@@ -250,6 +257,7 @@ class Code:
         self.lines = ["start:"]
         self.label = "start"
         self.declarations: set[str] = set()
+        self.origins: dict[str, str] = {}
 
     def assign(self, instruction: str) -> str:
         name = f"%v{len(self.lines)}"

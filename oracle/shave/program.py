@@ -18,7 +18,7 @@ from blobkit.oracle.shave import control, jit
 from blobkit.oracle.shave.translate import LEAVE, Context, Exit, Translation, Translator
 
 # Fusing a block costs about as much as running it this many times unfused.
-HOT_RUNS = 60_000
+HOT_RUNS = 250_000
 MAX_BLOCKS = 200_000
 _REVIEW_CYCLES = 2_000_000
 _TEXT_PADDING = 16  # a vector load may start in the last constant
@@ -94,7 +94,7 @@ class Program:
             return
         self._unreviewed_cycles = 0
         if any(block.runs >= HOT_RUNS for block in self._unfused):
-            self.fuse(HOT_RUNS // 3)  # those that will soon follow share the fixed cost
+            self.fuse(HOT_RUNS // 2)  # those that will soon follow share the fixed cost
 
     def fuse(self, least_runs: int) -> None:
         hot = [block for block in self._unfused if block.runs >= least_runs]

@@ -21,7 +21,7 @@ def flushed(value: Value) -> Value:
     f = value.code
     assert isinstance(f, Function)
     type = value.type
-    if not type.is_float or type.bits not in f.core.flushed_float_bits or (value.name, type) in f.flushed:
+    if not type.is_float or type.bits not in f.core.flushed_float_bits or (value.origin, type) in f.flushed:
         return value
     lane = Type("U", type.bits)
     bits = value.view(type.of("U"))
@@ -34,5 +34,5 @@ def flushed(value: Value) -> Value:
     counted = is_subnormal[0] if type.size <= 4 else is_subnormal
     count = f.at(state.FLUSHES)
     count.set(count.get(U64) + counted.view(Type("U", counted.type.lanes)).to(U64).count_ones())
-    f.flushed.add((result.name, type))
+    f.flushed.add((result.origin, type))
     return result

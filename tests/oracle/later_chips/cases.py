@@ -313,8 +313,6 @@ def _quantising(calling, real, whole, distinct):
     quarters = whole((1, 16, 9, 20), 0, 500).astype("f2") / 4
     steps = 2.0 ** whole((1, 16, 1, 1), -1, 2)
     for name, low, high in (("tensor", 0, 127.5), ("channel", 0 * steps, 255 * steps)):
-        # With 256 levels and nothing after it, the compiler would drop the rounding.
-        yield f"fake_quantize_{name}", lambda op, x, limits=(low, high): faked(op, x, *limits, 511), quarters
         for dtype, offset in (("u1", 0), ("i1", -128)):
             yield (
                 f"quantize_{name}_{dtype}",
@@ -322,6 +320,31 @@ def _quantising(calling, real, whole, distinct):
                     op.fake_quantize(x, *map(half, given), 256), np.dtype(dtype).type
                 ),
                 quarters,
+            )
+    # With 256 levels and nothing after it, the compiler would drop the rounding.
+    yield "fake_quantize", lambda op, x: faked(op, x, 0, 127.5, 511), quarters
+
+    def quantised(op, x, step, dtype):
+        lowest = np.iinfo(dtype).min
+        limits = (0 * step, 255 * step, lowest, lowest + 255)
+        return op.convert(
+            op.fake_quantize(x, *(constant(one, x.element_type.to_dtype()) for one in limits), 256),
+            np.dtype(dtype).type,
+        )
+
+    # The DPU takes none of these, so a SHAVE rounds.
+    for name, shape, axes in (
+        ("columns", (1, 3, 5, 70), (70,)),
+        ("rows", (1, 3, 5, 70), (5, 1)),
+        ("batch", (3, 3, 5, 70), ()),
+        ("planes", (1, 3, 5, 70), (3, 1, 1)),
+    ):
+        step = 2.0 ** whole(axes, -1, 2)
+        for source, dtype in (("f2", "u1"), ("f2", "i1"), ("f4", "u1")):
+            yield (
+                f"quantize_{name}_{source}_{dtype}",
+                lambda op, x, given=(step, dtype): quantised(op, x, *given),
+                whole(shape, 0, 500, source) / 4,
             )
     weights = whole((16, 16, 1, 1), -1, 2, "f2")
 

@@ -3,7 +3,6 @@
 python -m tests.oracle.later_chips.sweep 4000                  the models of cases.py
 python -m tests.oracle.later_chips.sweep 4000 --only softmax   those whose names match
 python -m tests.oracle.later_chips.sweep 4000 --corpus         the blob corpus instead
-python -m tests.oracle.later_chips.sweep 4000 --software       compiled without the DPU, for other kernels
 python -m tests.oracle.later_chips.sweep 4000 --pin            also pin the forms that passing models ran
 
 Guessed forms run here, since this is what tests them.
@@ -79,11 +78,11 @@ def judge(blob, inputs, expected, tolerance):
     return Verdict(None, frozenset(codes), frozenset(forms))
 
 
-def run_case(case, chip, software=False):
-    return judge(*compiled_case(case, chip, software))
+def run_case(case, chip):
+    return judge(*compiled_case(case, chip))
 
 
-def compiled_case(case, chip, software=False):
+def compiled_case(case, chip):
     """The arguments of `judge`."""
     ov = openvino()
     parameters = [ov.opset15.parameter(x.shape, x.dtype.type) for x in case.inputs]
@@ -99,8 +98,7 @@ def compiled_case(case, chip, software=False):
             xml.read_bytes(),
         )
         weights = xml.with_suffix(".bin").read_bytes()
-    config = {"NPU_COMPILATION_MODE": "ReferenceSW"} if software else {}
-    blob = BlobFile(compile_ir(re.sub(rb"Model\d+", b"model", text), weights, chip=chip, config=config))
+    blob = BlobFile(compile_ir(re.sub(rb"Model\d+", b"model", text), weights, chip=chip))
     return blob, case.inputs, on_cpu(model, case.inputs), case.tolerance
 
 
@@ -114,10 +112,10 @@ def corpus_case(path):
     return BlobFile(path.read_bytes()), inputs, on_cpu(model, inputs), CORPUS_TOLERANCES.get(path.stem, 5e-3)
 
 
-def trials(chip, corpus, software):
+def trials(chip, corpus):
     """By name, functions that give a Verdict."""
     if not corpus:
-        return {name: partial(run_case, case, chip, software) for name, case in all_cases().items()}
+        return {name: partial(run_case, case, chip) for name, case in all_cases().items()}
     paths = sorted((SHARED / "corpus").glob(f"2026.*/{chip}/*.blob"))
     return {f"{path.parts[-3]} {path.stem}": lambda path=path: judge(*corpus_case(path)) for path in paths}
 
@@ -138,13 +136,12 @@ def main():
     parser.add_argument("chip", choices=LATER_CHIPS)
     parser.add_argument("--only", default="")
     parser.add_argument("--corpus", action="store_true")
-    parser.add_argument("--software", action="store_true")
     parser.add_argument("--pin", action="store_true")
     options = parser.parse_args()
     for form in instruction_set(options.chip).forms:
         object.__setattr__(form, "is_guess", False)
     verdicts = []
-    for name, trial in trials(options.chip, options.corpus, options.software).items():
+    for name, trial in trials(options.chip, options.corpus).items():
         if re.search(options.only, name):
             try:
                 verdicts.append(trial())
