@@ -31,7 +31,7 @@ from blobkit.oracle.dma_chains import Chains
 from blobkit.oracle.dpu.workload import run_workload
 from blobkit.oracle.errors import NotModelled
 from blobkit.oracle.flushes import Flushes
-from blobkit.oracle.intels_faults import intels_fault
+from blobkit.oracle.intels_faults import advice_for_unwritten, intels_fault
 from blobkit.oracle.memory import Bytes, Memory
 from blobkit.oracle.shave.core import DEFAULT_BUDGET
 from blobkit.oracle.shaves import Shaves
@@ -275,7 +275,7 @@ class Machine(MemoryObserver):
             if may_write_part:
                 written = np.ones_like(written)
             if not self.settings.allow_unwritten and not excused:
-                _require_written(index, operand, written)
+                _require_written(self.kernels[code], index, operand, written)
             if target in self.written:
                 self.written[target][operand.address - target.address :][: len(written)] |= written
 
@@ -301,7 +301,7 @@ def _skips_only_row_padding(operand: Operand, written: NDArray[np.bool_]) -> boo
     return used > max(rows.shape[1] - _ROW_ALIGNMENT * element_bytes, 0) and bool(rows[:, :used].all())
 
 
-def _require_written(index: int, operand: Operand, written: NDArray[np.bool_]) -> None:
+def _require_written(kernel: Kernel, index: int, operand: Operand, written: NDArray[np.bool_]) -> None:
     element_bytes = dtype_bits(operand.dtype) // 8
     if written.all() or not element_bytes or any(stride % 8 for stride in operand.bit_strides):
         return
@@ -313,5 +313,5 @@ def _require_written(index: int, operand: Operand, written: NDArray[np.bool_]) -
         raise KernelFault(
             f"the kernel returned with {missing:,} of the {operand.count:,} elements of output {index} "
             f"unwritten, first element {int(elements.argmin()):,} of its chunk",
-            "A device would leave junk there. Check the loop's bounds and the element type.",
+            advice_for_unwritten(kernel, operand.dtype),
         )

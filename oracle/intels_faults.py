@@ -27,3 +27,13 @@ def intels_fault(task: ActTask, kernel: Kernel, is_all_written: bool) -> str | N
         f"Intel's compiler asks its Resize kernel for {asked}, which that kernel does not write. The result "
         "is wrong on a device too. The manual lists such faults under Carriers."
     )
+
+
+def advice_for_unwritten(kernel: Kernel, dtype: str) -> str:
+    """Intel's compiler accepts types, mostly narrow integers, for which a kernel returns at once."""
+    if known := known_kernel(kernel.text):
+        return (
+            f"This is Intel's own kernel {known.names[0]}, and a device would leave junk there too. "
+            f"If it lacks {dtype}, convert the operation's inputs to FP16 or int32 in the model."
+        )
+    return "A device would leave junk there. Check the loop's bounds and the element type."

@@ -332,10 +332,12 @@ def _quantising(calling, real, whole, distinct):
             np.dtype(dtype).type,
         )
 
-    # The DPU takes none of these, so a SHAVE rounds.
+    # The DPU takes no batches, so there a SHAVE rounds.
     for name, shape, axes in (
         ("columns", (1, 3, 5, 70), (70,)),
-        ("rows", (1, 3, 5, 70), (5, 1)),
+        ("long_batch", (2, 3, 40, 128), ()),
+        ("batch_of_planes", (2, 32, 4, 64), (32, 1, 1)),
+        ("batch_of_points", (40, 96, 1, 1), (96, 1, 1)),
         ("batch", (3, 3, 5, 70), ()),
         ("planes", (1, 3, 5, 70), (3, 1, 1)),
     ):
@@ -412,6 +414,14 @@ def _sequences(calling, real, whole, distinct):
         states = [real((1, ways, hidden), -1, 1) for _ in range(2)]
         sequence = calling("lstm_sequence", constant([6], "i4"), *weights, hidden, direction)
         yield f"lstm_{direction}_{hidden}", sequence, real((1, 6, 16), -1, 1), *states
+    for hidden in (16, 48):
+        weights = [
+            real(shape, -0.1, 0.1)
+            for shape in ((1, 4 * hidden, 16), (1, 4 * hidden, hidden), (1, 4 * hidden))
+        ]
+        states = [real((2, 1, hidden), -1, 1) for _ in range(2)]
+        sequence = calling("lstm_sequence", *weights, hidden, "forward")
+        yield f"lstm_lengths_{hidden}", sequence, real((2, 6, 16), -1, 1), *states, constant([6, 6], "i4")
     weights = [real(shape, -0.1, 0.1) for shape in ((1, 96, 16), (1, 96, 32), (1, 128))]
     sequence = calling(
         "gru_sequence", constant([6], "i4"), *weights, 32, "forward", None, None, None, 0.0, True
