@@ -332,15 +332,8 @@ def _quantising(calling, real, whole, distinct):
             np.dtype(dtype).type,
         )
 
-    # The DPU takes no batches, so there a SHAVE rounds.
-    for name, shape, axes in (
-        ("columns", (1, 3, 5, 70), (70,)),
-        ("long_batch", (2, 3, 40, 128), ()),
-        ("batch_of_planes", (2, 32, 4, 64), (32, 1, 1)),
-        ("batch_of_points", (40, 96, 1, 1), (96, 1, 1)),
-        ("batch", (3, 3, 5, 70), ()),
-        ("planes", (1, 3, 5, 70), (3, 1, 1)),
-    ):
+    # The DPU has no step for each column, so a SHAVE rounds.
+    for name, shape, axes in (("columns", (1, 3, 5, 70), (70,)), ("whole_vectors", (1, 2, 16, 256), (256,))):
         step = 2.0 ** whole(axes, -1, 2)
         for source, dtype in (("f2", "u1"), ("f2", "i1"), ("f4", "u1")):
             yield (

@@ -35,7 +35,7 @@ def run(case, chip):
         ("4000", "lstm_bidirectional_32", "lstm_sequence"),  # two SHAVEs wait for each other
         ("5010", "lstm_bidirectional_32", "lstm_dpu"),  # it queues work for the DPU
         ("3720", "lstm_reverse_20", "lstm_gates"),  # it writes past its outputs
-        ("3720", "quantize_batch_f2_u1", "quantize"),
+        ("4000", "quantize_columns_f2_u1", "quantize"),
         ("4000", "rope_64", "rope"),
         ("5010", "topk_8_of_128", "topk"),
         ("4000", "topk_4_of_32", "topk"),
