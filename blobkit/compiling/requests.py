@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from blobkit._base.errors import BlobkitError
 from blobkit.formats.kernels.extension import Extension
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.graph import CustomOp, Graph, Node
+from blobkit.graph.tensor import PARAMETER
 from blobkit.kernels.source import KernelSource, kernel_of
 from blobkit.patches.scopes import Shape, operand_shapes
 
@@ -83,14 +85,15 @@ def _shapes(node: Node, custom: CustomOp) -> list[Shape]:
     return operand_shapes(custom.scope, custom.row_axes, inputs, outputs)
 
 
-def fingerprint(graph: Graph, requests: tuple[Request, ...]) -> str:
-    """A hash of everything about a graph but its kernels' code."""
+def fingerprint(graph: Graph, requests: tuple[Request, ...], names: Mapping[Node, str]) -> str:
+    """A hash of everything about a graph but its kernels' code, with these names for its nodes."""
     numbers = {node: number for number, node in enumerate(graph.layer_names)}
     parts: list[bytes | str] = [repr([(r.extension, dict(r.custom.scalars)) for r in requests])]
     for request in requests:
         if request.extension and request.extension.additions:
             parts.append(repr((request.name, request.extension.additions, request.custom.scratch)))
-    for node, name in graph.layer_names.items():
+    for node in graph.layer_names:
+        name = names.get(node)
         sources = [(numbers[tensor.producer], tensor.output_index) for tensor in node.inputs]
         specs = [str(spec) for spec in node.output_specs]
         parts.append(
@@ -99,3 +102,9 @@ def fingerprint(graph: Graph, requests: tuple[Request, ...]) -> str:
         parts.append(b"" if node.value is None else node.value.tobytes())
     outputs = [(numbers[tensor.producer], tensor.output_index) for tensor in graph.outputs]
     return digest([*parts, repr((outputs, graph.output_names))])
+
+
+def lasting_fingerprint(graph: Graph, requests: tuple[Request, ...]) -> str:
+    """It leaves out the names of stock nodes, many of which OpenVINO numbers afresh at each reading."""
+    names = {node: name for node, name in graph.layer_names.items() if node.custom or node.op == PARAMETER}
+    return fingerprint(graph, requests, names)

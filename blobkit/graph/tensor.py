@@ -60,6 +60,7 @@ class ModelNode:
     constants: Mapping[str, Tensor] = field(default_factory=dict, repr=False)  # among its inputs
     refusal: str | None = None  # why it is a stand-in
     sizing: Sizing = "known"
+    file: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,7 +12,7 @@ from blobkit._base.cache import digest
 from blobkit._base.errors import BlobkitError
 from blobkit._base.files import StrPath
 from blobkit.compiling.compilers import CompilerOptions, compiler_identity
-from blobkit.compiling.requests import fingerprint, requests_of
+from blobkit.compiling.requests import lasting_fingerprint, requests_of
 from blobkit.graph import Graph
 from blobkit.programs.building import prepare
 from blobkit.programs.carried import CarriedGraph
@@ -59,7 +59,7 @@ def compile_cached(
         VERSION,
         compiler_identity(compiler),
         early.get("build_flags", ""),
-        fingerprint(graph, requests_of(graph)),
+        lasting_fingerprint(graph, requests_of(graph)),
     ]
     path = None if cache_dir is None else Path(cache_dir, f"{digest(key)}.prepared")
 

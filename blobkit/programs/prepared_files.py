@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from blobkit._base import VERSION
@@ -11,12 +12,13 @@ from blobkit._base.errors import InputError, UnsupportedError, blaming
 from blobkit._base.files import StrPath, map_file, write_atomic
 from blobkit.blob import Blob
 from blobkit.compiling.carrier import Carrier, Placement
-from blobkit.compiling.requests import Request, fingerprint
+from blobkit.compiling.requests import Request, fingerprint, lasting_fingerprint
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.wrappers.bundle_zip import Bundle, member_entry, read_bundle, write_bundle
 from blobkit.graph import Graph
 from blobkit.programs.bindings import unfit
 from blobkit.programs.carried import CarriedGraph, Defaults
+from blobkit.programs.first_namings import first_release_namings
 from blobkit.programs.loading import reading_manifest
 from blobkit.programs.program import Origin, Program, contracts_of
 from blobkit.programs.records import NpuProvenance
@@ -36,7 +38,8 @@ def write_prepared(
         "blobkit": VERSION,
         "compiler": carrier.compiler,
         "carrier": member_entry(_CARRIER, raw),
-        "graph_sha256": fingerprint(graph, tuple(requests)),
+        "graph_sha256": fingerprint(graph, tuple(requests), graph.layer_names),
+        "structure_sha256": lasting_fingerprint(graph, tuple(requests)),
         "build_flags": build_flags,
         "provenance": NpuProvenance.from_json(carrier.provenance).to_json(),
         "placements": [placement.to_json() for placement in carrier.placements],
@@ -67,11 +70,17 @@ def read_prepared(path: StrPath, graph: Graph, requests: tuple[Request, ...]) ->
             return carrier, str(manifest["build_flags"])
 
 
+def _is_same_graph(manifest: Mapping[str, Any], graph: Graph, requests: tuple[Request, ...]) -> bool:
+    if "structure_sha256" in manifest:
+        return str(manifest["structure_sha256"]) == lasting_fingerprint(graph, requests)
+    namings = chain([graph.layer_names], first_release_namings(graph))
+    return any(manifest["graph_sha256"] == fingerprint(graph, requests, names) for names in namings)
+
+
 def _own_placements(
     manifest: Mapping[str, Any], graph: Graph, requests: tuple[Request, ...]
 ) -> tuple[Placement, ...]:
-    is_same_graph = manifest["graph_sha256"] == fingerprint(graph, requests)
-    if not is_same_graph or len(manifest["placements"]) != len(requests):
+    if not _is_same_graph(manifest, graph, requests) or len(manifest["placements"]) != len(requests):
         raise InputError(
             "it was prepared from another graph", "Only kernel source may differ. Prepare it again."
         )

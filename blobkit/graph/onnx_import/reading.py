@@ -31,7 +31,7 @@ def read_onnx(path: Path, choose: ChooseShapes, hints: Mapping[str, Hint]) -> Gr
     names_of: dict[Tensor, list[str]] = {}
     for name, tensor in tensors.items():
         names_of.setdefault(tensor, []).append(name)
-    return graph.annotated(names_of, _origins(found, whole, tensors))
+    return graph.annotated(names_of, _origins(path.absolute(), found, whole, tensors))
 
 
 def _worth_keeping(found: Imported) -> list[str]:
@@ -52,7 +52,7 @@ def _worth_keeping(found: Imported) -> list[str]:
 
 
 def _origins(
-    found: Imported, whole: Graph, tensors: Mapping[str, Tensor]
+    path: Path, found: Imported, whole: Graph, tensors: Mapping[str, Tensor]
 ) -> dict[Node, tuple[ModelNode, ...]]:
     """Each graph node comes from the first of the model's nodes whose outputs depend on it."""
     varying = whole.varying_nodes
@@ -61,7 +61,7 @@ def _origins(
         specs = {name: tensors[name].spec for name in (*node.inputs, *node.outputs) if name in tensors}
         read = {name: tensors[name] for name in node.inputs if name in tensors}
         constants = {name: tensor for name, tensor in read.items() if tensor.producer not in varying}
-        return dataclasses.replace(node, specs=specs, constants=constants)
+        return dataclasses.replace(node, specs=specs, constants=constants, file=str(path))
 
     calls = {call: completed(call) for call in {call for step in found.steps for call in step.calls}}
     origins = {}
