@@ -1,7 +1,13 @@
 """Why some cases do not match the CPU. The table shows a cause only beside a case that fails."""
 
 # From "MODELS: FORMS: CHIPS" to the layer and the cause.
-_CAUSES = {}
+_CAUSES = {
+    "detector: int8: 3720 4000 5010": (
+        "The output `scores`; `boxes` match. No one layer is known to be wrong. With these random weights the "
+        "scores magnify every value that a quantiser rounds the other way: the CPU agrees with itself only to "
+        "0.958 when the image is rounded to FP16 first."
+    ),
+}
 
 
 def cause_of(row):
