@@ -35,6 +35,8 @@ def run_workload(memory: Memory, work: DpuWork, keep_subnormals: bool = False) -
         inputs = [
             decode(read_window(cmx, source, work.window), source.coding, halves) for source in work.sources
         ]
+        if any(values.shape[-1] != len(work.window.z) for values in inputs):
+            raise KernelFault("its input window ends within a byte")
         weights = _weights(cmx, work, work.weights, halves) if work.weights else None
         sums = sums_of(work, inputs, weights)
         if sums.shape != shape:

@@ -5,7 +5,11 @@ import pytest
 
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.kernels.descriptor import KERNEL_DTYPE_CODES, WIDE_DESCRIPTOR
-from blobkit.oracle.emulator import Settings, emulate
+from blobkit.formats.kernels.names import known_kernel
+from blobkit.formats.replay.walk import replay
+from blobkit.formats.tasks.ordering import execution_order
+from blobkit.formats.tasks.schedule import ActTask
+from blobkit.oracle.emulator import Machine, Settings, emulate
 from blobkit.oracle.errors import NotModelled
 from tests.oracle.dpu import models
 from tests.oracle.dpu.models import CHIPS, Net, workloads
@@ -47,7 +51,15 @@ def fp8_sum():
     return models.eight_bit_floats("f8e4m3", last_scale=4)
 
 
+def one_weight_a_scale():
+    net = Net()
+    codes = net.op.convert(net.op.constant(np.full((16, 1, 1, 1), 127, "i1")), np.float32)
+    weights = net.op.multiply(codes, np.arange(1, 17, dtype="f4").reshape(16, 1, 1, 1) / 1024)
+    return net.case(net.op.convolution(net.input(1, 1, 8, 8), weights, [1, 1], [0, 0], [0, 0], [1, 1]))
+
+
 FAULTS = {
+    one_weight_a_scale: CHIPS,
     resize_to_fp32: ("5010",),
     resize_after_convolution: ("3720",),
     leaky_pool: ("3720", "4000"),
@@ -139,6 +151,21 @@ def test_only_npu5010_is_told_the_last_quantisers_range(chip):
     clamps = {work.finish.clamp for work in workloads(blob) if work.operation == "convolution"}
     ((low, high),) = clamps
     assert (low, high) == (-1, 127 / 128) if chip == "5010" else -low == high >= 65504
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_the_weights_are_scaled_first_and_then_quantised_as_if_they_were_codes(chip):
+    case = one_weight_a_scale()
+    blob = case.compile(chip)
+    order = execution_order(blob.schedule)
+    calls = [task for task in order if isinstance(task, ActTask) and len(task.inputs) == 5]
+    assert known_kernel(blob.kernel(calls[0].code).text).names == ("fake_quantize",)
+    machine = Machine(blob, Settings())
+    machine.bind(case.inputs)
+    replay(order, machine, through=calls[:1])
+    weights, *limits = (machine.memory.view(x.address, len(x.span)).view("f2") for x in calls[0].inputs)
+    assert set(weights.tolist()) < set((np.arange(1, 17) * 127 / 1024).tolist())
+    assert np.concatenate(limits).tolist() == [-128, 127, -128, 127]
 
 
 def test_the_table_of_reciprocals_saturates_at_one():
