@@ -10,6 +10,7 @@ import blobkit
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.byte_map import iter_stretches
 from blobkit.formats.tasks.schedule import DpuTask
+from blobkit.oracle.flushes import without_subnormals
 from tests.evidence import corpus_blobs
 from tests.formats.corpus_models import evaluate, inputs_for
 from tests.formats.loaded_state import loaded_state
@@ -43,7 +44,8 @@ def test_it_computes_what_its_model_does(corpus, path):
     inputs = inputs_for(model)
     # 2026.0.0 compiles some models for a batch of one, and leaves the loop to OpenVINO.
     inputs = {port.name: inputs[port.name][: port.shape[0]] for port in blob.inputs}
-    result, expected = blob.run(inputs, backend="emulator"), evaluate(model, inputs)
+    result = blob.run(inputs, backend="emulator")
+    expected = evaluate(model, {name: without_subnormals(array) for name, array in inputs.items()})
     uses_dpu = any(isinstance(task, DpuTask) for task in blob._parsed.schedule.tasks)
     for name, wanted in expected.items():
         scale = 1 + (np.abs(wanted).max() if uses_dpu else np.abs(wanted))
