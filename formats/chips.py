@@ -61,6 +61,15 @@ class Core:
         return self.vector_bytes > _FIRST_CORE.vector_bytes
 
 
+class RingHalves(NamedTuple):
+    """How many records the firmware loads into each ring at a time."""
+
+    dpu_tasks: int
+    dpu_workloads: int
+    invocations: int
+    dma_tasks: int
+
+
 class Product(NamedTuple):
     pci_id: int
     name: str
@@ -82,6 +91,7 @@ class Chip:
     )
     # Intel builds kernels whose operands lie in DDR to load through LSU1 alone, because of split accesses.
     reads_ddr_through_lsu1: bool = False
+    ring_halves: RingHalves | None = None  # where the blob's own tasks do not fetch the records
     reader: str | None = None  # its folder in readers/
     core: Core | None = None
     # The newest task format that each release's firmware runs, from the Linux driver's tags.
@@ -109,6 +119,7 @@ NPU3720 = Chip(
     platform_number=3,
     family="3720",
     firmware="vpu_37xx",
+    ring_halves=RingHalves(16, 128, 16, 128),
     tiles=2,
     cmx_bytes=0x200000,
     carrier_row_bytes=900_000,

@@ -9,13 +9,17 @@ from itertools import pairwise
 
 from blobkit._base.errors import DamagedError, KernelFault
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.chips import chip_named
 from blobkit.formats.container import elf
 from blobkit.formats.dtypes import dtype_bits
-from blobkit.formats.kernels.kernel import STACK_BYTES, TEXT_ALIGNMENT, TEXT_BASE
+from blobkit.formats.groups.group import is_installed
+from blobkit.formats.kernels.kernel import STACK_BYTES, TEXT_ALIGNMENT, TEXT_BASE, Kernel
+from blobkit.formats.kernels.names import known_kernel
 from blobkit.formats.kernels.parameters import BLOCK_ALIGNMENT
 from blobkit.formats.tasks.accesses import accesses
 from blobkit.formats.tasks.ordering import execution_order
-from blobkit.formats.tasks.schedule import ActTask, Schedule
+from blobkit.formats.tasks.rings import ring_deadlock
+from blobkit.formats.tasks.schedule import ActTask, Schedule, Task
 
 MAX_FINDINGS_OF_A_CHECK = 20
 
@@ -122,6 +126,17 @@ def _barriers(blob: BlobFile) -> Iterator[str]:
             yield f"barrier {index} passes its physical id to barrier {successor}, which has another"
     if consistent and not schedule.faults:
         execution_order(schedule)
+        yield from _rings(blob)
+
+
+def _rings(blob: BlobFile) -> Iterator[str]:
+    def clean_after(task: Task) -> int:
+        section, offset, layout = task.site
+        return int(layout.at(blob.elf.sections[section].data, offset).clean_after)
+
+    halves = chip_named(blob.chip).ring_halves
+    if halves and (deadlock := ring_deadlock(blob.schedule, halves, clean_after)):
+        yield deadlock
 
 
 def _dispatch(blob: BlobFile) -> Iterator[str]:
@@ -146,6 +161,21 @@ def _code(blob: BlobFile) -> Iterator[str]:
             yield f"the kernel of {task} was built for descriptors of {notes.descriptor_size:#x} bytes"
         if (notes.stack_bytes or 0) > STACK_BYTES:
             yield f"the kernel of {task} needs {notes.stack_bytes:,} bytes of stack, over {STACK_BYTES:,}"
+        if is_installed(schedule, code) and (offset := _jump_table(blob.kernel(code), blob.chip)):
+            yield (
+                f"the kernel of {task} has a jump table at {offset:#x}, and a device has refused a custom "
+                "kernel with one: write the `switch` as `if`s, or build it with the open toolchain"
+            )
+
+
+def _jump_table(kernel: Kernel, chip: str) -> int | None:
+    from blobkit.formats.shave.isa import instruction_set
+    from blobkit.formats.shave.jump_tables import find_jump_table
+
+    # Intel's kernels run with tables among their code, and the open toolchain lays its own out as they do.
+    if kernel.notes.toolchain == "open" or kernel.notes.from_listing or known_kernel(kernel.text):
+        return None
+    return find_jump_table(kernel, instruction_set(chip))
 
 
 def _operands(blob: BlobFile) -> Iterator[str]:

@@ -12,8 +12,9 @@ from blobkit.compiling import builtin
 from blobkit.compiling.carrier import Carrier
 from blobkit.compiling.requests import Request
 from blobkit.device import compiler as driver
+from blobkit.device.discovery import default_chip
 from blobkit.formats.blob import BlobFile
-from blobkit.formats.chips import DEFAULT_CHIP, chip_named
+from blobkit.formats.chips import chip_named
 from blobkit.graph import Graph, SerializedIR
 from blobkit.intel import external, offline
 
@@ -128,7 +129,9 @@ def _choose(options: CompilerOptions) -> tuple[str, str]:
             )
     if name == "auto":
         name = "offline" if options.openvino or offline.is_available() else "builtin"
-    return name, chip or DEFAULT_CHIP
+    if options.compiler == "builtin":  # it writes one chip's blobs, whatever the device is
+        return name, chip or builtin.CHIP
+    return name, chip or default_chip()
 
 
 def _compile_with_intel(

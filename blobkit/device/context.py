@@ -76,6 +76,8 @@ class Graph:
             call = "pfnCreate"
             kind = abi.GraphDesc
         request = kind(format=form, inputSize=len(content), pInput=content, pBuildFlags=flags.encode())
+        if kind is abi.GraphDesc2:  # blobkit has a cache of its own, which it can check
+            request.flags = abi.ZE_GRAPH_FLAG_DISABLE_CACHING
         handle = c_void_p()
         self.call(call, context.handle, context.device.handle, byref(request), byref(handle))
         self.handle = handle.value or 0

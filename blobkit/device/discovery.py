@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
-from blobkit._base.errors import BlobkitError, MissingToolError
+from blobkit._base.errors import BlobkitError, MissingToolError, ToolError
 from blobkit.device.info import DeviceInfo
 from blobkit.device.options import LOADER_VARIABLE, default_index, loader_path
+from blobkit.formats.chips import CHIPS, DEFAULT_CHIP, chip_with_pci_id
 
 LISTING_DEADLINE = 30.0
 
@@ -57,3 +60,21 @@ def find_device(index: int | None = None) -> DeviceInfo:
         listing = "\n".join(f"  npu:{info.index}: {info}" for info in devices)
         raise MissingToolError(f"there is no npu:{index}", f"This machine has:\n{listing}")
     return devices[index]
+
+
+def default_chip() -> str:
+    """The chip of this machine's NPU, even one that has no working driver yet; or else DEFAULT_CHIP."""
+    pci_ids = _system_pci_ids()
+    if may_have_npu():
+        with suppress(MissingToolError, ToolError):
+            pci_ids = [find_device().device_id]
+    chips = filter(None, map(chip_with_pci_id, pci_ids))
+    return next((chip.name for chip in chips if chip.name in CHIPS), DEFAULT_CHIP)
+
+
+def _system_pci_ids() -> list[int]:
+    from blobkit.device import linux, windows
+
+    found: Sequence[linux.Npu | windows.Accelerator]
+    found = windows.find_npus() if sys.platform == "win32" else linux.find_npus()
+    return [npu.device_id for npu in found]

@@ -151,6 +151,7 @@ def _load(path: str) -> Api:
 
 
 def _loader_version(loader: Api) -> tuple[int, ...] | None:
+    """The loader lists its components while it initialises. Before that, the list is empty."""
     count = c_size_t()
     if "zelLoaderGetVersions" not in loader or loader["zelLoaderGetVersions"](byref(count), None):
         return None
@@ -160,6 +161,7 @@ def _loader_version(loader: Api) -> tuple[int, ...] | None:
 
 
 def _drivers(loader: Api) -> list[int]:
+    code = loader["zeInit"](abi.ZE_INIT_FLAG_VPU_ONLY)
     if "zeInitDrivers" in loader and (_loader_version(loader) or (math.inf,)) >= _FIRST_SOUND_INIT_DRIVERS:
         wanted = abi.InitDriverTypeDesc(flags=abi.ZE_INIT_DRIVER_TYPE_FLAG_NPU)
         try:
@@ -167,7 +169,8 @@ def _drivers(loader: Api) -> list[int]:
                 return found
         except BlobkitError:
             pass  # a driver older than this call is still found by the one that it replaced
-    loader.call("zeInit", abi.ZE_INIT_FLAG_VPU_ONLY)
+    if code:
+        raise explain("zeInit", code)
     return loader.listed("zeDriverGet", c_void_p)
 
 

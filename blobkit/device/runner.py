@@ -7,12 +7,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ctypes import byref, c_void_p
 
+from blobkit._base.errors import InputError
 from blobkit.device import abi
 from blobkit.device.context import Context, Graph, Memory, releaser
 from blobkit.device.errors import AFTER_A_LOSS, DeviceLost, Refused, explain
+from blobkit.device.turns import Turn
 
 MAX_COMMAND_LISTS = 8
 _SLICE_NS = 50_000_000  # the wait returns to Python this often, so that Ctrl-C is seen
+_HANG_NS = 2_500_000_000  # a little over the driver's hang timeout
+_LEAST_TURN_SECONDS = 30.0
 _NOT_READY = int(abi.Result.NOT_READY)
 
 # Nothing cancels a job, and it owns its buffers. So its runner is kept from the garbage collector while it
@@ -36,11 +40,22 @@ class Runner:
     """A loaded blob. After DeviceLost it must be closed, and its context dropped."""
 
     def __init__(
-        self, context: Context, blob: bytes, inputs: Sequence[int], outputs: Sequence[int], timeout: float
+        self,
+        context: Context,
+        blob: bytes,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        timeout: float,
+        turn: Turn | None = None,
     ) -> None:
-        """`inputs` and `outputs` are the sizes, in bytes, of the buffers that `run` will be given."""
+        """`inputs` and `outputs` are the sizes, in bytes, of the buffers that `run` will be given.
+
+        With a `turn`, each job waits for it.
+        """
         _release_finished()
         self.timeout = timeout
+        self._turn = turn
+        self._input_count = len(inputs)
         self._submit = context.api["zeCommandQueueExecuteCommandLists"]
         self._synchronize = context.api["zeFenceHostSynchronize"]
         self._reset = context.api["zeFenceReset"]
@@ -79,6 +94,11 @@ class Runner:
 
     def _record(self, buffers: tuple[Memory, ...]) -> _CommandList:
         """A list captures its buffers' addresses, so each set of buffers has its own."""
+        if any(buffers.count(output) > 1 for output in buffers[self._input_count :]):
+            raise InputError(
+                "one buffer is given for an output and for another port",
+                "A device gives zeros then. Give each output its own.",
+            )
         if len(self._lists) >= MAX_COMMAND_LISTS:
             self._lists.pop(next(iter(self._lists))).close()
         graph = self.graph
@@ -93,6 +113,20 @@ class Runner:
     def run(self, buffers: tuple[Memory, ...]) -> None:
         """One inference, on the inputs and then the outputs. After an interrupted one, call `settle`."""
         commands = self._lists.get(buffers) or self._record(buffers)
+        if self._turn is None:
+            self._execute(commands)
+            return
+        try:
+            self._turn.take(max(self.timeout, _LEAST_TURN_SECONDS))
+            self._execute(commands)
+        except KeyboardInterrupt:
+            if self in _in_flight:  # the turn must outlast the job, which the driver ends if it hangs
+                self._synchronize(self._fence, _HANG_NS)
+            raise
+        finally:
+            self._turn.give_up()
+
+    def _execute(self, commands: _CommandList) -> None:
         _in_flight.add(self)  # before the call, since Ctrl-C is raised as soon as it returns
         if code := self._submit(self._queue, 1, commands.as_array, self._fence):
             _in_flight.discard(self)

@@ -16,6 +16,7 @@ from blobkit.device.context import Context, Graph, Memory
 from blobkit.device.driver import open_device, open_devices
 from blobkit.device.errors import Refused
 from blobkit.device.runner import Runner
+from blobkit.device.turns import Turn
 
 REQUEST = "request.json"
 REPLY = "reply.json"
@@ -45,7 +46,9 @@ def _run(request: Request, folder: Path) -> Any:
     context = Context(open_device(request["loader"], request["index"]))
     input_sizes = request["inputs"]
     output_sizes = request["outputs"]
-    runner = Runner(context, (folder / "in0").read_bytes(), input_sizes, output_sizes, request["timeout"])
+    turn = Turn(request["loader"], request["index"]) if request["takes_turns"] else None
+    blob = (folder / "in0").read_bytes()
+    runner = Runner(context, blob, input_sizes, output_sizes, request["timeout"], turn)
     try:
         inputs, outputs = ([Memory(context, size) for size in sizes] for sizes in (input_sizes, output_sizes))
         for index, memory in enumerate(inputs, start=1):

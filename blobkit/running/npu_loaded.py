@@ -11,6 +11,7 @@ import numpy as np
 from blobkit.device.context import Context, Memory
 from blobkit.device.driver import Device
 from blobkit.device.runner import MAX_COMMAND_LISTS, Runner
+from blobkit.device.turns import Turn
 from blobkit.formats.container.metadata import Metadata, Port
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.running.arrays import Array
@@ -61,11 +62,13 @@ class _Slot:
 
 
 class LoadedBlob:
-    def __init__(self, shared: SharedArrays, content: bytes, metadata: Metadata, timeout: float) -> None:
+    def __init__(
+        self, shared: SharedArrays, content: bytes, metadata: Metadata, timeout: float, turn: Turn | None
+    ) -> None:
         sides = (metadata.inputs, metadata.outputs)
         self._inputs, self._outputs = ([_Slot(port, shared) for port in side] for side in sides)
         input_sizes, output_sizes = ([port.nbytes for port in side] for side in sides)
-        self.runner = Runner(shared.context, content, input_sizes, output_sizes, timeout)
+        self.runner = Runner(shared.context, content, input_sizes, output_sizes, timeout, turn)
         # By the ids of arrays that all ran in place. Holding the arrays keeps those ids from being reused.
         self._in_place: dict[tuple[int, ...], tuple[tuple[Memory, ...], tuple[Array, ...]]] = {}
 

@@ -19,6 +19,7 @@ from blobkit.device.errors import DeviceLost
 from blobkit.device.info import DeviceInfo
 from blobkit.device.options import DeviceOptions, loader_path
 from blobkit.device.origin import DeviceRecord
+from blobkit.device.turns import Turn
 from blobkit.formats.blob import BlobFile
 from blobkit.oracle.emulator import Settings
 from blobkit.running.arrays import Array
@@ -54,6 +55,7 @@ class NpuSession:
         self.record = DeviceRecord.of(blob, device)
         self._loader = loader_path()
         self._content = bytes(blob.elf.raw)
+        self._takes_turns = blob.metadata.tiles == 1
         self._names = [port.name for port in blob.metadata.outputs]
         self._history = history.History(device)
         self._entry = history.blob_entry(self._content)
@@ -98,7 +100,10 @@ class NpuSession:
         return self._shared
 
     def _load(self) -> LoadedBlob:
-        self._loaded = LoadedBlob(self._arrays(), self._content, self.blob.metadata, self.options.timeout)
+        turn = Turn(self._loader, self.device.index) if self._takes_turns else None
+        self._loaded = LoadedBlob(
+            self._arrays(), self._content, self.blob.metadata, self.options.timeout, turn
+        )
         return self._loaded
 
     def _unload(self) -> None:
@@ -127,6 +132,7 @@ class NpuSession:
             "job": "run",
             "loader": self._loader,
             "index": self.device.index,
+            "takes_turns": self._takes_turns,
             "timeout": self.options.timeout,
             "inputs": [port.nbytes for port in metadata.inputs],
             "outputs": [port.nbytes for port in metadata.outputs],

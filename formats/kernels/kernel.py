@@ -63,6 +63,7 @@ class KernelNotes:
     extension: Extension | None = None
     for_npunlock: bool = False  # written to npunlock's interface, which lets output stay unwritten
     external: bool = False  # whether it runs in the place of an external kernel of Intel's compiler
+    from_listing: bool = False  # assembled from what `disasm` or `cc -S` wrote, edited or not
 
     def function_at(self, offset: int) -> Function | None:
         return next((f for f in self.functions if f.offset <= offset < f.offset + f.size), None)
@@ -84,6 +85,8 @@ class KernelNotes:
             del fields["for_npunlock"]
         if not self.external:
             del fields["external"]
+        if not self.from_listing:
+            del fields["from_listing"]
         is_plain = not self.external and not (self.extension and self.extension.additions)
         version = _PLAIN_NOTES_VERSION if is_plain else NOTES_VERSION
         body = zlib.compress(json.dumps(fields, separators=(",", ":")).encode())
@@ -138,6 +141,7 @@ def _notes_from_json(fields: Any) -> KernelNotes:
         node=optional("node", str),
         extension=optional("extension", Extension.from_json),
         for_npunlock=bool(fields.get("for_npunlock")),
+        from_listing=bool(fields.get("from_listing")),
         external=bool(fields.get("external", False)),
     )
 

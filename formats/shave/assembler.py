@@ -107,6 +107,7 @@ class _Pass:
             code_bytes=self.code_bytes or (self.packets[-1].end if self.packets else 0),
             functions=tuple(self.functions),
             lines=tuple(self.lines),
+            from_listing=any(re.fullmatch(r"\.L[0-9a-f]{4,}", label) for label in self.labels),
         )
         return Kernel(bytes(self.out), TEXT_BASE + entry, notes)
 

@@ -11,7 +11,7 @@ from blobkit.formats.tasks.schedule import Schedule, Task
 _ADVICE = "The blob's barriers are inconsistent; `blobkit verify` lists what is wrong."
 
 
-class _Barriers:
+class BarrierCounts:
     """A barrier is armed while it holds its physical id, and passes the id on when both counts are 0."""
 
     def __init__(self, schedule: Schedule) -> None:
@@ -66,7 +66,7 @@ def execution_order(schedule: Schedule, seed: int | None = None) -> list[Task]:
     queues: dict[str, deque[Task]] = {}
     for task in schedule.tasks:
         queues.setdefault(task.queue, deque()).append(task)
-    barriers = _Barriers(schedule)
+    barriers = BarrierCounts(schedule)
     waiting = list(queues.values())
     order = []
     shuffle = None if seed is None else _shuffler(seed)

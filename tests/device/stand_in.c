@@ -148,10 +148,12 @@ EXPORT int stand_in_live_objects(void) { return live_objects; }
 
 /* The loader */
 
+static int has_started;
+
 EXPORT u32 zelLoaderGetVersions(size_t *count, char *versions) {
     configure();
     if (versions) strcpy(versions, "loader"), memcpy(versions + 68, config.loader, sizeof config.loader);
-    *count = 1;
+    *count = has_started; /* the loader fills its list while it initialises */
     return SUCCESS;
 }
 
@@ -161,6 +163,7 @@ static u32 start_driver(void) {
 }
 
 EXPORT u32 zeInit(u32 flags) {
+    has_started = 1;
     configure();
     ENTER();
     REQUIRE(flags == 2);
@@ -317,7 +320,7 @@ static u32 pfnCreate(object *context, object *device, void *desc, object **graph
 
 static u32 pfnCreate2(object *context, object *device, void *desc, object **graph) {
     ENTER();
-    REQUIRE(TYPED(desc, 0xE) && FIELD(u32, desc, 48) == 0);
+    REQUIRE(TYPED(desc, 0xE) && FIELD(u32, desc, 48) == 1); /* the driver's cache is bypassed */
     return create_graph(context, device, desc, graph);
 }
 
