@@ -143,14 +143,14 @@ def _emit(
 @click.option("--chip", metavar="CHIP", help="3720, 4000, 5010 or 5020.  [default: its .chip line, or 3720]")
 @options.as_json
 def asm(source: str, output: str, chip: str | None, as_json: bool) -> None:
-    """Assemble SHAVE text into a kernel ELF."""
+    """Assemble SHAVE text, in blobkit's syntax or MoviTools', into a kernel ELF."""
     from blobkit.formats.chips import DEFAULT_CHIP, chip_named, run_the_same_code
     from blobkit.formats.kernels.kernel_elf import write_kernel_elf
-    from blobkit.formats.shave.assembler import assemble
+    from blobkit.patches.movitools.assembly import assemble_any
 
     refuse_overwriting(output, [source])
     wanted = chip_named(DEFAULT_CHIP if chip is None else chip)
-    kernel = assemble(read_source(source), source, wanted.name)
+    kernel = assemble_any(read_source(source), source, chip and wanted.name)
     if chip is not None and not run_the_same_code(kernel.notes.chip or chip, chip):
         raise InputError(
             f"its .chip line says NPU{kernel.notes.chip}, but --chip asks for {wanted}",

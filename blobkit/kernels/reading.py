@@ -49,9 +49,9 @@ def read_kernel(
             )
         text = decode_source(bytes(raw), name)
         if Path(name).suffix.lower() in ASSEMBLY_SUFFIXES:
-            from blobkit.formats.shave.assembler import assemble
+            from blobkit.patches.movitools.assembly import assemble_any
 
-            return assemble(text, name, chip)
+            return assemble_any(text, name, chip)
     folder = None if path is None else Path(path).absolute().parent
     return with_preprocessor(CSource(text, name, folder), definitions, include_dirs)
 

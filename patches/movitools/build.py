@@ -11,14 +11,18 @@ from pathlib import Path
 from blobkit._base.cache import cached, source_digest
 from blobkit._base.clang import ENTRY_POINT, CSource
 from blobkit._base.errors import CompileError, InputError, MissingToolError, UnsupportedError, blaming
+from blobkit._base.jobs import note_read
 from blobkit._base.text import printable
 from blobkit.formats.kernels.descriptor import DESCRIPTORS, c_definitions
 from blobkit.formats.kernels.kernel import DATA_BASE, TEXT_BASE, Kernel
 from blobkit.formats.kernels.kernel_elf import read_kernel_elf
+from blobkit.formats.shave.isa import instruction_set
+from blobkit.formats.shave.jump_tables import find_jump_table
 from blobkit.patches.cc import Compilation
 from blobkit.patches.cc.front.frontend import RUNTIME_DIR
 from blobkit.patches.movitools.dlls import DllStages
 from blobkit.patches.movitools.executables import ExecutableStages
+from blobkit.patches.movitools.halves import conversion_warnings, with_fp16
 from blobkit.patches.movitools.location import MATH_LIBRARY, MoviTools
 from blobkit.patches.movitools.pasting import paste
 from blobkit.patches.movitools.stages import Stages
@@ -84,10 +88,14 @@ def compile_with_movitools(
     macros = ("BLOBKIT_MOVITOOLS", *c_definitions(descriptor_size), *source.definitions)
     source = replace(source, definitions=macros)
     script = linker_script or LINKER_SCRIPT
+    note_read(*installation.tools, *libraries)
 
     def build() -> bytes:
         library_names = [path.name for path in libraries]
         elf, warnings = _Build(stages, headers, options, script, library_names).run(source)
+        if find_jump_table(read_kernel_elf(elf), instruction_set(chip)):  # `verify` would refuse it
+            without = [*options, "-fno-jump-tables"]
+            elf, warnings = _Build(stages, headers, without, script, library_names).run(source)
         return json.dumps(warnings).encode() + b"\n" + elf
 
     with blaming(printable(source.name)):
@@ -102,7 +110,8 @@ def compile_with_movitools(
         chip=chip,
         descriptor_size=descriptor_size if pasted.has_kernel_header else None,
     )
-    return Compilation(replace(kernel, notes=notes), (*json.loads(warnings), *_stub_warnings(kernel)))
+    ours = (*_stub_warnings(kernel), *conversion_warnings(source.text, pasted.text))
+    return Compilation(replace(kernel, notes=notes), (*json.loads(warnings), *ours))
 
 
 def _libraries(installation: MoviTools, chip: str) -> list[Path]:
@@ -160,7 +169,7 @@ class _Build:
         return self._link(self._compile(with_stubs)[0]), warnings
 
     def _compile(self, source: CSource) -> tuple[bytes, tuple[str, ...]]:
-        text = paste(source, self.headers).text.encode(errors="replace")
+        text = with_fp16(paste(source, self.headers).text).encode(errors="replace")
         object_file, messages = self.stages.compile(text, self.options)
         if object_file is None:
             raise CompileError(f"MoviTools does not compile it:\n{messages}")

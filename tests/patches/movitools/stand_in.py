@@ -36,13 +36,14 @@ sys.exit(status[0])
 
 # The published command lines.
 DLL_COMPILE = (
-    r"moviCompile\.dll -cc1 -triple shave -target-cpu 3720xx -S -O(.)( -ffast-math)? -x c entry\.c "
+    r"moviCompile\.dll -cc1 -triple shave -target-cpu 3720xx -S -O(.)( -ffast-math)?(?: -fno-jump-tables)? "
+    r"-x c entry\.c "
     r"-ffunction-sections -fdata-sections -o -"
 )
 DLL_ASSEMBLE = "moviAsm.dll --cv 3720xx --noSPrefixing"
 DLL_LINK = "moviLLD.dll -flavor gnu -EL -e controlled_act -z max-page-size=0x10 --gc-sections"
 PROGRAM_COMPILE = (
-    r"-mcpu=(\d+)xx -O(.)( -ffast-math)? -D__act_shave__ -DUSE_\1_INSTRUCTIONS "
+    r"-mcpu=(\d+)xx -O(.)( -ffast-math)?(?: -fno-jump-tables)? -D__act_shave__ -DUSE_\1_INSTRUCTIONS "
     r"-mshave-preemption-checks=restore -mshave-low-impact-preemption -mshave-preemption-max-loop-depth=1 "
     r".*-c (\S+) -o (\S+)"
 )
@@ -120,6 +121,7 @@ class StandIn:
     def _compile(self, source, level):
         """clang sees the text alone: no macros, and no headers but those that the executables bring."""
         self.calls.append("compile")
+        assert not re.search(rb"(?m)^[^/*\n]*\b_Float16\b", source)  # nothing shows that MoviTools has it
         own = () if self.layout == "dll" else (RUNTIME_DIR / "include", zig_folder() / "lib" / "include")
         options = ["--target=riscv32", "-nostdinc", "-fsyntax-only", "-Wno-implicit-function-declaration"]
         done = run_zig(["clang", *options, *(f"-isystem{f}" for f in own), "-x", "c", "-"], stdin=source)

@@ -43,6 +43,17 @@ def test_the_sample_kernel_builds_from_the_command_line_and_matches_numpy(movito
     assert blobkit.open(output).check(reference.gelu, atol=1e-5, backend="emulator").passed
 
 
+def test_fp16_builds_and_its_miscompile_is_warned_of(movitools):
+    text = """#include <blobkit/kernel.h>
+    #include <blobkit/shave.h>
+    typedef _Float16 half4 __attribute__((ext_vector_type(4)));
+    BLOBKIT_KERNEL(args) {
+        *(bk_float4 *)bk_data(args, 1) = __builtin_convertvector(*(half4 *)bk_data(args, 0), bk_float4);
+    }"""
+    (warning,) = build(CSource(text), movitools).warnings
+    assert "miscompiles __builtin_convertvector" in warning
+
+
 def test_an_npunlock_kernel_takes_its_offsets_from_the_blob(movitools):
     set_default_directory(movitools)
     carrier = blobkit.open(ROOT / "tests/data/abs_f16_narrow.blob")

@@ -25,9 +25,18 @@ BLOBKIT_VECTOR_(bk_char16, signed char, 16);
 #define BLOBKIT_EVALUATE_(name, exact) (_Float16)(exact)
 #endif
 
+/* Nothing shows that MoviTools passes or returns an FP16 value, so there a float carries it. */
+#ifdef BLOBKIT_MOVITOOLS
+#define BLOBKIT_PASSED_ float
+#else
+#define BLOBKIT_PASSED_ _Float16
+#endif
+
 #define BLOBKIT_APPROXIMATION_(name, exact)                                                        \
     BLOBKIT_DECLARE_(name)                                                                         \
-    static inline __attribute__((always_inline, unused)) _Float16 bk_##name(_Float16 x) {          \
+    static inline __attribute__((always_inline, unused))                                           \
+    BLOBKIT_PASSED_ bk_##name(BLOBKIT_PASSED_ given) {                                             \
+        _Float16 x = given;                                                                        \
         return BLOBKIT_EVALUATE_(name, exact);                                                     \
     }                                                                                              \
     static inline __attribute__((always_inline, unused)) bk_half8 bk_##name##8(bk_half8 x) {       \
@@ -42,6 +51,7 @@ BLOBKIT_APPROXIMATION_(sigmoid, 1 / (1 + __builtin_expf(-(float)x)))
 BLOBKIT_APPROXIMATION_(sqrt, __builtin_sqrtf(x))
 
 #undef BLOBKIT_APPROXIMATION_
+#undef BLOBKIT_PASSED_
 #undef BLOBKIT_EVALUATE_
 #undef BLOBKIT_DECLARE_
 
