@@ -55,11 +55,13 @@ def test_a_loss_or_a_crash_costs_one_example(stand_in, code):
 
 
 def test_a_device_that_stays_down_stops_the_run_until_it_is_back(stand_in):
-    def run():
-        return probes.run_suite(only=["instruction/IAU.SH*"], backend="npu", compiler="builtin")
+    def run(backend="npu"):
+        return probes.run_suite(only=["instruction/IAU.SH*"], backend=backend, compiler="builtin")
 
+    count = len(run("emulator").cases)
+    assert count > 4
     stand_in.fail("job", DEVICE_LOST, after=1, times=100)
     assert [case.status for case in run().cases] == ["passed", "lost", "lost", "lost"]
     stand_in.heal()
-    assert [case.status for case in run().cases] == ["passed", "lost", *["passed"] * 4]
-    assert stand_in.count("job") == 8
+    assert [case.status for case in run().cases] == ["passed", "lost", *["passed"] * (count - 2)]
+    assert stand_in.count("job") == count + 2
