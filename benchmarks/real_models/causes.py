@@ -3,9 +3,9 @@
 # From "MODELS: FORMS: CHIPS" to the layer and the cause.
 _CAUSES = {
     "detector: int8: 3720 4000 5010": (
-        "The output `scores`; `boxes` match. No one layer is known to be wrong. With these random weights the "
-        "scores magnify every value that a quantiser rounds the other way: the CPU agrees with itself only to "
-        "0.958 when the image is rounded to FP16 first."
+        "The output `scores`; `boxes` match. No one layer is known to be wrong. With these random weights "
+        "the scores magnify every value that a quantiser rounds the other way: the CPU agrees with itself "
+        "only to 0.958 when the image is rounded to FP16 first."
     ),
 }
 
