@@ -53,7 +53,6 @@ class Core:
     latencies: Latencies
     polls_for_preemption: bool  # whether its kernels' loops must look for a request to yield
     flushed_float_bits: tuple[int, ...] = (16, 32)  # the widths of float whose subnormals become zero
-    has_known_hazards: bool = False  # whether the rules of shave/hazards.py hold for it
 
     @property
     def is_wide(self) -> bool:
@@ -108,7 +107,6 @@ _FIRST_CORE = Core(
     _FIRST_LATENCIES,
     polls_for_preemption=True,
     flushed_float_bits=(16,),
-    has_known_hazards=True,
 )
 _LUNAR_CORE = Core("4000", 64, (24, 28, 32), _WIDE_LATENCIES, polls_for_preemption=True)
 _PANTHER_CORE = Core("5010", 64, (24, 28, 32), _WIDE_LATENCIES, polls_for_preemption=False)

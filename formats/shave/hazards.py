@@ -3,8 +3,9 @@
 Units share ports and datapaths. An operation *claims* each one that it needs for the cycles in which it
 needs it, and two claims on one cycle are a hazard: on a device, one operation then gives wrong data. The
 rules are those that qwen.rs found on a device (see NOTICE), as far as all of Intel's kernels keep them.
-The emulator applies them to the path that runs, and `check_hazards` to every path. The rules of later
-chips are not known, so nothing is checked there.
+For the wide cores no device has been measured: their rules are those of the first core that all of
+Intel's kernels for them keep too. The emulator applies the rules to the path that runs, and
+`check_hazards` to every path.
 """
 
 from __future__ import annotations
@@ -63,25 +64,28 @@ class _Rule(NamedTuple):
     cycles: int = 1
     delay: int = 0
     on_landing: bool = False
+    first_core_only: bool = False  # Intel's kernels for the wide cores break it
 
 
 _COMPARES = r"CMU\.CM(II|VV|Z|PI|TI)"
 _EXTREMES = r"CMU\.(MIN|MAX)"
 _RULES = (
     _Rule(
-        rf"(?!{_COMPARES}|CMU\.CPIT|.AU\.(MAC|ACC)[PN]Z?\.|LSU.\.(ST|SWZ)|BRU|PEU)",
+        rf"(?!{_COMPARES}|CMU\.(CPIT|LUTW)|.AU\.(MAC|ACC)[PN]Z?\.|LSU.\.(ST|SWZ)|BRU|PEU)",
         "{unit}_{file}",
         on_landing=True,
     ),
-    _Rule(r"LSU.\.LD.?\.128", "{unit}_V", delay=1, on_landing=True),
+    _Rule(r"CMU\.LUTW", "CMU_V", on_landing=True),  # its i registers hold the value and the index
+    _Rule(r"LSU.\.LD.?\.128", "{unit}_V", delay=1, on_landing=True, first_core_only=True),
     _Rule(r"LSU.\.LD.?\.64 i", "{other}_I", on_landing=True),
     _Rule(r"LSU.\.(LD(?!I[LH])|ST)", "{unit}_ACCESS"),
-    _Rule(r"LSU.\.(LD|ST).?\.128", "{unit}_ACCESS", delay=1),
+    _Rule(r"LSU.\.(LD|ST).?\.128", "{unit}_ACCESS", delay=1, first_core_only=True),
     _Rule(r"LSU.\.(ST\S* i|CP\S* .i)", "{unit}_DATA"),
     _Rule(r"LSU.\.ST.?\.64 i", "{other}_DATA"),
     _Rule(r"CMU\.CMII|LSU1\.(LD(?!I[LH])|ST)", "LSU1_BASE"),
     _Rule(rf"SAU\.SUMX|CMU\.ALIGNVEC|{_EXTREMES}\S* v", "SECOND_VECTOR"),
-    _Rule(r"VAU|SAU\.(?!DIV|MOD|SUMX|SQT|RCP|RQT|SIN|COS|LOG|EXP)", "DATAPATH"),
+    _Rule(r"VAU|SAU\.(?!DIV|MOD|SUMX|SQT|RCP|RQT|SIN|COS|LOG|EXP|FRAC)", "DATAPATH"),
+    _Rule(r"SAU\.FRAC", "DATAPATH", first_core_only=True),
     _Rule(r".AU\.(MAC|ACC)\w+\.F", "{unit}_ACC{last}", cycles=2),
     _Rule(_COMPARES, "FLAGS"),
     _Rule(_EXTREMES, "FLAGS", delay=1),
@@ -126,7 +130,9 @@ def _form_claims(form: Form, last: int, chip: str) -> int:
     kinds = "".join(field.kind for field in form.fields)
     other = Unit.LSU0 if form.unit == Unit.LSU1 else Unit.LSU1
     claims = 0
-    for rule in _RULES if core_of(chip).has_known_hazards else ():
+    for rule in _RULES:
+        if rule.first_core_only and core_of(chip).is_wide:
+            continue
         if re.match(rule.pattern, f"{form.unit.name}.{form.name} {kinds}"):
             name = rule.resource.format(
                 unit=form.unit.name, other=other.name, file=kinds[0].upper(), last=last
@@ -169,7 +175,7 @@ def _needs(slots: tuple[Slot, ...], chip: str) -> _Needs:
         if own & claims:
             raise _conflict(own & claims)
         claims |= own
-        if slot.unit == Unit.CMU and core_of(chip).has_known_hazards:
+        if slot.unit == Unit.CMU:
             compares = bool(re.match(_COMPARES, f"CMU.{slot.name}")) or slot.name == "CPIT"
             has_extreme = bool(re.match(_EXTREMES, f"CMU.{slot.name}"))
     tests_flags = bool(slots) and slots[-1].name in _FLAG_TESTS

@@ -9,6 +9,9 @@ from blobkit.formats.chips import core_of
 from blobkit.formats.shave.forms import Form
 
 BRANCH_DELAY_CYCLES = 6
+# The least that Intel's kernels keep, on every core, between a store and the other LSU's load of those bytes.
+# On one LSU they keep only one cycle.
+STORE_TO_LOAD_CYCLES = 2
 
 
 @cache

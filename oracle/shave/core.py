@@ -84,6 +84,10 @@ class ShaveCore:
         site, address, size = _THREE_LONGS.unpack_from(self._state, state.STRAY_READ.offset)
         is_stray = size and not call.surroundings
         warnings = (self._reporter(kernel, call).stray_read(site, address, size),) if is_stray else ()
+        (early_load,) = _LONG.unpack_from(self._state, state.EARLY_LOAD.offset)
+        # Intel's kernels read past their inputs, and may so touch fresh bytes that they have no use for.
+        if early_load and kernel.notes.toolchain in ("open", "asm"):
+            raise self._reporter(kernel, call).early_load(early_load)
         (flushes,) = _LONG.unpack_from(self._state, state.FLUSHES.offset)
         flushes += call.surroundings.flushes if call.surroundings else 0
         return Outcome(cycles, written, warnings, flushes=flushes)

@@ -111,6 +111,12 @@ class Reporter:
             advice = "A kernel may write only its outputs, its parameter block and its stack."
         return KernelFault(f"{what}: {access}, {self._position(address, size)}, {self.site(site)}", advice)
 
+    def early_load(self, site: int) -> KernelFault:
+        return KernelFault(
+            f"hazard: this loads bytes that the other LSU stored one cycle before, {self.site(site)}",
+            "Intel's kernels never do that. Use the store's LSU, or wait one more cycle.",
+        )
+
     def stray_read(self, site: int, address: int, size: int) -> str:
         position = self._position(address, size)
         return f"read of {byte_count(size)} outside the operands, {position}, {self.site(site)}"

@@ -11,9 +11,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache
+from itertools import product
 from typing import Any, NamedTuple
 
 from blobkit._base.errors import DamagedError
+from blobkit.formats.chips import core_of
 from blobkit.formats.kernels.kernel import TEXT_BASE
 from blobkit.formats.shave.flow import DELAYED_BRANCHES
 from blobkit.formats.shave.forms import Reg, Slot, Unit
@@ -21,7 +23,7 @@ from blobkit.formats.shave.hazards import Conflict, Scoreboard, condition_of, sl
 from blobkit.formats.shave.isa import Packet
 from blobkit.formats.shave.timing import BRANCH_DELAY_CYCLES
 from blobkit.oracle.errors import GAP_ADVICE
-from blobkit.oracle.shave import control, state
+from blobkit.oracle.shave import control, ordering, state
 from blobkit.oracle.shave.issue import fork_for, register_operand, steps_for
 from blobkit.oracle.shave.operations import Refusal, copy
 from blobkit.oracle.shave.state import LATCH_BYTES, Place
@@ -59,6 +61,7 @@ class Context(NamedTuple):
     stage: Stage = Stage.FRESH
     holds: bool = True  # the packet's predicate, once decided
     bank: int = 0  # so many v registers, from v0 up, have changed places with the next so many
+    stores: tuple[ordering.Transfer, ...] = ()  # of the cycle before, if a load may come too soon
 
 
 class Exit(NamedTuple):
@@ -109,6 +112,7 @@ _COUNT_REPEATS = step(control.count_down, state.REPEATS_LEFT, Live(), Live())
 _COUNT_LOOPS = step(control.count_down, state.LOOPS_LEFT, Live(), Live())
 LEAVE = step(control.leave, Live())
 OWN_ROUTINES = (
+    *ordering.ROUTINES,
     *(one.routine for one in (_ENTER, _GO, _DISPATCH, _COUNT_LOOPS, LEAVE)),
     *map(_copier, (1, 2, 4, 8, 16, 32, 64)),
 )
@@ -147,6 +151,7 @@ class Translator:
         self._holds = context.holds
         self._scoreboard = context.scoreboard
         self._bank = context.bank
+        self._stores = context.stores
         self._branches = list(context.branches)
         self._writes = [
             _Write(wait, result, result.place.bytes_mask, state.CARRIED.offset + index * LATCH_BYTES)
@@ -199,6 +204,7 @@ class Translator:
         return self._issue(packet, slots, flow)
 
     def _issue(self, packet: Packet, slots: tuple[Slot, ...], flow: Slot | None) -> bool:
+        self._watch_order(packet, slots, flow)
         if packet.slots:
             steps = steps_for(_banked(slots, self._bank) if self._bank else slots, self._chip)
             self._scoreboard = self._scoreboard.issue(packet, self._holds, self._chip)
@@ -221,6 +227,26 @@ class Translator:
                 _COUNT_REPEATS, {"offset": packet.offset, "repeating": True, "branches": waiting}, {}
             )
         return True
+
+    def _watch_order(self, packet: Packet, slots: tuple[Slot, ...], flow: Slot | None) -> None:
+        transfers = ordering.transfers(slots, core_of(self._chip).vector_bytes)
+        for load, store in product(transfers, self._stores):
+            if not load.stores and load.unit != store.unit:
+                self._emit(load.checking(store), site_of(packet.offset, load.unit))
+        self._stores = tuple(x for x in transfers if x.stores and self._load_may_follow(x, packet, flow))
+        for store in self._stores:
+            self._emit(store.noting())
+
+    def _load_may_follow(self, store: ordering.Transfer, packet: Packet, flow: Slot | None) -> bool:
+        jumps = self._branches and self._branches[0].wait == 1
+        following = self._branches[0].target if jumps else packet.end
+        if following is None or (flow and flow.name == "RPI"):
+            return True
+        try:
+            slots = self._fetch(following).slots
+        except DamagedError:  # that is reported when it is reached
+            return False
+        return any(slot.name.startswith("LD") and slot.unit != store.unit for slot in slots)
 
     def _start_flow(self, packet: Packet, slot: Slot) -> None:
         if slot.name == "RPI" and not self._repeating:
@@ -341,7 +367,7 @@ class Translator:
     def _context(self) -> Context:
         writes = tuple((write.due - self._block.cycles, write.result) for write in self._writes)
         flow = tuple(self._branches), self._scoreboard, self._loop, self._repeating
-        return Context(self._offset, writes, *flow, self._stage, self._holds, self._bank)
+        return Context(self._offset, writes, *flow, self._stage, self._holds, self._bank, self._stores)
 
     def _end(self, last: Step, *ways: Mapping[str, Any]) -> bool:
         """End with a step whose last words link to the present context, changed as each way says."""

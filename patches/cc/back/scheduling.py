@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from blobkit.formats.shave.forms import Unit
-from blobkit.formats.shave.timing import BRANCH_DELAY_CYCLES
+from blobkit.formats.shave.timing import BRANCH_DELAY_CYCLES, STORE_TO_LOAD_CYCLES
 from blobkit.patches.cc.target.description import Target
-from blobkit.patches.cc.target.machine import BARRIER, Access, Instr, Packet, Register, byte_mask
+from blobkit.patches.cc.target.machine import BARRIER, Access, Instr, Op, Packet, Register, byte_mask
 from blobkit.patches.cc.target.operations import placements
 
 # For each instruction, the earlier ones that it follows, and by how many cycles at least.
@@ -59,6 +59,7 @@ class _Tracker:
         self._writes: defaultdict[Register, list[tuple[int, int, int]]] = defaultdict(list)
         self._reads: defaultdict[Register, list[tuple[int, int, int]]] = defaultdict(list)
         self._accesses: list[tuple[int, Access]] = []
+        self._settled: dict[int, int] = {}  # cycles from the start of each access until a load may follow
 
     def add(self, index: int, instr: Instr) -> dict[int, int]:
         needs = []
@@ -77,7 +78,10 @@ class _Tracker:
                 writes.append((index, op.lands, mask))
         if instr.access:
             access = BARRIER if len(self._accesses) >= _REMEMBERED_ACCESSES else instr.access
-            needs += [(earlier, 1) for earlier, other in self._accesses if access.conflicts(other)]
+            for earlier, other in self._accesses:
+                if access.conflicts(other):
+                    needs.append((earlier, 1 if instr.access.store else self._settled[earlier]))
+            self._settled[index] = duration(instr) if instr.access.store else 1
             if access.store and access.base is None:
                 self._accesses.clear()
             self._accesses.append((index, access))
@@ -94,8 +98,12 @@ def dependences(instrs: Sequence[Instr], target: Target) -> Dependences:
 
 
 def duration(instr: Instr) -> int:
-    """Cycles from its start until its last result can be read."""
-    return max(op.lands for op in instr.ops)
+    """Cycles from its start until its last result can be read, from a register or from memory."""
+    return max(op.time + STORE_TO_LOAD_CYCLES if _is_store(op) else op.lands for op in instr.ops)
+
+
+def _is_store(op: Op) -> bool:
+    return op.operation.name.startswith("ST")
 
 
 def heights(instrs: Sequence[Instr], needs: Dependences, tail: int = 0) -> list[int]:

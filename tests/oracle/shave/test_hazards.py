@@ -1,10 +1,15 @@
 """Each rule, as the core and the static checker apply it."""
 
+import numpy as np
 import pytest
 
 from blobkit._base.errors import KernelFault
+from blobkit.formats.chips import CORES
 from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.hazards import check_hazards
+from blobkit.oracle.shave.core import ShaveCore
+from blobkit.oracle.staging import stage
+from tests.formats.shave.survey import LATER_CHIPS, kernels_of
 from tests.oracle.shave.support import POINTERS, RETURN, run_text
 
 # Each case: code that breaks a rule, words of the message, and a replacement that mends it.
@@ -109,3 +114,43 @@ def test_the_distance_from_compare_to_branch_is_checked_on_request():
     kernel = assemble(whole("CMU.CMZ.I32 i0; NOP 3; BRU.BRA out || PEU.PC1C 1; NOP 6; out:"))
     assert check_hazards(kernel) == check_hazards(kernel, flag_reach=4) == []
     assert "more than 3 cycles after its compare" in check_hazards(kernel, flag_reach=3)[0].message
+
+
+def run_on(chip, body):
+    staged = stage([np.zeros(64, np.uint8)], [np.zeros(64, np.uint8)])
+    kernel = assemble(f".chip {chip}\n" + whole("NOP 2;" + body))
+    ShaveCore(staged.memory, chip).run(kernel, staged.call)
+
+
+@pytest.mark.parametrize("chip", LATER_CHIPS)
+def test_the_wide_cores_keep_most_rules(chip):
+    with pytest.raises(KernelFault, match="CMII needs"):
+        run_on(chip, "CMU.CMII.U32 i0 i1 || LSU1.LDO.32 i3 i28 0")
+    with pytest.raises(KernelFault, match="two VAU results"):
+        run_on(chip, "VAU.ADD.F16 v0 v1 v2; NOP 1; VAU.NOT v3 v1")
+    run_on(chip, "LSU0.ST.128 v0.0 i29; LSU0.LD.32 i0 i28; VAU.MUL.F32 v0 v1 v2 || SAU.FRAC.F32 i0 i1")
+
+
+@pytest.mark.parametrize("chip", LATER_CHIPS)
+def test_intels_kernels_for_the_wide_cores_keep_them(kernel_library, chip, pytestconfig):
+    kernels = sorted(kernels_of(kernel_library, chip).items(), key=lambda item: len(item[1].text))
+    sample = kernels if pytestconfig.getoption("every_kernel") else kernels[:150:15]
+    assert {name: found for name, kernel in sample if (found := check_hazards(kernel, chip))} == {}
+
+
+@pytest.mark.parametrize("chip", CORES)
+@pytest.mark.parametrize(
+    ("body", "mend"),
+    [
+        ("LSU0.STO.32 i1 i29 4; LSU1.LDO.32 i2 i29 4", (";", "; NOP 1;")),
+        ("LSU1.STO.32 i1 i29 4; LSU0.LDO.32 i2 i29 4", ("i2 i29 4", "i2 i29 8")),
+        ("LSU1.STO.32 i1 i29 4; LSU0.LDI.128 {vector} i29", ("LSU0", "LSU1")),
+        ("LSU0.LDIL i3 4; LSU0.STX.32 i1 i29 i3 || IAU.INCS i29 4; LSU1.LD.32 i2 i29", ("i3 4", "i3 0")),
+        ("BRU.BRA on; NOP 5; LSU0.ST.32 i1 i29; NOP 1; on: LSU1.LD.32 i2 i29", ("i2 i29", "i2 i28")),
+    ],
+)
+def test_a_load_keeps_its_distance_from_the_other_lsus_store(chip, body, mend):
+    body = body.format(vector="v0.0" if chip in LATER_CHIPS else "v0")
+    with pytest.raises(KernelFault, match=r"hazard: .*other LSU stored.*LSU.\.LD"):
+        run_on(chip, body)
+    run_on(chip, body.replace(*mend))

@@ -5,7 +5,9 @@ from textwrap import dedent
 import numpy as np
 
 from blobkit._base.clang import CSource
+from blobkit.formats.shave.flow import code_packets
 from blobkit.formats.shave.hazards import check_hazards
+from blobkit.formats.shave.isa import instruction_set
 from blobkit.oracle.host import build_host_kernel
 from blobkit.oracle.shave.core import ShaveCore
 from blobkit.oracle.staging import stage
@@ -19,11 +21,18 @@ from blobkit.patches.cc.select.selection import select_instructions
 PRELUDE = "#include <blobkit/kernel.h>\n#include <stdint.h>\n"
 
 
+def assert_keeps_to_the_evidence(kernel):
+    """No hazard on any path, each compare next to its branch, and only forms that Intel's kernels pin."""
+    chip = kernel.notes.chip
+    assert check_hazards(kernel, chip, flag_reach=1) == []
+    slots = (slot for packet in code_packets(kernel, instruction_set(chip)) for slot in packet.slots)
+    assert {str(slot) for slot in slots if not slot.form or slot.form.is_guess} == set()
+
+
 def compiled(text, optimization="2", **options):
-    """The compilation, once it has passed the static hazard check with each compare next to its branch."""
     source = CSource(PRELUDE + '#line 1 "kernel.c"\n' + text)
     compilation = compile_c(source, optimization=optimization, verify=True, **options)
-    assert check_hazards(compilation.kernel, flag_reach=1) == []
+    assert_keeps_to_the_evidence(compilation.kernel)
     return compilation
 
 
