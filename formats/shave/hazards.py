@@ -75,7 +75,7 @@ _RULES = (
         "{unit}_{file}",
         on_landing=True,
     ),
-    _Rule(r"CMU\.LUTW", "CMU_V", on_landing=True),  # its i registers hold the value and the index
+    _Rule(r"CMU\.LUTW", "CMU_I", on_landing=True, first_core_only=True),
     _Rule(r"LSU.\.LD.?\.128", "{unit}_V", delay=1, on_landing=True, first_core_only=True),
     _Rule(r"LSU.\.LD.?\.64 i", "{other}_I", on_landing=True),
     _Rule(r"LSU.\.(LD(?!I[LH])|ST)", "{unit}_ACCESS"),
@@ -86,7 +86,9 @@ _RULES = (
     _Rule(rf"SAU\.SUMX|CMU\.ALIGNVEC|{_EXTREMES}\S* v", "SECOND_VECTOR"),
     _Rule(r"VAU|SAU\.(?!DIV|MOD|SUMX|SQT|RCP|RQT|SIN|COS|LOG|EXP|FRAC)", "DATAPATH"),
     _Rule(r"SAU\.FRAC", "DATAPATH", first_core_only=True),
-    _Rule(r".AU\.(MAC|ACC)\w+\.F", "{unit}_ACC{last}", cycles=2),
+    _Rule(r".AU\.MAC\w+\.F", "{unit}_ACC{last}", cycles=2),
+    _Rule(r".AU\.ACC\w+\.F", "{unit}_ACC{last}"),
+    _Rule(r".AU\.ACC\w+\.F", "{unit}_ACC{last}", delay=1, first_core_only=True),
     _Rule(_COMPARES, "FLAGS"),
     _Rule(_EXTREMES, "FLAGS", delay=1),
 )
@@ -147,7 +149,7 @@ def _form_claims(form: Form, last: int, chip: str) -> int:
 
 def claims_of(slot: Slot, chip: str) -> int:
     """A bit for each resource and cycle that a slot claims. See `Scoreboard`."""
-    if slot.form is None:
+    if slot.form is None or slot.form.is_guess:  # its latency is a guess too
         return 0
     last = slot.operands[-1] if slot.operands else 0
     return _form_claims(slot.form, last & 1 if isinstance(last, int) else 0, chip)

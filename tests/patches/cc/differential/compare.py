@@ -11,6 +11,7 @@ from blobkit.oracle.host import build_host_kernel
 from blobkit.oracle.shave.core import ShaveCore
 from blobkit.oracle.staging import stage
 from blobkit.patches.cc import compile_c
+from tests.patches.cc.support import assert_keeps_to_the_evidence
 
 LEVELS = ("0", "2", "s")  # one for each way that the back end works
 DTYPES = {
@@ -61,11 +62,13 @@ def random_values(rng, dtype, count):
     return np.where(rng.random(count) < 0.12, rng.choice(np.array(extremes, dtype), count), values)
 
 
-def differences(actual, expected, tolerance=0):
+def differences(actual, expected, tolerance=0, signed_zeros=True):
     """Where two outputs differ. All NaNs are alike. A tolerance is relative, and absolute below 1."""
     if actual.dtype.kind != "f":
         return np.flatnonzero(actual != expected)
-    same = (actual == expected) & (np.signbit(actual) == np.signbit(expected))
+    same = actual == expected
+    if signed_zeros:
+        same &= np.signbit(actual) == np.signbit(expected)
     same |= np.isnan(actual) & np.isnan(expected)
     if tolerance:
         with np.errstate(all="ignore"):
@@ -75,12 +78,24 @@ def differences(actual, expected, tolerance=0):
 
 
 def assert_matches_host(
-    source: CSource, trials, level, tolerance=0, descriptor_size=DEFAULT_DESCRIPTOR_SIZE, chip=DEFAULT_CHIP
+    source: CSource,
+    trials,
+    level,
+    tolerance=0,
+    descriptor_size=DEFAULT_DESCRIPTOR_SIZE,
+    chip=DEFAULT_CHIP,
+    fast_math=False,
 ):
     host = build_host_kernel(source, descriptor_size)
     kernel = compile_c(
-        source, descriptor_size=descriptor_size, optimization=level, chip=chip, verify=True
+        source,
+        descriptor_size=descriptor_size,
+        optimization=level,
+        chip=chip,
+        fast_math=fast_math,
+        verify=True,
     ).kernel
+    assert_keeps_to_the_evidence(kernel)
     for trial in trials:
         ours, theirs = trial.staged(descriptor_size), trial.staged(descriptor_size)
         reference = host.run(theirs.memory, theirs.call, chip=chip)
@@ -89,7 +104,7 @@ def assert_matches_host(
         )
         ShaveCore(ours.memory, chip).run(kernel, ours.call, BUDGET)
         for index, (actual, expected) in enumerate(zip(ours.outputs, theirs.outputs, strict=True)):
-            wrong = differences(actual, expected, tolerance)
+            wrong = differences(actual, expected, tolerance, signed_zeros=not fast_math)
             assert not len(wrong), (
                 f"{source.name} at -O{level}, skew {trial.skew}: output {index} ({actual.dtype}) differs at"
                 f" {len(wrong)} of {actual.size} places. At {wrong[:4]},"

@@ -38,6 +38,7 @@ INTEGERS = [Type(f"{sign}{bits}") for bits in (8, 16, 32, 64) for sign in "iu"]
 FLOATS = F16, F32, F64 = [Type(f"f{bits}") for bits in (16, 32, 64)]
 TYPES = INTEGERS + FLOATS
 I32, U32, I64, U64 = INTEGERS[4:]
+WHOLE_LIMIT = 8
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 HELPERS = """\
@@ -60,14 +61,24 @@ class Scope:
 
 
 class Expressions:
-    def __init__(self, rng, scope, types):
+    """With `whole`, every float is a small whole number, so that -ffast-math may change no result."""
+
+    def __init__(self, rng, scope, types, whole=False):
         self.rng, self.scope, self.types = rng, scope, types
+        self.whole = whole
+
+    def tamed(self, text, kind):
+        if not (self.whole and kind.is_float):
+            return text
+        return f"({kind})({self.convert(text, kind, I32)} % {WHOLE_LIMIT})"
 
     def any_type(self):
         return self.rng.choice(self.types)
 
     def constant(self, kind):
         rng = self.rng
+        if kind.is_float and self.whole:
+            return f"({kind}){rng.randrange(1 - WHOLE_LIMIT, WHOLE_LIMIT)}"
         if kind.is_float:
             value = rng.choice(
                 [0.0, -0.0, 0.5, 1.0, -1.0, 2.0, 3.0, 10.0, 128.0, 255.0, *[rng.gauss(0, 20)] * 8]
@@ -84,6 +95,11 @@ class Expressions:
         return f"{self.of(U32, 0)} % {length}"
 
     def leaf(self, kind):
+        text = self.any_leaf(kind)
+        is_input = text.startswith(f"in_{kind}[")
+        return text if is_input else self.tamed(text, kind)
+
+    def any_leaf(self, kind):
         rng, draw = self.rng, self.rng.random()
         if draw < 0.15:
             return self.constant(kind)
@@ -111,9 +127,9 @@ class Expressions:
         own = [self.float_arithmetic] * 6 + [self.float_function] * 2
         if not kind.is_float:
             own = [self.wrapping] * 4 + [self.widening, self.shift, self.division, self.bit_trick, self.truth]
-        return self.rng.choice([*own, self.conversion, self.conversion, self.selection, self.call])(
-            kind, depth - 1
-        )
+        make = self.rng.choice([*own, self.conversion, self.conversion, self.selection, self.call])
+        text = make(kind, depth - 1)
+        return text if make == self.selection else self.tamed(text, kind)
 
     def pair(self, kind, depth):
         return self.rng.sample([self.of(kind, depth), self.of(kind, self.rng.randint(0, depth))], 2)
@@ -202,11 +218,14 @@ class Expressions:
     def float_arithmetic(self, kind, depth):
         a, b = self.pair(kind, depth)
         third = self.rng.choice(["", "", f" + {self.leaf(kind)}"])
-        return f"({kind})({self.rng.choice(['', '', '', '-'])}{a} {self.rng.choice('++--***/')} {b}{third})"
+        operators = "++--***" if self.whole else "++--***/"
+        return f"({kind})({self.rng.choice(['', '', '', '-'])}{a} {self.rng.choice(operators)} {b}{third})"
 
     def float_function(self, kind, depth):
         """Only functions whose results are exact, so that every libm agrees."""
         rng, (a, b), f = self.rng, self.pair(kind, depth), "" if kind == F64 else "f"
+        if self.whole:
+            return f"({kind})" + rng.choice([f"fabs{f}({a})", f"fmin{f}({a}, {b})", f"fmax{f}({a}, {b})"])
         return f"({kind})" + rng.choice(
             [
                 *[f"{rng.choice(['floor', 'ceil', 'trunc', 'rint', 'round', 'fabs', 'fabs'])}{f}({a})"] * 4,

@@ -6,6 +6,7 @@ initialised where it is declared, so any statement can be deleted: `sweep.py` sh
 """
 
 import random
+import re
 from itertools import count
 
 import numpy as np
@@ -18,6 +19,7 @@ from tests.patches.cc.differential.expressions import (
     INTEGERS,
     TYPES,
     U32,
+    WHOLE_LIMIT,
     Expressions,
     Scope,
 )
@@ -47,7 +49,8 @@ static u32 mix_f64(u32 hash, f64 value) {{
 
 
 class Program:
-    def __init__(self, seed):
+    def __init__(self, seed, whole=False):
+        self.whole = whole
         self.rng = rng = random.Random(seed)
         # Each program leans on a few types, so that they meet often.
         self.types = TYPES + rng.sample(TYPES, 2) * 4 + [F32, U32] * 2
@@ -70,7 +73,9 @@ class Program:
 
     def table(self):
         kind, name = self.rng.choice(self.types), self.name("table")
-        entries = ", ".join(Expressions(self.rng, None, None).constant(kind) for _ in range(TABLE_LENGTH))
+        entries = ", ".join(
+            Expressions(self.rng, None, None, self.whole).constant(kind) for _ in range(TABLE_LENGTH)
+        )
         self.tables.append((name, kind, TABLE_LENGTH))
         return [f"static const {self.rng.choice(['', '', 'volatile '])}{kind} {name}[] = {{{entries}}};"]
 
@@ -113,7 +118,7 @@ class Program:
 
         def changed(*owners):
             scope = self.scope((f"{owner}{name}", kind) for owner in owners for name, kind in self.fields)
-            return Expressions(rng, Scope(scope.values), self.types).of(kind, 2)
+            return Expressions(rng, Scope(scope.values), self.types, self.whole).of(kind, 2)
 
         return [
             f"typedef struct {packed}{{ {members} u32 low : 5; i32 high : 13; }} Record;",
@@ -156,20 +161,28 @@ class Program:
         prelude = PRELUDE.format(
             typedefs=typedefs, half=self.rng.choice(["_Float16", "__fp16"]), helpers=HELPERS
         )
+        if self.whole:  # the sign of a zero is not kept
+            prelude = re.sub(r"value != value .*value\)\);", "(i64)value);", prelude)
         parts = [self.table, self.table, self.structure, *[self.family] * self.rng.randint(0, 2), self.kernel]
         lines = [line for part in parts for line in part()]
         return "\n".join([prelude, *self.vector_types, *lines, ""])
 
 
-def random_program(seed):
-    return CSource(Program(seed).text(), f"seed_{seed}.c")
+def random_program(seed, whole=False):
+    """With `whole`, its floats are small whole numbers, for which -ffast-math must give the same results."""
+    return CSource(Program(seed, whole).text(), f"seed_{seed}.c")
 
 
-def random_trials(seed):
+def random_trials(seed, whole=False):
     rng = np.random.default_rng(seed)
 
     def trial(length, skew):
         arrays = [random_values(rng, DTYPES[kind.name], length) for kind in TYPES]
+        if whole:
+            small = rng.integers(1 - WHOLE_LIMIT, WHOLE_LIMIT, (len(arrays), length))
+            arrays = [
+                y.astype(x.dtype) if x.dtype.kind == "f" else x for x, y in zip(arrays, small, strict=True)
+            ]
         return Trial(arrays, [*arrays, np.zeros(LOG_LENGTH, np.uint32)], skew)
 
     return [trial(MIN_LENGTH + int(rng.integers(spread)), int(rng.integers(8))) for spread in (8, 40, 120)]

@@ -18,7 +18,7 @@ class Body:
 
     def __init__(self, program, scope, *, is_kernel):
         self.program, self.rng, self.scope, self.is_kernel = program, program.rng, scope, is_kernel
-        self.make = Expressions(self.rng, scope, program.types)
+        self.make = Expressions(self.rng, scope, program.types, program.whole)
         self.lines, self.indent, self.loops = [], 1, 0
         self.targets, self.writable = [], []  # (text, type); (name, type, length)
 
@@ -80,6 +80,8 @@ class Body:
             if kind.is_float or kind.name in ("u32", "u64", "i8", "u8")
             else ["=", "^="]
         )
+        if kind.is_float and self.program.whole:
+            operators.remove("*=")
         self.emit(f"{target} {self.rng.choice(operators)} {self.expression(kind)};")
 
     def element(self, depth):
@@ -148,9 +150,8 @@ class Body:
         for text, element in operands:
             values[element] += [text] * 3
         values[kind] += self.scope.values[kind][:1]
-        return Expressions(
-            self.rng, Scope(values, loyalty=0.95), [kind] * 4 + [element for _, element in operands]
-        )
+        types = [kind] * 4 + [element for _, element in operands]
+        return Expressions(self.rng, Scope(values, loyalty=0.95), types, self.program.whole)
 
     def operands(self, kind):
         """Elements near index i, which stays below n - 8."""
@@ -203,7 +204,8 @@ class Body:
             picks = ", ".join(str(rng.randrange(2 * lanes)) for _ in range(lanes))
             options = [f"__builtin_shufflevector(p, q, {picks})", f"p {rng.choice('<>')} q ? {a} : {b}"]
             if kind.is_float:
-                return rng.choice([*options, f"-{a}", *(f"{a} {operator} {b}" for operator in "+-*/")])
+                operators = "+-" if self.program.whole else "+-*/"
+                return rng.choice([*options, f"-{a}", *(f"{a} {operator} {b}" for operator in operators)])
             options += [f"({vector})(({unsigned}){a} {operator} ({unsigned}){b})" for operator in "+-*&|^"]
             options += [f"{a} >> ({b} & ({kind}){kind.bits - 1})", f"{a} / (({b} | ({kind})2) & ({kind})-2)"]
             options += [

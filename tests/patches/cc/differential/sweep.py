@@ -11,15 +11,16 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from blobkit.formats.chips import CORES, DEFAULT_CHIP
 from blobkit.patches.cc import OPTIMIZATION_LEVELS
 from tests.patches.cc.differential.compare import assert_matches_host
 from tests.patches.cc.differential.programs import random_program, random_trials
 
 
-def failure(source, trials, level):
+def failure(source, trials, level, **settings):
     """What went wrong, if anything. A crash in the compiler or the emulator is a finding too."""
     try:
-        assert_matches_host(source, trials, level)
+        assert_matches_host(source, trials, level, **settings)
     except Exception as error:  # noqa: BLE001
         return f"{type(error).__name__}: {error}"
     return None
@@ -52,12 +53,12 @@ def shrink(text, still_fails):
     return "\n".join(lines) + "\n"
 
 
-def shrunk_failure(source, trials, level, message):
+def shrunk_failure(source, trials, level, message, **settings):
     def kind(text):
         return "mismatch" if "differs at" in text else re.sub(r"0x\w+|[\d,]+", "", text.splitlines()[0])
 
     def still_fails(text):
-        found = failure(replace(source, text=text), trials, level)
+        found = failure(replace(source, text=text), trials, level, **settings)
         return found is not None and kind(found) == kind(message)
 
     return shrink(source.text, still_fails)
@@ -70,23 +71,26 @@ def main(argv=None):
     parser.add_argument("first", type=int)
     parser.add_argument("stop", type=int, nargs="?", help="one past the last seed")
     parser.add_argument("--levels", nargs="+", choices=OPTIMIZATION_LEVELS, default=OPTIMIZATION_LEVELS)
+    parser.add_argument("--chip", choices=list(CORES), default=DEFAULT_CHIP)
+    parser.add_argument("--fast-math", action="store_true", help="on programs whose floats are whole numbers")
     parser.add_argument("--shrink", type=Path, metavar="FOLDER")
     parser.add_argument("--print", action="store_true")
     options = parser.parse_args(argv)
     seeds = range(options.first, options.first + 1 if options.stop is None else options.stop)
     if options.print:
-        print(*(random_program(seed).text for seed in seeds), sep="\n")
+        print(*(random_program(seed, options.fast_math).text for seed in seeds), sep="\n")
         return 0
 
+    settings = {"chip": options.chip, "fast_math": options.fast_math}
     failed = set()
     for seed in seeds:
-        source, trials = random_program(seed), random_trials(seed)
+        source, trials = random_program(seed, options.fast_math), random_trials(seed, options.fast_math)
         for level in options.levels:
-            if message := failure(source, trials, level):
+            if message := failure(source, trials, level, **settings):
                 print(f"seed {seed} at -O{level}: {message}", flush=True)
                 if options.shrink and seed not in failed:
                     options.shrink.mkdir(parents=True, exist_ok=True)
-                    text = shrunk_failure(source, trials, level, message)
+                    text = shrunk_failure(source, trials, level, message, **settings)
                     (options.shrink / f"seed_{seed}_O{level}.c").write_text(text)
                 failed.add(seed)
         if (seed + 1 - seeds.start) % 25 == 0:

@@ -52,6 +52,13 @@ def test_kernel_matches_its_host_build(name, level):
     assert_matches_host(source, trials, level, tolerance)
 
 
+@pytest.mark.parametrize("name", ["gelu", "softmax", "rms_norm", "rotary", "silu_fp16"])
+def test_kernel_stays_close_with_fast_math(name):
+    source, trials, _ = load(name)
+    has_halves = any(output.dtype == np.float16 for output in trials[0].outputs)
+    assert_matches_host(source, trials, "2", 2.0**-8 if has_halves else 1e-5, fast_math=True)
+
+
 @pytest.mark.parametrize("name", ["gelu", "npunlock_window"])
 def test_the_narrow_descriptor(name):
     source, trials, tolerance = load(name)

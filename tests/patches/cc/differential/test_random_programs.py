@@ -22,6 +22,12 @@ def test_program_matches_its_host_build(seed, level):
     assert_matches_host(random_program(seed), random_trials(seed), level)
 
 
+@pytest.mark.parametrize(("seed", "chip"), [(0, "3720"), (1, "5010")])
+def test_fast_math_changes_no_sum_of_small_whole_numbers(seed, chip):
+    source = random_program(seed, whole=True)
+    assert_matches_host(source, random_trials(seed, whole=True), "2", chip=chip, fast_math=True)
+
+
 def test_a_seed_names_one_program():
     assert random_program(7) == random_program(7) != random_program(8)
 
@@ -60,7 +66,9 @@ def test_shrinking_keeps_only_what_the_failure_needs():
 
 
 def test_the_sweep_reports_failures(monkeypatch, capsys):
-    monkeypatch.setattr(sweep, "assert_matches_host", lambda source, *_: 1 / (source.name != "seed_2.c"))
+    monkeypatch.setattr(
+        sweep, "assert_matches_host", lambda source, *_, **__: 1 / (source.name != "seed_2.c")
+    )
     assert sweep.main(["0", "2"]) == 0 and sweep.main(["1", "4", "--levels", "s"]) == 1
     report = capsys.readouterr().out
     assert "seed 2 at -Os: ZeroDivisionError" in report and "2 of 3 programs match at -Os" in report
