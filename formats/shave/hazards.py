@@ -3,8 +3,8 @@
 Units share ports and datapaths. An operation *claims* each one that it needs for the cycles in which it
 needs it, and two claims on one cycle are a hazard: on a device, one operation then gives wrong data. The
 rules are those that qwen.rs found on a device (see NOTICE), as far as all of Intel's kernels keep them.
-For the wide cores no device has been measured: their rules are those of the first core that all of
-Intel's kernels for them keep too. The emulator applies the rules to the path that runs, and
+For the wide cores no device has been measured: their rules are those of the first core that Intel's
+kernels for them keep in all straight code. The emulator applies the rules to the path that runs, and
 `check_hazards` to every path.
 """
 

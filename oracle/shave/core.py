@@ -51,6 +51,11 @@ def _initial_state(junk: int, chip: str, keep_subnormals: bool) -> bytes:
     return bytes(image)
 
 
+def _is_ours(kernel: Kernel) -> bool:
+    """Whether blobkit's compiler or its assembler made it."""
+    return kernel.notes.toolchain in ("open", "asm")
+
+
 class ShaveCore:
     """`junk` seeds what registers hold before a kernel sets them."""
 
@@ -86,7 +91,7 @@ class ShaveCore:
         warnings = (self._reporter(kernel, call).stray_read(site, address, size),) if is_stray else ()
         (early_load,) = _LONG.unpack_from(self._state, state.EARLY_LOAD.offset)
         # Intel's kernels read past their inputs, and may so touch fresh bytes that they have no use for.
-        if early_load and kernel.notes.toolchain in ("open", "asm"):
+        if early_load and _is_ours(kernel):
             raise self._reporter(kernel, call).early_load(early_load)
         (flushes,) = _LONG.unpack_from(self._state, state.FLUSHES.offset)
         flushes += call.surroundings.flushes if call.surroundings else 0
@@ -193,7 +198,9 @@ def run_together(
 ) -> list[Outcome]:
     """Calls that may wait for each other, each on its own core. The first outcome has the profile of all."""
     first, first_call = calls[0]
-    program = program_for(bytes(kernel.text), first.chip)
+    # Intel's kernels for the wide cores break a rule on a few paths, and must still run.
+    checks_hazards = _is_ours(kernel) or not core_of(first.chip).is_wide
+    program = program_for(bytes(kernel.text), first.chip, checks_hazards)
     is_alone = len(calls) == 1
     has_registers = first_call.surroundings and first_call.surroundings.has_registers
     turn_cycles = _SLICE_CYCLES if is_alone and not has_registers else _SHARED_TURN_CYCLES

@@ -42,8 +42,9 @@ class Block:
 
 
 class Program:
-    def __init__(self, text: bytes, chip: str, host: jit.Host) -> None:
+    def __init__(self, text: bytes, chip: str, host: jit.Host, checks_hazards: bool = True) -> None:
         self.text = text
+        self._checks_hazards = checks_hazards
         self._isa = instruction_set(chip)
         self.library = jit.library(chip, host)
         self.lock = threading.Lock()  # held for a whole call: blocks count their runs and are relinked
@@ -137,7 +138,9 @@ class Program:
                 f"the kernel's code runs in more than {MAX_BLOCKS:,} different pipeline states",
                 "Use fewer predicated packets while results are in flight.",
             )
-        translation = Translator(context, self._isa.chip, self.packet, self.library).translate()
+        translation = Translator(
+            context, self._isa.chip, self.packet, self.library, self._checks_hazards
+        ).translate()
         words = translation.words
         stubs = {}
         for number, exit in enumerate(translation.exits, start=len(self.exits)):
@@ -156,5 +159,5 @@ class Program:
 
 
 @lru_cache(maxsize=64)
-def program_for(text: bytes, chip: str) -> Program:
-    return Program(text, chip, jit.this_host())
+def program_for(text: bytes, chip: str, checks_hazards: bool) -> Program:
+    return Program(text, chip, jit.this_host(), checks_hazards)

@@ -137,8 +137,14 @@ class Translator:
     """Translates one block. The last two words of a computed exit are left for the caller to fill."""
 
     def __init__(
-        self, context: Context, chip: str, fetch: Callable[[int], Packet], addresses: Mapping[Routine, int]
+        self,
+        context: Context,
+        chip: str,
+        fetch: Callable[[int], Packet],
+        addresses: Mapping[Routine, int],
+        checks_hazards: bool,
     ) -> None:
+        self._checks_hazards = checks_hazards
         self._chip = chip
         self._fetch = fetch
         self._addresses = addresses
@@ -207,7 +213,8 @@ class Translator:
         self._watch_order(packet, slots, flow)
         if packet.slots:
             steps = steps_for(_banked(slots, self._bank) if self._bank else slots, self._chip)
-            self._scoreboard = self._scoreboard.issue(packet, self._holds, self._chip)
+            if self._checks_hazards:
+                self._scoreboard = self._scoreboard.issue(packet, self._holds, self._chip)
             if flow:
                 self._start_flow(packet, flow)
             for unit, one in steps:

@@ -3,6 +3,7 @@
 import random
 import re
 
+from blobkit._base.errors import KernelFault
 from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.forms import Reg, Unit
 from blobkit.formats.shave.hazards import check_hazards
@@ -95,8 +96,8 @@ def random_kernel(seed, forms, raw, length=100):
 def _refused(kernel, raw):
     try:
         run(kernel, raw)
-    except NotModelled as fault:
-        refusal = re.match(r"refused: (two results|how a lane).* at offset (\w+)", fault.cause)
+    except (NotModelled, KernelFault) as fault:
+        refusal = re.match(r"\w+: (two results|how a lane|this loads bytes).* at offset (\w+)", fault.cause)
         assert refusal, fault.cause
         return [int(refusal[2], 16)]
     return []
