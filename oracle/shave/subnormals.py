@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from blobkit.formats.chips import Core
 from blobkit.oracle.shave import state
-from blobkit.oracle.shave.codegen import Function
+from blobkit.oracle.shave.codegen import STATE, Function
 from blobkit.oracle.shave.ir import U32, U64, Type, Value
 
 _LARGEST_SUBNORMAL = {16: 0x3FF, 32: 0x7FFFFF}
@@ -28,11 +28,17 @@ def flushed(value: Value) -> Value:
     sign = bits & 1 << (type.bits - 1)
     limit = f.at(state.FLUSH_LIMITS.element(type.bits // 32, 4)).get(U32).to(lane).splat(type.lanes)
     is_subnormal = (bits ^ sign) - 1 < limit  # a zero wraps round to the top
-    result = sign.where(is_subnormal, bits).view(type)
-
-    # The upper half of an i register holds junk beside a scalar half float.
-    counted = is_subnormal[0] if type.size <= 4 else is_subnormal
-    count = f.at(state.FLUSHES)
-    count.set(count.get(U64) + counted.view(Type("U", counted.type.lanes)).to(U64).count_ones())
+    usual = f.label
+    with f.when(_as_number(is_subnormal).differs(0), rarely=True):
+        zeroed = sign.where(is_subnormal, bits)
+        # The upper half of an i register holds junk beside a scalar half float.
+        count = _as_number(is_subnormal[0] if type.size <= 4 else is_subnormal).to(U64).count_ones()
+        f.store(f.load(U64, STATE, state.FLUSHES.offset) + count, STATE, state.FLUSHES.offset)
+        rare = f.label
+    result = f.merge((bits, usual), (zeroed, rare)).view(type)
     f.flushed.add((result.origin, type))
     return result
+
+
+def _as_number(flags: Value) -> Value:
+    return flags.view(Type("U", flags.type.lanes))
