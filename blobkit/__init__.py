@@ -84,6 +84,7 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.kernels.objects import compile_kernel as compile_kernel
     from blobkit.kernels.replacing import replace_nodes as replace_nodes
     from blobkit.kernels.stages import emit_stage as emit_stage
+    from blobkit.kernels.stages import explain_loops as explain_loops
     from blobkit.kernels.standalone import run_on_host as run_on_host
     from blobkit.kernels.stubs import write_stub as write_stub
     from blobkit.oracle.call import Outcome as Outcome
@@ -93,6 +94,7 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.oracle.errors import NotModelled as NotModelled
     from blobkit.oracle.host import HostKernel as HostKernel
     from blobkit.oracle.host import build_host_kernel as build_host_kernel
+    from blobkit.patches.cc.report import LoopReport as LoopReport
     from blobkit.patches.splice import Change as Change
     from blobkit.patches.splice import KernelSummary as KernelSummary
     from blobkit.patches.verify import Finding as Finding
@@ -157,11 +159,12 @@ _EXPORTS = {
     "intel.offline": "compile_ir",
     "kernels.listing": "KernelInfo KernelOperand list_kernels",
     "kernels.objects": "CompiledKernel KernelSpec compile_kernel",
-    "kernels.stages": "emit_stage",
+    "kernels.stages": "emit_stage explain_loops",
     "kernels.replacing": "replace_nodes",
     "kernels.standalone": "run_on_host",
     "kernels.stubs": "write_stub",
     "oracle.call": "Outcome PacketCount",
+    "patches.cc.report": "LoopReport",
     "oracle.compare": "Comparison Mismatch",
     "oracle.errors": "NotModelled",
     "oracle.host": "HostKernel build_host_kernel",

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     help="Write the code as a stage of the open compiler leaves it: llvm, read, approximate, expand, "
     "simplify, vectorize, legalize, select, pipeline, allocate or asm.",
 )
+@click.option("--loops", "shows_loops", is_flag=True, help="Tell each loop's lanes, cycles and busiest unit.")
 @options.as_json
 def cc(
     source: str,
@@ -51,6 +52,7 @@ def cc(
     chip: str | None,
     as_assembly: bool,
     stage: str | None,
+    shows_loops: bool,
     as_json: bool,
     **build: Any,
 ) -> None:
@@ -82,13 +84,18 @@ def cc(
     built = build_for_shave(text, target, settings)
     for remark in built.remarks:
         note(remark)
+    for loop in built.loops if shows_loops else ():
+        note(str(loop))
     if output is None:
         click.echo(disassemble(built.kernel), nl=False)
         return
     write_atomic(
         output, disassemble(built.kernel).encode() if as_assembly else write_kernel_elf(built.kernel)
     )
-    _report_kernel("cc", output, built.kernel, as_json, warnings=built.warnings, remarks=built.remarks)
+    loops = [asdict(loop) for loop in built.loops]
+    _report_kernel(
+        "cc", output, built.kernel, as_json, warnings=built.warnings, remarks=built.remarks, loops=loops
+    )
 
 
 def _target(blob: str | None, chip: str | None) -> Target:

@@ -47,7 +47,8 @@ class _Rewriter:
 
     def _rewrite(self, name: str, verb: str, rest: str) -> bool:
         words = set(verb.split())
-        if words & {"fadd", "fsub", "fmul", "fdiv"} and (found := _ARITHMETIC.fullmatch(rest)):
+        widens = "frem" in words and "half" in rest  # clang's fmodf of two halves
+        if (widens or words & {"fadd", "fsub", "fmul", "fdiv"}) and (found := _ARITHMETIC.fullmatch(rest)):
             type = found["type"]
             a, b = (self._flushed(type, found[side]) for side in "ab")
             self._define(name, type, f"{verb}{type} {a}, {b}{found['tail']}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from blobkit import _base
@@ -19,6 +19,7 @@ from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE, DESCRIPT
 from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel, KernelNotes, read_notes
 from blobkit.patches.cc.front.frontend import Frontend, clang_identity, includes_kernel_header
 from blobkit.patches.cc.options import STAGES, Options
+from blobkit.patches.cc.report import LoopReport
 
 # All the code and tables that a result depends on.
 SOURCE_FOLDERS = (Path(__file__).parent, Path(chips.__file__).parent, Path(_base.__file__).parent)
@@ -28,7 +29,13 @@ SOURCE_FOLDERS = (Path(__file__).parent, Path(chips.__file__).parent, Path(_base
 class Compilation:
     kernel: Kernel
     warnings: tuple[str, ...] = ()
-    remarks: tuple[str, ...] = ()  # which loops were not vectorised, and why
+    loops: tuple[LoopReport, ...] = ()
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """Which loops were not vectorised, and why."""
+        lines = (f"{x.file}:{x.line}: loop not vectorised: {x.reason}" for x in self.loops if x.reason)
+        return tuple(dict.fromkeys(lines))
 
 
 def compile_c(
@@ -62,8 +69,8 @@ def compile_c(
         llvm = frontend.compile(preprocessed.text)
         with _explaining_failure(source, options):
             target = target_for(chip, loads_through_lsu1)
-            kernel, warnings, remarks = build_kernel(llvm.text, target, options, notes)
-        return _serialize(Compilation(kernel, llvm.warnings + warnings, remarks))
+            kernel, warnings, loops = build_kernel(llvm.text, target, options, notes)
+        return _serialize(Compilation(kernel, llvm.warnings + warnings, loops))
 
     settings = repr((notes, options, loads_through_lsu1, preprocessed.warnings, clang_identity()))
     key = (source_digest(*SOURCE_FOLDERS), settings, source.text, preprocessed.text)
@@ -100,6 +107,11 @@ def stage_text(
         return "\n".join(functions_after(stage, llvm.text, target_for(chip), options))
 
 
+def vector_definition(chip: str) -> str:
+    """The macro that gives <blobkit/shave.h> the chip's width."""
+    return f"BLOBKIT_VECTOR_BYTES={chips.core_of(chip).vector_bytes}"
+
+
 def _frontend(source: CSource, descriptor_size: int, chip: str, options: Options) -> Frontend:
     if descriptor_size not in DESCRIPTORS:
         raise UnsupportedError(f"no known tensor descriptor has {descriptor_size} bytes")
@@ -107,7 +119,8 @@ def _frontend(source: CSource, descriptor_size: int, chip: str, options: Options
         raise UnsupportedError(
             f"the open compiler cannot make code for NPU{chip}", f"Choose one of {', '.join(CHIPS)}."
         )
-    return Frontend(source, c_definitions(descriptor_size), options.level, options.fast_math)
+    definitions = (*c_definitions(descriptor_size), vector_definition(chip))
+    return Frontend(source, definitions, options.level, options.fast_math)
 
 
 @contextmanager
@@ -123,14 +136,15 @@ def _explaining_failure(source: CSource, options: Options) -> Iterator[None]:
 
 
 def _serialize(compilation: Compilation) -> bytes:
-    messages = json.dumps([compilation.warnings, compilation.remarks]).encode()
+    messages = json.dumps([compilation.warnings, list(map(astuple, compilation.loops))]).encode()
     return messages + b"\n" + compilation.kernel.notes.to_bytes() + compilation.kernel.text
 
 
 def _deserialize(stored: bytes) -> Compilation:
     messages, _, rest = stored.partition(b"\n")
-    warnings, remarks = json.loads(messages)
+    warnings, loops = json.loads(messages)
     found = read_notes(rest)
     assert found
     notes, size = found
-    return Compilation(Kernel(rest[size:], TEXT_BASE, notes), tuple(warnings), tuple(remarks))
+    reports = tuple(LoopReport(*fields) for fields in loops)
+    return Compilation(Kernel(rest[size:], TEXT_BASE, notes), tuple(warnings), reports)

@@ -24,11 +24,14 @@ from blobkit.patches.cc.ir.printer import format_function
 from blobkit.patches.cc.ir.ssa import Data, Function, Location, Symbol
 from blobkit.patches.cc.ir.verifier import verify
 from blobkit.patches.cc.options import Options
+from blobkit.patches.cc.passes.clamps import use_clamps
 from blobkit.patches.cc.passes.expansion import expand
 from blobkit.patches.cc.passes.fast_math import use_min_max
-from blobkit.patches.cc.passes.inlining import Templates
+from blobkit.patches.cc.passes.inlining import Templates, inline_between_loops
 from blobkit.patches.cc.passes.narrowing import narrow_choices, start_searches_in_range
+from blobkit.patches.cc.passes.parameters import inline_lookups, mark_lookups, read_parameters
 from blobkit.patches.cc.passes.simplification import SHORT_BRANCH, convert_branches, remove_unused
+from blobkit.patches.cc.report import LoopReport
 from blobkit.patches.cc.select.selection import select_instructions
 from blobkit.patches.cc.target.description import Target
 from blobkit.patches.cc.target.machine import CALLER_SAVED, MachineFunction, Register
@@ -45,15 +48,14 @@ _Result = TypeVar("_Result")
 
 def build_kernel(
     llvm_text: str, target: Target, options: Options, notes: KernelNotes
-) -> tuple[Kernel, tuple[str, ...], tuple[str, ...]]:
-    """The kernel, the back end's warnings and its remarks."""
+) -> tuple[Kernel, tuple[str, ...], tuple[LoopReport, ...]]:
+    """The kernel, the back end's warnings and what became of the loops."""
     build = _Build(Program(llvm_text), target, options)
     build.select_reachable()
     build.allocate_registers()
     stack_bytes, warnings = stack_bound(
         build.functions, ENTRY_POINT, build.address_taken & set(build.functions)
     )
-    remarks = tuple(f"{where}: loop not vectorised: {reason}" for where, reason in sorted(set(build.remarks)))
     codes = {
         name: emit(function, target, serial=not options.optimizes)
         for name, function in build.functions.items()
@@ -63,7 +65,7 @@ def build_kernel(
             pointers = [(4 * index, Symbol(name, label.offset)) for index, label in enumerate(labels)]
             build.constants[table.name] = Data(table.name, bytearray(4 * len(labels)), 4, pointers=pointers)
     kernel = link(codes, build.constants, replace(notes, stack_bytes=stack_bytes))
-    return kernel, warnings, remarks
+    return kernel, warnings, build.loop_reports()
 
 
 def functions_after(stage: str, llvm_text: str, target: Target, options: Options) -> list[str]:
@@ -96,6 +98,17 @@ class _Build:
         self.address_taken: set[str] = set()
         self.templates = Templates(program, target, options.fast_math)
         self.remarks: list[tuple[Location, str]] = []
+        self.pipelines: list[LoopReport] = []
+
+    def loop_reports(self) -> tuple[LoopReport, ...]:
+        reasons = {(where.file, where.line): reason for where, reason in self.remarks}
+        twins = [
+            replace(twin, reason=reasons.get((twin.file, twin.line))) if twin.lanes == 1 else twin
+            for twin in self.pipelines
+        ]
+        told = {(twin.file, twin.line, twin.reason) for twin in twins}
+        others = [LoopReport(*where, reason=why) for where, why in self.remarks if (*where, why) not in told]
+        return tuple(sorted(dict.fromkeys([*twins, *others]), key=lambda loop: (loop.file, loop.line)))
 
     def select_reachable(self) -> None:
         if not self.program.defines(ENTRY_POINT):
@@ -161,6 +174,9 @@ class _Build:
         is_users = not in_runtime(function.name)
         if options.verify:
             verify(function, after="reading")
+        self._run(read_parameters, function)
+        if options.optimizes:
+            self._run(mark_lookups, function, self.program)
         self._finished("read", function)
 
         if options.optimizes and is_users:
@@ -177,6 +193,8 @@ class _Build:
         if options.optimizes:
             loop_budget = _VECTOR_BRANCH if options.favours_speed else SHORT_BRANCH
             self._run(convert_branches, function, self.templates.cost, loop_budget)
+        if options.favours_speed:
+            self._run(inline_between_loops, function, self.templates)
         self._finished("simplify", function)
 
         if options.optimizes:
@@ -185,7 +203,10 @@ class _Build:
                 self.remarks += [(where or Location(function.name, 0), reason) for where, reason in remarks]
         self._finished("vectorize", function)
 
+        self._run(remove_unused, function)
+        self._run(inline_lookups, function, self._lookup)
         self._run(expand, function, self.target, self.program)
+        self._run(use_clamps, function)
         self._run(remove_unused, function)
         self._finished("legalize", function)
 
@@ -203,6 +224,13 @@ class _Build:
             self._run(use_approximations, function)
             self._run(remove_unused, function)
 
+    def _lookup(self, name: str) -> Function:
+        function = self.program.read(name, None)
+        assert isinstance(function, Function)
+        self._run(read_parameters, function)
+        self._run(convert_branches, function, self.templates.cost, SHORT_BRANCH)
+        return function
+
     def _select(self, function: Function) -> MachineFunction:
         """The stages on virtual registers."""
         selected = select_instructions(function, self.target, self._pool, hoist=self.options.optimizes)
@@ -212,7 +240,9 @@ class _Build:
         self._finished("select", selected)
 
         if self.options.optimizes:
-            pipeline_loops(selected, self.target)
+            reports = pipeline_loops(selected, self.target)
+            if not in_runtime(function.name):
+                self.pipelines += reports
             add_polls(selected, self.target)
         self._finished("pipeline", selected)
         return selected

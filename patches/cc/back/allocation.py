@@ -24,6 +24,7 @@ Clobbers = Callable[[str], Iterable[Register]]
 
 # A register that was free for this many points on either side will not hold the scheduler back.
 _CLEARANCES = (64, 16, 4)
+_KEPT_FOR_SHORT_LIVES = 6
 
 
 def allocate(function: MachineFunction, target: Target, clobbers: Clobbers) -> None:
@@ -31,7 +32,10 @@ def allocate(function: MachineFunction, target: Target, clobbers: Clobbers) -> N
     while True:
         check_frame(function)
         ranges = Ranges(function)
-        chosen, spilled = _assign(function, ranges, clobbers)
+        chosen, spilled = _assign(function, ranges, clobbers, lasting_first=False)
+        if spilled:
+            attempts = (chosen, spilled), _assign(function, ranges, clobbers, lasting_first=True)
+            chosen, spilled = min(attempts, key=lambda attempt: sum(_cost(ranges, x) for x in attempt[1]))
         if not spilled:
             break
         _spill(function, target, spilled, ranges)
@@ -57,9 +61,17 @@ def check_frame(function: MachineFunction) -> None:
         )
 
 
+def _cost(ranges: Ranges, register: Register) -> float:
+    """Of spilling it."""
+    return ranges.weight[register] * (1 if register.constant is None else 0.4)
+
+
 def _assign(
-    function: MachineFunction, ranges: Ranges, clobbers: Clobbers
+    function: MachineFunction, ranges: Ranges, clobbers: Clobbers, lasting_first: bool
 ) -> tuple[dict[Register, Register], list[Register]]:
+    """Short lives that go first spread over all the registers, which suits the scheduler but can leave none
+    free throughout a loop nest. With `lasting_first`, values that outlive their block choose before them.
+    """
     taken = defaultdict(int, {register: points for register, points in ranges.of.items() if register.fixed})
     for point, callee in ranges.calls:
         for register in clobbers(callee):
@@ -69,9 +81,9 @@ def _assign(
         partners[to].append(source)
         partners[source].append(to)
 
-    def priority(register: Register) -> tuple[bool, float]:
-        cost = ranges.weight[register] * (1 if register.constant is None else 0.4)
-        return register.spillable, -cost / (ranges.of[register].bit_count() + 20)
+    def priority(register: Register) -> tuple[bool, bool, float]:
+        waits = lasting_first and register not in ranges.lasting
+        return register.spillable, waits, -_cost(ranges, register) / (ranges.of[register].bit_count() + 20)
 
     cheap = {file: list(registers) for file, registers in CALLER_SAVED.items()}
     unsaved = {file: [x for x in CALLEE_SAVED[file] if x is not function.frame_base] for file in CALLEE_SAVED}
@@ -81,6 +93,12 @@ def _assign(
         points = ranges.of[register]
         file = register.file
         free = [real for real in cheap[file] if not taken[real] & points]
+        kept = CALLER_SAVED[file][:_KEPT_FOR_SHORT_LIVES]
+        packs = lasting_first and register.spillable and register in ranges.lasting
+        if packs:
+            free = [real for real in free if real not in kept]
+        elif lasting_first and not register.spillable:
+            free = [real for real in free if real in kept] or free[:1]
         if not free:
             real = next((real for real in unsaved[file] if not taken[real] & points), None)
             if real is None:
@@ -91,7 +109,8 @@ def _assign(
             cheap[file].append(real)
             free = [real]
         hints = (chosen.get(partner, partner) for partner in partners[register])
-        real = next((x for x in hints if x in free), None) or _roomiest(free, points, taken)
+        real = next((x for x in hints if x in free), None)
+        real = real or (free[0] if packs else _roomiest(free, points, taken))
         chosen[register] = real
         taken[real] |= points
     return chosen, spilled

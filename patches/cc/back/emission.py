@@ -26,6 +26,8 @@ from blobkit.patches.cc.target.machine import (
 )
 from blobkit.patches.cc.target.operations import GUARDABLE_UNITS, opposite
 
+_LONGEST_COPY = 48  # instructions
+_SLOTS_WITHIN_REACH = 3000
 _BRANCH_REACH = range(-(1 << 15), 1 << 15)
 
 Addresses = Callable[[Symbol | Label], int]
@@ -172,8 +174,54 @@ def _skip_empty_blocks(function: MachineFunction) -> None:
         block.successors = [destination(successor) for successor in block.successors]
         if len(set(block.successors)) == 1:
             del block.successors[1:]
+
+
+def _join_blocks(function: MachineFunction) -> None:
+    """Let a block take in its one successor, so that their work overlaps. Cold paths keep the original."""
     flow = Flow(function.blocks[0])
-    function.blocks = sorted(flow.order, key=lambda block: "cold" in block.hints)
+    sources = {block: set(found) for block, found in flow.predecessors.items()}
+    sources[function.blocks[0]].add(MachineBlock())  # the caller
+    headers = {loop.header for loop in flow.loops}
+    for block in flow.order:
+        seen = set()
+        while (
+            len(block.successors) == 1 and sources[block] and (following := block.successors[0]) is not block
+        ):
+            others = sources[following] - {block}
+            is_small = len(following.instrs) <= _LONGEST_COPY and not any(
+                x.scheduled for x in following.instrs
+            )
+            is_main_source = any(x.scheduled for x in block.instrs) or all("cold" in x.hints for x in others)
+            is_hot_path = is_main_source and "cold" not in block.hints
+            if following in headers or following in seen or (others and not (is_small and is_hot_path)):
+                break
+            seen.add(following)
+            block.instrs = [*block.instrs, *following.instrs]
+            block.successors = list(following.successors)
+            block.exit = following.exit
+            block.condition = following.condition
+            block.invertible = following.invertible
+            sources[following] = others
+            following.hints |= {"cold"}
+            for successor in block.successors:
+                sources[successor].add(block)
+                if not others:
+                    sources[successor].discard(following)
+
+
+def _laid_out(function: MachineFunction) -> list[MachineBlock]:
+    """Cold blocks go after the others, but not so far that a branch cannot reach them."""
+    order: list[MachineBlock] = []
+    cold: list[MachineBlock] = []
+    slots = 0
+    for block in Flow(function.blocks[0]).order:
+        (cold if "cold" in block.hints else order).append(block)
+        slots += sum(len(list(x.scheduled.ops())) if x.scheduled else len(x.ops) for x in block.instrs)
+        if slots > _SLOTS_WITHIN_REACH:
+            order += cold
+            cold = []
+            slots = 0
+    return order + cold
 
 
 def _within_reach(target: Target, instr: Instr) -> list[Instr]:
@@ -223,6 +271,9 @@ def _emit_block(code: Code, block: MachineBlock, following: MachineBlock | None,
 
 def emit(function: MachineFunction, target: Target, serial: bool) -> Code:
     _skip_empty_blocks(function)
+    if not serial:
+        _join_blocks(function)
+    function.blocks = _laid_out(function)
     while True:
         code = Code(target)
         for block, following in zip(function.blocks, [*function.blocks[1:], None], strict=True):

@@ -50,9 +50,11 @@ class Ranges:
         self.copies: list[tuple[float, Register, Register]] = []
         flow = Flow(function.blocks[0])
         after = live_after(function)
+        self.lasting = set[Register]().union(*after.values())  # those that outlive a block
         start = 0
         for block in function.blocks:
-            start = self._add_block(block, after[block], start, 8.0 ** min(flow.depth(block), 6))
+            depth = min(flow.depth(block), 6) - (1.5 if "cold" in block.hints else 0)
+            start = self._add_block(block, after[block], start, 8.0**depth)
 
     def _add_block(self, block: MachineBlock, live: Iterable[Register], start: int, weight: float) -> int:
         instrs = block.everything()

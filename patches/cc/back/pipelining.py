@@ -13,7 +13,7 @@ from itertools import islice
 from blobkit.formats.shave.forms import Unit
 from blobkit.patches.cc.back.body import Body
 from blobkit.patches.cc.back.liveness import live_after, remove_dead_code
-from blobkit.patches.cc.back.modulo import ModuloScheduler, demand_on_units
+from blobkit.patches.cc.back.modulo import ModuloScheduler, demand_on_units, span
 from blobkit.patches.cc.back.overlap import Kernel
 from blobkit.patches.cc.back.scheduling import schedule
 from blobkit.patches.cc.ir.flow import Flow
@@ -36,13 +36,14 @@ _TYPICAL_ITERATIONS = 128
 _TYPICAL_ROW_ITERATIONS = 24  # of a loop inside another
 _CANDIDATES = 4
 _CYCLES_BETWEEN_POLLS = 4096
+_SPANS_BETWEEN_POLLS = 128  # a poll drains the pipeline, which costs about one iteration from end to end
 _SHORT = frozenset({"short"})
 
 Definitions = dict[Register, list[tuple[MachineBlock, Instr]]]
 
 
 def pipeline_loops(function: MachineFunction, target: Target) -> list[LoopReport]:
-    """Returns what became of each twin, apart from the narrow ones that serve short rows."""
+    """Returns what became of each twin, apart from the spare ones."""
     twins = [block for block in function.blocks if block.twin and block.successors[0] is block]
     if not twins:
         return []
@@ -57,7 +58,8 @@ def pipeline_loops(function: MachineFunction, target: Target) -> list[LoopReport
         body = _prepared(target, block, needed_later[block])
         iterations = _TYPICAL_ITERATIONS if is_outermost else _TYPICAL_ROW_ITERATIONS
         kernel = _best_kernel(body, recipes, iterations) if body else None
-        reports.append(_report(target, block, kernel))
+        if not block.twin.is_spare:
+            reports.append(_report(target, block, kernel))
         if kernel:
             (entrance,) = (source for source in flow.predecessors[block] if source is not block)
             polls = is_outermost and target.core.polls_for_preemption
@@ -88,7 +90,7 @@ def _report(target: Target, block: MachineBlock, kernel: Kernel | None) -> LoopR
     units = max(demand, key=lambda units: (demand[units], -len(units)))
     names = sorted({"LSU" if unit in (Unit.LSU0, Unit.LSU1) else unit.name for unit in units})
     is_busy = 3 * demand[units] > 2 * cycles
-    file, line = block.twin.start or ("", 0)
+    file, line = block.twin.start or block.exit.where or ("", 0)
     return LoopReport(file, line, block.twin.lanes, cycles, "+".join(names) if is_busy else "latency")
 
 
@@ -143,18 +145,20 @@ class _Installer:
         self.counter = kernel.body.counter
         self.plain = plain
         self.entrance = entrance
+        self._is_cold = "cold" in plain.hints
 
     def install(self, definitions: Definitions, polls: bool) -> None:
         kernel = self.kernel
         body = self.body
         following = self.plain.successors[1]
         last = self._block(body.finish, following)
-        stretch = kernel.ramp + align_up(_CYCLES_BETWEEN_POLLS // kernel.timing.interval, kernel.copies)
+        cycles = max(_CYCLES_BETWEEN_POLLS, _SPANS_BETWEEN_POLLS * span(body.instrs, kernel.timing))
+        stretch = kernel.ramp + align_up(cycles // kernel.timing.interval, kernel.copies)
         count, home = self._count(definitions)
         if isinstance(count, int) and 0 < count <= stretch:
             polls = False
             first = self._block([*body.start, *self._exactly(count)], last)
-        elif not kernel.has_all_versions:
+        elif not kernel.has_all_versions or self._is_cold:
             first = self._with_plain_loop(last)
         elif isinstance(count, Register) and home and not polls:
             first = self._block([*body.start, self._any_count(count, home.instrs)], last)
@@ -189,7 +193,9 @@ class _Installer:
         return register
 
     def _block(self, instrs: list[Instr], *successors: MachineBlock) -> MachineBlock:
-        return MachineBlock(list(instrs), list(successors), Instr([], self.kernel.where))
+        return MachineBlock(
+            list(instrs), list(successors), Instr([], self.kernel.where), hints=self.plain.hints & {"cold"}
+        )
 
     def _test(self, block: MachineBlock, register: Register, against: int, condition: int) -> None:
         block.exit.ops = [self.target.op("CMU.CMPI", register, against)]
@@ -259,7 +265,7 @@ class _Installer:
         steps = {self.counter: -1, **body.pointers}
         plain.instrs = [*body.instrs, *(body.increment(register, step) for register, step in steps.items())]
         plain.successors = [plain, last]
-        plain.hints = _SHORT
+        plain.hints |= _SHORT
         return guard
 
     def _repeat_in_stretches(self, first: MachineBlock, last: MachineBlock, stretch: int) -> None:

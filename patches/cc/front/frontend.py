@@ -68,7 +68,8 @@ class Frontend:
         # would leave an `extern inline` one undefined instead.
         standard = re.search(r"\bextern\s+_*inline|inline_*\s+extern\b", preprocessed)
         inline = () if standard else ("-fgnu89-inline",)
-        debug = ("-gline-tables-only", "-fdebug-compilation-dir=.")
+        # Only the full debug information tells which local pointers are `restrict`.
+        debug = ("-g" if "restrict" in preprocessed else "-gline-tables-only", "-fdebug-compilation-dir=.")
         return _clang([*self._arguments, *inline, *_TO_LLVM, *debug], self._input, self._name)
 
 

@@ -29,6 +29,7 @@ MAX_FUNCTION_OPERATIONS = 40_000  # the allocator's memory grows with the square
 _NAME = r'@(?:"[^"]*"|[-\w.$]+)'
 _FUNCTION = re.compile(rf"^define ([^@\n]*)({_NAME})(.*)\n((?:[^}}\n].*\n|\n)*)\}}", re.M)
 _VARIABLE = re.compile(rf"^({_NAME}) = ((?:[\w()]+ )*?)(global|constant|alias) (.*)", re.M)
+_VARIABLE_VALUE = re.compile(r"#dbg_value\((?:!DIArgList\()?\w+ (%[-\w.$]+)[^!]*(!\d+)")
 _TYPE_SUFFIX = re.compile(r"(\.(v\d+)?[ifp]\d+)+$")
 _BINARY = "add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem"
 _CASTS = "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp bitcast ptrtoint ptrtoaddr inttoptr"
@@ -70,7 +71,7 @@ class Module:
         """A definition, or for an alias the symbol that it stands for."""
         match = self._definitions[name]
         if match.re is _FUNCTION:
-            if (size := match[4].count("\n")) > MAX_FUNCTION_OPERATIONS:
+            if (size := match[4].count("\n") - match[4].count("#dbg_")) > MAX_FUNCTION_OPERATIONS:
                 raise CompileError(
                     f"'{name}' has about {size:,} operations, and the limit is {MAX_FUNCTION_OPERATIONS:,}",
                     "Split it into noinline functions, or use loops and tables.",
@@ -107,6 +108,12 @@ class Module:
     def _file(self, node: str) -> str:
         file = self._field(node, "file") or self._field(self._field(node, "scope"), "file")
         return unescape(self._field(file, "filename")[1:-1]).decode(errors="replace")
+
+    def is_restrict(self, variable: str) -> bool:
+        type_ = self._field(variable, "type")
+        while re.search("DW_TAG_(const_type|volatile_type|typedef)", self.metadata.get(type_, "")):
+            type_ = self._field(type_, "baseType")
+        return "DW_TAG_restrict_type" in self.metadata.get(type_, "")
 
     def is_hidden(self, node: str) -> bool:
         return self._file(node).startswith(self._hidden_folder)
@@ -191,7 +198,15 @@ class _FunctionReader:
                 self._writer.insts = function.blocks[-1].insts
         function.blocks[0].insts[:0] = self.preamble
         function.substitute(self._results)
+        self._mark_restrict_pointers(body)
         return function
+
+    def _mark_restrict_pointers(self, body: str) -> None:
+        for name, variable in _VARIABLE_VALUE.findall(body):
+            if name in self.values and self.module.is_restrict(variable):
+                value = ssa.resolve(self.values[name], self._results)
+                if isinstance(value, Inst):
+                    value.flags |= {"restrict"}
 
     def _location(self, line: str) -> Location | None:
         match = re.search(r"!dbg (!\d+)", line)

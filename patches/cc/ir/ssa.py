@@ -211,6 +211,28 @@ def root_of(address: Value) -> Value:
     return address
 
 
+def origins_of(address: Value) -> set[Value]:
+    """The pointers that an address may have been derived from, on any path."""
+    seen = set()
+    pending = [address]
+    while pending:
+        root = root_of(pending.pop())
+        if root not in seen:
+            seen.add(root)
+            if merge := made_by(root, "phi", "select"):
+                pending += merge.args[-2:] if merge.op == "select" else merge.args
+    return {root for root in seen if not made_by(root, "phi", "select")}
+
+
+def is_operand_address(value: Value) -> bool:
+    """Whether it comes straight from the parameter block, as what `bk_data` gives does."""
+    return isinstance(value, Inst) and value.op == "load" and "constant" in value.flags
+
+
+def lane_numbers(element: Type, length: int) -> Aggregate:
+    return Aggregate(vector(element, length), tuple(Const(element, k) for k in range(length)))
+
+
 class Group(NamedTuple):
     """The detail of a load or a store in a twin. Two groups of one loop never touch the same bytes."""
 
@@ -227,6 +249,7 @@ class Twin(NamedTuple):
 
     lanes: int
     start: Location | None = None
+    is_spare: bool = False  # it runs only where a faster one cannot
     reorders_sums: bool = False  # its float sums may be added up in any order
 
 
@@ -304,6 +327,13 @@ class Writer:
     def __init__(self, insts: list[Inst], where: Location | None = None) -> None:
         self.insts = insts
         self.where = where
+        self.block = Block(insts)
+
+    @classmethod
+    def of(cls, block: Block, where: Location | None = None) -> Writer:
+        writer = cls(block.insts, where)
+        writer.block = block
+        return writer
 
     def emit(self, op: str, type_: Type, *args: Value, detail: Any = None, flags: Iterable[str] = ()) -> Inst:
         self.insts.append(Inst(op, type_, list(args), detail, frozenset(flags), self.where))

@@ -26,6 +26,7 @@ from blobkit.patches.cc.ir.ssa import (
     sign_bit,
     unsupported,
 )
+from blobkit.patches.cc.passes.folding import reduce_lanes
 from blobkit.patches.cc.passes.integer_intrinsics import INTEGER_EXPANSIONS
 from blobkit.patches.cc.target.description import Target
 from blobkit.patches.cc.target.operations import APPROXIMATIONS
@@ -266,6 +267,10 @@ def _reduction(w: Writer, inst: Inst) -> Value:
     name = inst.op.removeprefix("vector.reduce.")
     *start, source = inst.args
     name = {"fmin": "minnum", "fmax": "maxnum", "fminimum": "minimum", "fmaximum": "maximum"}.get(name, name)
+    in_any_order = not start or not inst.flags.isdisjoint(("fast", "reassoc"))
+    if in_any_order and source.type.length.bit_count() == 1 and source.type.scalar.bits in (8, 16, 32):
+        folded = reduce_lanes(w, name, source, inst.flags)
+        return w.emit(name, inst.type, *start, folded, flags=inst.flags) if start else folded
     lanes = [*start, *(w.lane(source, k) for k in range(source.type.length))]
     return reduce(lambda x, y: w.emit(name, inst.type, x, y, flags=inst.flags), lanes)
 

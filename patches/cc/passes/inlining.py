@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from blobkit.patches.cc.front.program import Program, in_runtime
 from blobkit.patches.cc.ir import ssa
+from blobkit.patches.cc.ir.flow import Flow
 from blobkit.patches.cc.ir.ssa import Function, Inst, Symbol, Value, Writer
 from blobkit.patches.cc.passes.expansion import expand
 from blobkit.patches.cc.passes.fast_math import as_min_max
@@ -13,6 +14,7 @@ from blobkit.patches.cc.passes.simplification import convert_branches, is_specul
 from blobkit.patches.cc.target.description import Target
 
 _LARGEST = 400
+_LARGEST_BETWEEN_LOOPS = 80
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,27 @@ class Templates:
         if self._fast_math:
             insts = [as_min_max(inst) for inst in insts]
         return Template(function.parameters, insts, end.args[0], rare)
+
+
+def inline_between_loops(function: Function, templates: Templates) -> None:
+    """A call once a row would push all that the row's loops need out of the registers."""
+    flow = Flow(function.blocks[0])
+    replacements: dict[Inst, Value] = {}
+    for block in (block for block, loop in flow.loop_of.items() if loop.children):
+        old = block.insts
+        block.insts = []
+        for inst in old:
+            template = templates.of(inst) if inst.op == "call" else None
+            if not template or template.rare or len(template.insts) > _LARGEST_BETWEEN_LOOPS:
+                block.insts.append(inst)
+                continue
+            copies: dict[Value, Value] = dict(zip(template.parameters, inst.args[1:], strict=True))
+            for model in template.insts:
+                copy = replace(model, args=[copies.get(arg, arg) for arg in model.args], where=inst.where)
+                copies[model] = copy
+                block.insts.append(copy)
+            replacements[inst] = copies.get(template.result, template.result)
+    function.substitute(replacements)
 
 
 def _drop_rare_path(function: Function) -> Value | None:

@@ -10,6 +10,7 @@ from blobkit.patches.cc.ir.ssa import Block, Function, Inst, Value, Writer, has_
 
 DIVISIONS = ("udiv", "sdiv", "urem", "srem")
 SHORT_BRANCH = 10  # instructions that are cheaper to run than to jump over
+_LARGEST_GUARDED_LOAD = 4  # bytes
 
 # The size of a called function that may run whether or not it is needed, or None.
 CallCost = Callable[[Inst], "int | None"]
@@ -31,7 +32,25 @@ def is_speculable(inst: Inst) -> bool:
     """Whether it may run where the source would have skipped it."""
     if inst.op in DIVISIONS:
         return ssa.number_of(inst.args[1]) not in (None, 0, -1)
-    return not has_effect(inst) and inst.op not in ("load", "phi")
+    if inst.op == "load" and "safe" in inst.flags:
+        return True
+    return not has_effect(inst) and inst.op not in ("load", "load_bytes", "lookup", "phi")
+
+
+def is_decoy(value: Value) -> bool:
+    return isinstance(value, Inst) and "decoy" in value.flags
+
+
+def is_into_operands(address: Value) -> bool:
+    return all(ssa.is_operand_address(origin) or is_decoy(origin) for origin in ssa.origins_of(address))
+
+
+def _can_guard(inst: Inst) -> bool:
+    if inst.op == "lookup":
+        return True
+    if inst.op != "load" or has_effect(inst) or ssa.size_of(inst.type) > _LARGEST_GUARDED_LOAD:
+        return False
+    return is_into_operands(inst.args[0])
 
 
 def convert_branches(
@@ -44,16 +63,22 @@ def convert_branches(
     for loop in flow.loops:
         if not loop.children and converter.could_flatten(flow.body(loop)):
             budgets |= dict.fromkeys(loop.blocks, loop_budget)
+            if loop_budget > SHORT_BRANCH:
+                converter.may_guard_loads |= loop.blocks
     for block in reversed(flow.order):
         while converter.merge(block) or converter.absorb_arms(block, budgets.get(block, budget)):
             pass
     function.blocks = [block for block in flow.order if block in flow.predecessors]
+    function.blocks[0].insts[:0] = converter.decoys
     function.substitute(converter.replacements)
 
 
 class _Converter:
     def __init__(self, flow: Flow[Block], call_cost: CallCost) -> None:
         self.replacements: dict[Inst, Value] = {}
+        # In these blocks, a load from an operand may run needlessly. It then reads a decoy on the stack.
+        self.may_guard_loads: set[Block] = set()
+        self.decoys: list[Inst] = []
         self._predecessors = flow.predecessors
         self._loop_of = flow.loop_of
         self._call_cost = call_cost
@@ -103,7 +128,8 @@ class _Converter:
     def _is_arm(self, block: Block, arm: Block, budget: int) -> bool:
         if self._predecessors[arm] != [block] or self._loop_of.get(arm) is not self._loop_of.get(block):
             return False
-        cost = self._cost(arm.insts[:-1]) if arm is not block and arm.insts[-1].op == "br" else None
+        insts = [x for x in arm.insts[:-1] if arm not in self.may_guard_loads or not _can_guard(x)]
+        cost = self._cost(insts) if arm is not block and arm.insts[-1].op == "br" else None
         return cost is not None and cost <= budget
 
     def absorb_arms(self, block: Block, budget: int) -> bool:
@@ -124,8 +150,23 @@ class _Converter:
                 return True
         return False
 
+    def _guarded(self, arm: Block, branch: Inst) -> list[Inst]:
+        """The arm's instructions, made safe to run whichever way the branch goes."""
+        writer = Writer([], branch.where)
+        for inst in arm.insts[:-1]:
+            if inst.op == "load" and not is_speculable(inst):
+                if not self.decoys:
+                    size = ssa.Const(ssa.I32, _LARGEST_GUARDED_LOAD)
+                    Writer(self.decoys).emit("alloca", ssa.I32, size, detail=4, flags=("fixed", "decoy"))
+                choices = {
+                    target: inst.args[0] if target is arm else self.decoys[0] for target in branch.blocks
+                }
+                inst.args = [writer.select(branch.args[0], *choices.values())]
+            writer.insts.append(inst)
+        return writer.insts
+
     def _bypass(self, block: Block, arm: Block) -> None:
-        block.insts[-1:-1] = arm.insts[:-1]
+        block.insts[-1:-1] = self._guarded(arm, block.insts[-1])
         block.retarget(arm, arm.successors[0])
         arm.successors[0].rename_predecessor(arm, block)
         self._take_over(block, arm)
@@ -133,7 +174,7 @@ class _Converter:
     def _absorb(self, block: Block, arm: Block, shared: Block, taken_if: bool) -> None:
         """Both `block` and `arm` may go to `shared`."""
         branch = block.insts.pop()
-        block.insts += arm.insts[:-1]
+        block.insts += self._guarded(arm, branch)
         writer = Writer(block.insts, branch.where)
         condition = branch.args[0]
         for phi in shared.phis:

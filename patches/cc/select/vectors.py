@@ -19,6 +19,8 @@ from blobkit.patches.cc.target.operations import APPROXIMATIONS, CONDITIONS, EQ,
 Parts = list[Piece]
 
 _CASTS = ("trunc", "zext", "sext", "fptrunc", "fpext", "fptosi", "fptoui", "sitofp", "uitofp")
+_EVEN_LANES = 0x55555555
+_ODD_LANES = 0xAAAAAAAA
 _SHIFTS = {"shl": "VAU.SHL.X", "lshr": "VAU.SHR.U", "ashr": "VAU.SHR.I"}
 
 
@@ -193,11 +195,14 @@ def _widen(b: Builder, parts: Parts, length: int, old_bits: int, new_bits: int) 
         return _convert(b, types, parts, length, old_bits, new_bits)
     if old_bits == 8:  # FP16 holds every byte
         return _convert(b, "F16.I16", _convert(b, "I8.F16", parts, length, 8, 16), length, 16, 16)
-    halves = [half for part in parts for half in (part, b.rotate(part, b.target.vector_bytes // 2))]
-    odd_lanes = b.register(0xAAAAAAAA)
-    spread = (b.compute("v", "CMU.EXPAND.X16", b.register(half, "v"), odd_lanes) for half in halves)
-    needed = islice(spread, b.target.registers_for(32 * length))
-    return [b.compute("v", "VAU.SHR.I32", x, 16) for x in needed]
+    return [b.compute("v", "VAU.SHR.I32", b.register(x), 16) for x in _spread(b, parts, length, _ODD_LANES)]
+
+
+def _spread(b: Builder, parts: Parts, length: int, lanes: int) -> Parts:
+    """16-bit values, with a zero beside each."""
+    halves = (half for part in parts for half in (part, b.rotate(part, b.target.vector_bytes // 2)))
+    needed = islice(halves, b.target.registers_for(32 * length))
+    return [b.compute("v", "CMU.EXPAND.X16", b.register(half, "v"), b.register(lanes)) for half in needed]
 
 
 def _resize(
@@ -218,10 +223,12 @@ def _resize(
 
     if old_bits == new_bits:
         return parts
-    if old_bits > new_bits:  # some of the conversions saturate
-        return _convert(
-            b, b.target.dialect.narrowings[old_bits, new_bits], low_bits(parts), length, old_bits, new_bits
-        )
+    if old_bits > new_bits:
+        types = b.target.dialect.narrowings[old_bits, new_bits]
+        saturates = not types.endswith("WRAP")
+        return _convert(b, types, low_bits(parts) if saturates else parts, length, old_bits, new_bits)
+    if old_bits == 16 and not is_signed and not b.target.conversion_lanes("I16.I32", length):
+        return _spread(b, parts, length, _EVEN_LANES)
     if (old_bits, new_bits, is_signed) == (8, 32, False):
         return _convert(b, "U8.U32", parts, length, old_bits, new_bits)
     widened = _widen(b, parts, length, old_bits, new_bits)

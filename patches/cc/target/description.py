@@ -64,7 +64,7 @@ class Target:
         return divide_up(bits, self.vector_bits)
 
     def has_form(self, key: str, kinds: str) -> bool:
-        return find_operation(self.core.name, key, kinds) is not None
+        return find_operation(self.core.name, self._on_allowed_units(key), kinds) is not None
 
     def reaches(self, transfer: Operation, offset: int) -> bool:
         """Whether a load or a store can hold this offset."""

@@ -8,15 +8,16 @@ from dataclasses import replace
 from blobkit.patches.cc.front.program import plain_name
 from blobkit.patches.cc.ir import ssa
 from blobkit.patches.cc.ir.flow import postorder
-from blobkit.patches.cc.ir.ssa import I32, Block, Const, Inst, Symbol, Value, Writer, made_by
+from blobkit.patches.cc.ir.ssa import I32, Const, Inst, Symbol, Value, Writer, made_by
 from blobkit.patches.cc.passes.inlining import Templates
-from blobkit.patches.cc.passes.simplification import is_speculable
+from blobkit.patches.cc.passes.simplification import DIVISIONS, is_decoy, is_into_operands, is_speculable
+from blobkit.patches.cc.vectorize.sites import Site
 
 # A sum of multiples of values, modulo 2**32. The key None holds the constant.
 Linear = dict[Value | None, int]
 
-_INVERSE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
-_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+INVERSE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
+MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _LINEAR_DEPTH = 12
 _UNCOUNTED = "its number of iterations is not known when it starts"
 
@@ -71,9 +72,14 @@ def divide(w: Writer, value: Value, by: int) -> Value:
 
 
 class LoopBody:
-    """Each phi has its first value and its next one as arguments. `setup` computes what does not change."""
+    """Each phi has its first value and its next one as arguments. `setup` computes what does not change.
 
-    def __init__(self, block: Block, entrance: Block, templates: Templates) -> None:
+    If it `speculates`, a load from one of two addresses becomes a choice between two loads, flagged so.
+    """
+
+    def __init__(self, site: Site, templates: Templates, speculates: bool = False) -> None:
+        block = site.block
+        entrance = site.entrance
         self.setup = Writer([], block.loop_start)
         self.insts: list[Inst] = []
         self.rare: list[Value] = []
@@ -86,9 +92,12 @@ class LoopBody:
         *insts, branch = block.insts[len(self.phis) :]
         for inst in insts:
             args = [self.copy_of.get(arg, arg) for arg in inst.args]
-            self.copy_of[inst] = (
-                self._inline(inst, args, templates) if inst.op == "call" else self._add(inst, args, inst)
-            )
+            if inst.op == "call":
+                self.copy_of[inst] = self._inline(inst, args, templates)
+            elif inst.op == "load" and speculates:
+                self.copy_of[inst] = self._load(inst, args[0])
+            else:
+                self.copy_of[inst] = self._add(inst, args, inst)
         for original, phi in zip(block.phis, self.phis, strict=True):
             following = ssa.incoming(original, block)
             phi.args.append(self.copy_of.get(following, following))
@@ -105,7 +114,7 @@ class LoopBody:
             raise Unsuitable("it changes the stack")
         inst = replace(model, args=args, where=origin.where)
         key = (inst.op, inst.type, inst.detail, *args)
-        if is_speculable(inst):
+        if is_speculable(inst) or inst.op in (*DIVISIONS, "lookup"):  # one block runs whole, at least once
             if key in self._shared:
                 return self._shared[key]
             self._shared[key] = inst
@@ -115,6 +124,23 @@ class LoopBody:
         self.insts.append(inst)
         self.varying.add(inst)
         return inst
+
+    def _load(self, model: Inst, address: Value) -> Value:
+        choice = made_by(ssa.root_of(address), "select")
+        if not choice or choice.args[0] not in self.varying or not is_into_operands(choice):
+            return self._add(model, [address], model)
+        needless = replace(model, flags=model.flags | {"speculative"})
+        arms = [arm for arm in choice.args[1:] if not is_decoy(arm)]
+        values = [self._load(needless, self._rebased(address, arm)) for arm in arms]
+        if len(values) == 1:
+            return values[0]
+        return self._add(Inst("select", model.type), [choice.args[0], *values], model)
+
+    def _rebased(self, address: Value, root: Value) -> Value:
+        if address is ssa.root_of(address):
+            return root
+        assert isinstance(address, Inst)
+        return self._add(address, [self._rebased(address.args[0], root), address.args[1]], address)
 
     def _inline(self, call: Inst, args: list[Value], templates: Templates) -> Value:
         template = templates.of(call)
@@ -134,6 +160,9 @@ class LoopBody:
             step = combined(linear(phi.args[1]), {phi: 1}, -1)
             if self.varying.isdisjoint(step):
                 self.steps[phi] = step
+        for phi in self.phis:
+            if phi.type == I32 and phi not in self.steps and (step := self._trailing_step(phi)):
+                self.steps[phi] = step
         self.affine.update(self.steps)
         for inst in self.insts:
             moving = [arg for arg in inst.args if arg in self.varying]
@@ -146,6 +175,20 @@ class LoopBody:
             if (adds or scales or inverts or chooses) and self.affine.issuperset(moving):
                 self.affine.add(inst)
 
+    def _trailing_step(self, phi: Inst) -> Linear:
+        """For a phi that takes a counter's previous value, as `i` does when the test is `i + 8 <= n`."""
+        step: Linear = {}
+        second: Linear = {}
+        for term, factor in linear(phi.args[1]).items():
+            if isinstance(term, Inst) and term in self.steps:
+                step = combined(step, self.steps[term], factor)
+                second = combined(second, linear(term.args[0]), factor)
+            elif term in self.varying:
+                return {}
+            else:
+                second = combined(second, {term: 1}, factor)
+        return step if combined(second, linear(phi.args[0]), -1) == step else {}
+
     def is_affine(self, value: Value) -> bool:
         """Whether it changes by the same amount in every iteration."""
         return value in self.affine or value not in self.varying
@@ -156,8 +199,10 @@ class LoopBody:
         known: dict[Value, Value] = {}
         for node in postorder(value, self._moving_operands):
             if isinstance(node, Inst) and node in self.steps:
-                moved = Const(I32, 0) if iteration == 0 else w.op("mul", count, evaluate(w, self.steps[node]))
-                known[node] = w.op("add", node.args[0], moved)
+                moved = combined({}, self.steps[node], count.bits) if isinstance(count, Const) else {}
+                if not isinstance(count, Const):
+                    moved = {w.op("mul", count, evaluate(w, self.steps[node])): 1}
+                known[node] = w.offset(node.args[0], evaluate(w, moved)) if moved else node.args[0]
             elif isinstance(node, Inst) and node in self.varying:
                 args = (known.get(arg, arg) for arg in node.args)
                 known[node] = w.emit("add" if node.op == "or" else node.op, I32, *args)
@@ -176,9 +221,20 @@ class LoopBody:
         for term, factor in linear(value).items():
             if term in self.steps:
                 total = combined(total, self.steps[term], factor)
-            elif term in self.varying:
-                return self.setup.op("sub", self.at(self.setup, value, 1), self.at(self.setup, value, 0))
+            elif isinstance(term, Inst) and term in self.varying:
+                total = combined(total, linear(self._stride_of(term)), factor)
         return evaluate(self.setup, total)
+
+    def _stride_of(self, inst: Inst) -> Value:
+        w = self.setup
+        if inst.op == "select":
+            return w.select(inst.args[0], *map(self.stride, inst.args[1:]))
+        if inst.op == "mul":
+            moving, fixed = inst.args if inst.args[0] in self.varying else inst.args[::-1]
+            stride = self.stride(moving)
+            if isinstance(stride, Const):
+                return evaluate(w, combined({}, linear(fixed), stride.bits))
+        return w.op("sub", self.at(w, inst, 1), self.at(w, inst, 0))
 
     def _exit_test(self, test: Inst | None, continues_if: bool) -> tuple[Value, str, Value]:
         if not test or test.args[0].type != I32:
@@ -188,15 +244,29 @@ class LoopBody:
         relation = test.detail[-2:]
         if bound in self.varying:
             counter, bound = bound, counter
-            relation = _MIRRORED[relation]
+            relation = MIRRORED[relation]
         if counter not in self.affine or bound in self.varying:
             raise Unsuitable(_UNCOUNTED)
-        return counter, sign + (relation if continues_if else _INVERSE[relation]), bound
+        return counter, sign + (relation if continues_if else INVERSE[relation]), bound
 
     def continues_after(self, w: Writer, iteration: Value) -> Value:
         return w.compare(
             self._predicate, evaluate(w, linear(self.at(w, self._counter, iteration))), self._bound
         )
+
+    @property
+    def is_counted_exactly(self) -> bool:
+        """Whether the counter cannot pass its bound, and so cannot wrap round."""
+        return ssa.number_of(self.stride(self._counter)) in (1, -1) and self._predicate[-2:] in (
+            "ne",
+            "lt",
+            "gt",
+        )
+
+    def exact_trip_count(self) -> Value:
+        if not self.is_counted_exactly:
+            raise Unsuitable(_UNCOUNTED)
+        return self.trip_count()
 
     def trip_count(self) -> Value:
         """Iterations that are certain to run: all of them, unless the counter wraps round."""
@@ -214,11 +284,9 @@ class LoopBody:
         )
         whole = linear(divide(w, evaluate(w, distance), abs(step)))
         count = evaluate(w, combined(whole, {None: 1 if relation == "ne" else 2}, 1))
-        return (
-            count
-            if relation == "ne"
-            else w.select(w.compare(self._predicate, evaluate(w, first), self._bound), count, 1)
-        )
+        if relation == "ne":
+            return count
+        return w.select(w.compare(self._predicate, evaluate(w, first), self._bound), count, 1)
 
 
 def why_not_inlined(call: Inst) -> str:

@@ -1,50 +1,42 @@
 """Gives each suitable innermost loop a fast twin, whose iterations are independent and handle several lanes.
 
-The twin runs when a test at run time finds that the arrays do not overlap. The original loop finishes the
-iterations that are left, or runs them all if the test fails. A twin of one lane is still worth having,
-because it can be pipelined.
+The twin runs when a test at run time finds that the arrays do not overlap; the original loop runs otherwise.
+Iterations that do not fill a round go first, in a *head*: one round with its other lanes switched off. Where
+that cannot be, the original loop does them last. A twin of one lane is still worth having, because it can be
+pipelined.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
+from contextlib import suppress
 
 from blobkit.patches.cc.ir import ssa
 from blobkit.patches.cc.ir.flow import Flow, Loop
-from blobkit.patches.cc.ir.ssa import (
-    I32,
-    Block,
-    Const,
-    Function,
-    Inst,
-    Location,
-    Symbol,
-    Value,
-    Writer,
-    root_of,
-)
+from blobkit.patches.cc.ir.ssa import I32, Block, Const, Function, Inst, Location, Value, Writer
+from blobkit.patches.cc.passes.folding import reduce_lanes
 from blobkit.patches.cc.passes.inlining import Templates
 from blobkit.patches.cc.passes.simplification import DIVISIONS, is_speculable
 from blobkit.patches.cc.target.description import Target
-from blobkit.patches.cc.vectorize.loops import (
-    LoopBody,
-    Unsuitable,
-    combined,
-    divide,
-    evaluate,
-    linear,
-    why_not_inlined,
-)
-from blobkit.patches.cc.vectorize.recurrences import IDENTITIES, Plan
+from blobkit.patches.cc.vectorize.extremes import MOST_ROUNDS
+from blobkit.patches.cc.vectorize.hoisting import SETUP, hoist_setup
+from blobkit.patches.cc.vectorize.loops import LoopBody, Unsuitable, divide, why_not_inlined
+from blobkit.patches.cc.vectorize.recurrences import MOST_NUMBERED, Plan, identity
+from blobkit.patches.cc.vectorize.rereads import carry_reread_values
+from blobkit.patches.cc.vectorize.rounds import RARE, Round, State
+from blobkit.patches.cc.vectorize.segments import split_into_segments
+from blobkit.patches.cc.vectorize.sites import COLD, Site, prepare_sites
 from blobkit.patches.cc.vectorize.streams import (
-    Stream,
-    address_of,
     all_of,
-    bytes_of,
+    bounds_tests,
+    can_speculate,
     find_streams,
     independence_tests,
 )
 
+_NARROW_LANES = 8  # of the second twin, for rows too short or too long for the first
+_LARGEST_NARROW_BODY = 80
+_LIGHT = 16  # cycles a round, up to which more lanes cost little code
+_ZERO = Const(I32, 0)
 _LARGEST_BODY = 600
 _CONDITIONAL = {
     "store": "it stores only under a condition (store some value in every case)",
@@ -58,19 +50,24 @@ def vectorize(
 ) -> list[tuple[Location | None, str]]:
     """Returns the loops that stay scalar, each with the reason."""
     flow = Flow(function.blocks[0])
+    loops = [loop for loop in flow.loops if not loop.children and "short" not in loop.latches[0].hints]
+    simple = [
+        x.header for x in loops if enabled and len(x.blocks) == 1 and len(set(x.header.successors)) == 2
+    ]
+    sites = prepare_sites(function, flow, simple)
+    position = {block: index for index, block in enumerate(flow.order)}
     remarks = []
-    for loop in flow.loops:
+    for loop in loops:
         latch = loop.latches[0]
-        if loop.children or "short" in latch.hints:
-            continue
-        try:
-            if not enabled:
-                raise Unsuitable("that takes -O2 or -O3")
-            reason = _add_twin(function, loop, target, templates)
-        except Unsuitable as refusal:
-            reason = str(refusal)
+        if loop.header in sites:
+            reason = _speed_up(sites[loop.header], target, templates)
+        elif enabled:
+            reason = _why_not_one_block(loop, sorted(loop.blocks, key=position.__getitem__), templates)
+        else:
+            reason = "that takes -O2 or -O3"
         if reason:
             remarks.append((latch.loop_start or latch.insts[-1].where, reason))
+    hoist_setup(function)
     return remarks
 
 
@@ -78,6 +75,8 @@ def _why_not_one_block(loop: Loop[Block], blocks: list[Block], templates: Templa
     insts = [inst for block in blocks for inst in block.insts]
     if call := next((inst for inst in insts if inst.op == "call" and not templates.of(inst)), None):
         return why_not_inlined(call)
+    if len(blocks) == 1:
+        return "its number of iterations is not known when it starts"
     if any(not loop.blocks.issuperset(block.successors) for block in blocks if block not in loop.latches):
         return "it can leave in the middle of an iteration"
     guarded = (
@@ -86,293 +85,256 @@ def _why_not_one_block(loop: Loop[Block], blocks: list[Block], templates: Templa
     return next((_CONDITIONAL[op] for op in guarded if op in _CONDITIONAL), "its branches are too long")
 
 
-def _add_twin(function: Function, loop: Loop[Block], target: Target, templates: Templates) -> str:
-    """Returns why the twin has only one lane, if there is a reason to give."""
-    block = loop.header
-    if len(loop.blocks) > 1:
-        raise Unsuitable(
-            _why_not_one_block(loop, [x for x in function.blocks if x in loop.blocks], templates)
-        )
-    entrance = _single_entrance(function, block)
-    body = LoopBody(block, entrance, templates)
+def _speed_up(site: Site, target: Target, templates: Templates) -> str:
+    """Returns why the loop has only one lane, if there is a reason to give."""
+    carry_reread_values(site)
+    for spare in split_into_segments(site, templates):
+        with suppress(Unsuitable):
+            _add_twin(spare, target, templates)
+    try:
+        return _add_twin(site, target, templates)
+    except Unsuitable as refusal:
+        return str(refusal)
+
+
+def _add_twin(site: Site, target: Target, templates: Templates, most_lanes: int | None = None) -> str:
+    body = LoopBody(site, templates, speculates=True)
+    if not can_speculate(body):
+        body = LoopBody(site, templates)
     if len(body.insts) > _LARGEST_BODY:
         raise Unsuitable("its body is too long")
+    if lookup := next((inst for inst in body.insts if inst.op == "lookup"), None):
+        raise Unsuitable(f"it calls {lookup.detail} for elements that do not follow one another")
     count = body.trip_count()
     streams = find_streams(body)
     tests = independence_tests(body.setup, streams, count, repeatable=bool(body.rare))
-    inside = set(block.insts)
-    outside = [inst for other in function.blocks if other is not block for inst in other.insts]
-    live_out = list(
-        dict.fromkeys(x for inst in outside for x in inst.args if isinstance(x, Inst) and x in inside)
-    )
-    plan = Plan(body, streams, [body.copy_of[value] for value in live_out], target)
+    tests += bounds_tests(body.setup, site.function, streams, count)
+    results = [body.copy_of.get(value, value) for value in site.results]
+    scalar, in_lanes = (Plan(body, streams, results, target, in_lanes) for in_lanes in (False, True))
     if body.rare and any(
-        x.op in DIVISIONS or (x.op == "load" and x not in plan.stream_of) for x in body.insts
+        x.op in DIVISIONS or (x.op == "load" and x not in scalar.stream_of) for x in body.insts
     ):
         raise Unsuitable("it indexes or divides in a loop with sinf, cosf or tanf")
-    width, reason = _choose_width(plan, block)
-    if isinstance(count, Const) and count.bits < 2 * width:
+    may_double = site.is_nested and in_lanes.can_mask and len(body.insts) <= _LARGEST_NARROW_BODY
+    is_short = count.bits <= MOST_NUMBERED if isinstance(count, Const) else may_double
+    if is_short and not most_lanes:
+        in_lanes.find_thresholds()
+    limit = count.bits if isinstance(count, Const) else most_lanes
+    width, reason = _choose_width(scalar, in_lanes, site.block, limit)
+    if width == 1 and (most_lanes or count == Const(I32, 1)):
         raise Unsuitable("it has too few iterations")
-    _Twin(plan, width, count).install(function, block, entrance, tests, live_out, outside)
+    plan = in_lanes if width > 1 else scalar
+    _Twin(site, plan, width, count).install(tests, results)
+    leaves_rows = width > _NARROW_LANES or plan.thresholds
+    if leaves_rows and may_double and not limit and not site.is_spare:
+        site.is_spare = True
+        with suppress(Unsuitable):
+            _add_twin(site, target, templates, _NARROW_LANES)
     return reason
 
 
-def _choose_width(plan: Plan, block: Block) -> tuple[int, str]:
+def _choose_width(scalar: Plan, plan: Plan, block: Block, limit: int | None) -> tuple[int, str]:
     try:
         plan.check_vectorisable()
     except Unsuitable as refusal:
         return 1, str(refusal)
     if "scalar" in block.hints:
         return 1, "a pragma forbids it"
-    if (width := plan.best_width()) > 1:
-        return width, ""
+    widths = [width for width in plan.widths() if width <= (limit or width)]
+    best = 1
+    best_cost = scalar.cycles(1)
+    for width in widths:
+        cost = plan.cycles(width) / width
+        fills_register = best > 1 and plan.fits_a_register(width) and plan.cycles(width) <= _LIGHT
+        if cost < 0.85 * best_cost or (fills_register and cost <= best_cost):
+            best = width
+            best_cost = cost
+    if best > 1:
+        return best, ""
+    if not widths:
+        return 1, "it has too few iterations"
     if any(isinstance(inst, Inst) and inst.op in ("fadd", "fmul") for inst in plan.serial):
         return 1, "its float sum or product must keep its order (-ffast-math lifts that)"
     return 1, "moving lanes in and out of vectors would cost more than it saves"
 
 
-def _single_entrance(function: Function, loop: Block) -> Block:
-    sources = [block for block in function.blocks if block is not loop and loop in block.successors]
-    if len(sources) == 1 and len(sources[0].successors) == 1:
-        return sources[0]
-    entrance = Block()
-    function.blocks.append(entrance)
-    writer = Writer(entrance.insts, loop.loop_start)
-    for phi in loop.phis:
-        firsts = [(source, ssa.incoming(phi, source)) for source in sources]
-        phi.args = [writer.phi(*firsts) if len(firsts) > 1 else firsts[0][1], ssa.incoming(phi, loop)]
-        phi.blocks = [entrance, loop]
-    writer.jump(loop)
-    for source in sources:
-        source.retarget(loop, entrance)
-    return entrance
-
-
 class _Twin:
-    def __init__(self, plan: Plan, width: int, count: Value) -> None:
+    def __init__(self, site: Site, plan: Plan, width: int, count: Value) -> None:
+        self.site = site
         self.plan = plan
         self.body = plan.body
         self.width = width
-        self.rounds = divide(self.body.setup, count, width)
-        self.before = Block()
-        self.loop = Block(twin=ssa.Twin(width, self.body.setup.where))
-        self.after = Block()
-        where = self.body.setup.where
-        self.pre = Writer(self.before.insts, where)
-        self.w = Writer(self.loop.insts, where)
-        self.post = Writer(self.after.insts, where)
-        self._wide: dict[Value, Value] = {}
-        self._last: dict[Value, Value] = {}  # of serial values
-        self._pointers: dict[tuple[Stream, str], Inst] = {}
+        self.count = count
+        self.has_head = width > 1 and plan.can_mask
+        setup = self.body.setup
+        self.rounds = divide(setup, count, width)
+        self.skipped: Value = _ZERO  # iterations that the head does
+        if self.has_head and isinstance(count, Const):
+            self.skipped = Const(I32, count.bits % width)
+        elif self.has_head:
+            self.skipped = setup.op("and", count, width - 1)
+        self.before = site.new_block(frozenset({SETUP}))
+        self.loop = site.new_block()
+        self.after = site.new_block()
+        sums = [phi.args[1] for phi, op in plan.reductions.items() if op == "fadd"]
+        start = site.block.loop_start or site.block.insts[-1].where
+        lanes = width * max([1, *(inst.type.length for inst in self.body.insts)])  # it may use vectors itself
+        self.loop.block.twin = ssa.Twin(lanes, start, site.is_spare, bool(sums) and not plan.serial)
         self._increments: list[tuple[Inst, Value]] = []
 
-    def install(
-        self,
-        function: Function,
-        original: Block,
-        entrance: Block,
-        tests: list[Value],
-        live_out: list[Inst],
-        outside: list[Inst],
-    ) -> None:
+    def install(self, tests: list[Value], results: list[Value]) -> None:
+        """Leaves the site as the original loop's, behind the twin."""
+        site = self.site
         body = self.body
-        post = self.post
-        went_wrong = self._fill_loop()
-        resume = Block()
-        leave = Block()
-        function.blocks += [self.before, self.loop, self.after, resume, leave]
-        can_run = all_of(body.setup, [*tests, body.setup.compare("ne", self.rounds, 0)])
-        body.setup.jump(self.before, resume, condition=can_run)
-        entrance.insts[-1:] = body.setup.insts
-        self.pre.jump(self.loop)
+        post = self.after
+        finishes = (self.has_head or self.width == 1) and body.is_counted_exactly and not body.rare
+        resume = site.new_block(COLD if self.has_head else frozenset())
+        site.block.hints |= resume.block.hints
+        state, refused = self._enter([*self._limits(), *tests], resume.block)
+        state, last_round = self._fill_loop(state)
 
-        done = post.op("mul", self.rounds, self.width)
+        done = self.count if self.has_head else post.op("mul", self.rounds, self.width)
         last = post.op("sub", done, 1)
+        finals = self._finals(state)
+
+        def final(value: Value) -> Value:
+            if body.is_affine(value):
+                return body.at(post, value, last)
+            return finals.get(value) or last_round.last_lane(post, value)
+
+        site.leave_from(post.block, [final(result) for result in results])
+        if finishes:
+            post.jump(site.exit)
+            site.enter_from(resume.block)
+            return
         continues = body.continues_after(post, last)
-        resumed = Writer(resume.insts, post.where)
-        for phi, copy in zip(original.phis, body.phis, strict=True):
-            reached = body.at(post, copy, done) if copy in body.steps else self._final(copy.args[1], last)
-            if went_wrong:
-                reached = post.select(went_wrong, copy.args[0], reached)
-            phi.args = [
-                resumed.phi((entrance, copy.args[0]), (self.after, reached)),
-                ssa.incoming(phi, original),
-            ]
-            phi.blocks = [resume, original]
-        resumed.jump(original)
+        reached = [body.at(post, x, done) if x in body.steps else final(x.args[1]) for x in body.phis]
+        firsts = [phi.args[0] for phi in body.phis]
+        if body.rare:  # the original loop starts again
+            seen = reduce_lanes(post, "or", state[RARE]) if self.width > 1 else state[RARE]
+            went_wrong = post.compare("ne", seen, 0)
+            reached = [post.select(went_wrong, *pair) for pair in zip(firsts, reached, strict=True)]
+            continues = post.op("or", continues, went_wrong)
+        post.jump(resume.block, site.exit, condition=continues)
+        pairs = zip(firsts, reached, strict=True)
+        site.enter_from(resume.block, [resume.phi((refused, x), (post.block, y)) for x, y in pairs])
 
-        left = Writer(leave.insts, post.where)
-        merged = {
-            x: left.phi((original, x), (self.after, self._final(body.copy_of[x], last))) for x in live_out
-        }
-        for inst in outside:
-            inst.args = [merged.get(arg, arg) if isinstance(arg, Inst) else arg for arg in inst.args]
-        following = next(block for block in original.successors if block is not original)
-        left.jump(following)
-        following.rename_predecessor(original, leave)
-        original.retarget(following, leave)
-        post.jump(resume, leave, condition=post.op("or", continues, went_wrong) if went_wrong else continues)
-
-    def _fill_loop(self) -> Value | None:
-        """Returns whether any lane needed a rare path, in which case the original loop starts again."""
+    def _limits(self) -> list[Value]:
+        """What must hold of the count."""
         body = self.body
+        w = body.setup
         plan = self.plan
-        w = self.w
-        carried = {phi: self._start(phi) for phi in body.phis if phi in plan.needed}
-        for inst in body.insts:
-            w.where = inst.where
-            if inst in plan.needed and not self._is_serial(inst):
-                self._wide[inst] = self._access(inst) if inst.op in ("load", "store") else self._widen(inst)
-        self._run_serially(carried)
-        for phi, twin in carried.items():
-            if phi not in body.steps:
-                twin.args[1] = self._last[phi.args[1]] if self._is_serial(phi) else self.wide(phi.args[1])
-        w.where = body.setup.where
-        went_wrong = self._watch_rare_paths()
-        counter = self._induction(self.rounds, ssa.constant(I32, -1))
-        for phi, step in self._increments:
-            phi.args[1] = w.op("add", phi, step)
-        w.jump(self.loop, self.after, condition=w.compare("ne", counter.args[1], 0))
-        return went_wrong
+        tests = [w.compare("ne", self.rounds, 0)]
+        if any(extreme.is_placed for extreme in plan.extremes):
+            tests.append(w.compare("ule", self.rounds, MOST_ROUNDS))
+        if plan.thresholds:
+            tests.append(w.compare("ule", self.count, MOST_NUMBERED))
+        for counter, predicate, _ in plan.thresholds.values():
+            first = body.at(w, counter, 0)
+            if predicate not in ("eq", "ne") and first != _ZERO:
+                tests.append(w.compare(predicate[0] + "le", first, w.op("add", first, self.count)))
+        return tests
 
-    def _is_serial(self, value: Value) -> bool:
-        return self.width > 1 and value in self.plan.serial
+    def _first_state(self) -> State:
+        plan = self.plan
+        state: State = {phi: phi.args[0] for phi in self.body.phis if phi in plan.serial}
+        for phi, op in plan.reductions.items():
+            state[phi] = Const(ssa.vector(phi.type, self.width), identity(op, phi.args[1]).bits)
+        for extreme in plan.extremes:
+            state[extreme] = extreme.worst(self.width)
+            state[extreme, "when"] = Const(ssa.vector(extreme.round_type, self.width), 0)
+        if self.body.rare:
+            state[RARE] = Const(ssa.vector(I32, self.width) if self.width > 1 else I32, 0)
+        return state
+
+    def _open_guard(self) -> tuple[Writer, Inst | None]:
+        """Where the twin's test goes, and the branch that stood there.
+
+        A branch just before the loop, as for its being empty, moves behind that test if it can.
+        """
+        site = self.site
+        guard = site.guard
+        entrance = site.reopen_entrance()
+        if not guard or entrance.insts or not all(map(is_speculable, self.body.setup.insts)):
+            return entrance, None
+        branch = guard.insts[-1]
+        if branch.op != "br" or len(set(branch.blocks)) != 2 or site.entrance not in branch.blocks:
+            return entrance, None
+        return Writer.of(guard, branch.where), guard.insts.pop()
+
+    def _enter(self, tests: list[Value], resume: Block) -> tuple[State, Block]:
+        """Returns the state before the loop, and the block that goes to `resume` if the twin cannot run."""
+        site = self.site
+        w, branch = self._open_guard()
+        w.insts += self.body.setup.insts
+        w.block.hints |= {SETUP}
+        refusing = Writer.of(site.entrance, w.where) if branch else site.new_block()
+        refusing.block.hints |= resume.hints
+        refusing.jump(resume)
+        refused = refusing.block
+        if branch:
+            enters = branch.args[0] if branch.blocks[0] is site.entrance else w.op("xor", branch.args[0], 1)
+            tests = [enters, *tests]
+            moved = site.new_block(resume.hints)
+            moved.insts.append(branch)
+            for successor in branch.blocks:
+                successor.rename_predecessor(w.block, moved.block)
+            refused = moved.block
+
+        state = self._first_state()
+        if isinstance(self.skipped, Const) or self.plan.only_searches:
+            w.jump(self.before.block, refused, condition=all_of(w, tests))
+            return state if self.skipped == _ZERO else self._head(self.before, state), refusing.block
+        uneven = site.new_block(COLD)
+        head = site.new_block(COLD)
+        is_even = w.compare("eq", self.skipped, 0)
+        w.jump(self.before.block, uneven.block, condition=all_of(w, [is_even, *tests]))
+        uneven.jump(head.block, refused, condition=all_of(uneven, tests))
+        headed = self._head(head, state)
+        head.jump(self.before.block)
+        merged = {key: self.before.phi((w.block, state[key]), (head.block, headed[key])) for key in state}
+        return dict(merged), refusing.block
+
+    def _head(self, w: Writer, state: State) -> State:
+        round_ = Round(self.plan, self.width, w, w, _ZERO, lambda first, _: first, self.skipped)
+        return round_.run(state, number=1)
 
     def _phi(self, first: Value) -> Inst:
-        phi = Inst("phi", first.type, [first, first], where=self.w.where, blocks=[self.before, self.loop])
+        phi = Inst("phi", first.type, [first, first], where=self.loop.where)
+        phi.blocks = [self.before.block, self.loop.block]
         self.loop.insts.insert(0, phi)
         return phi
 
-    def _induction(self, first: Value, step: Value) -> Inst:
+    def _stepping(self, first: Value, step: Value) -> Inst:
         self._increments.append((self._phi(first), step))
         return self._increments[-1][0]
 
-    def _gather(self, w: Writer, lanes: list[Value]) -> Value:
-        return w.gather(lanes) if self.width > 1 else lanes[0]
+    def _fill_loop(self, firsts: State) -> tuple[State, Round]:
+        w = self.loop
+        round_ = Round(self.plan, self.width, self.before, w, self.skipped, self._stepping)
+        phis = {key: self._phi(first) for key, first in firsts.items()}
+        state = round_.run(dict(phis), number=2)
+        for key, phi in phis.items():
+            phi.args[1] = state[key]
+        counter = self._stepping(self.rounds, ssa.constant(I32, -1))
+        for phi, step in self._increments:
+            phi.args[1] = w.op("add", phi, step)
+        w.jump(w.block, self.after.block, condition=w.compare("ne", counter.args[1], 0))
+        self.before.jump(w.block)
+        return state, round_
 
-    def _lane(self, w: Writer, value: Value, index: int) -> Value:
-        if value not in self.body.varying:
-            return value
-        return w.lane(self._wide[value], index) if self.width > 1 else self._wide[value]
-
-    def wide(self, value: Value) -> Value:
-        if self.width == 1 and value not in self.body.varying:
-            return value
-        if isinstance(value, Const):
-            return replace(value, type=ssa.vector(value.type, self.width))
-        if value not in self._wide:
-            self._wide[value] = self.pre.gather([value] * self.width)
-        return self._wide[value]
-
-    def _start(self, phi: Inst) -> Inst:
-        first = phi.args[0]
-        pre = self.pre
-        if phi in self.body.steps:
-            step = self.body.steps[phi]
-            lanes = [evaluate(pre, combined({first: 1}, step, k)) for k in range(self.width)]
-            twin = self._induction(
-                self._gather(pre, lanes), self.wide(evaluate(pre, combined({}, step, self.width)))
-            )
-        elif phi in self.plan.reductions and self.width > 1:
-            identity = IDENTITIES[self.plan.reductions[phi]]
-            rest = first if identity is None else ssa.constant(phi.type, identity)
-            twin = self._phi(pre.gather([first, *[rest] * (self.width - 1)]))
-        else:
-            twin = self._phi(first)
-        self._wide[phi] = twin
-        return twin
-
-    def _widen(self, inst: Inst) -> Value:
-        type_ = ssa.vector(inst.type, self.width) if self.width > 1 else inst.type
-        args = [self.wide(arg) for arg in inst.args]
-        if inst.op == "select" and inst.args[0] not in self.body.varying:
-            args[0] = inst.args[0]
-        return self.w.emit(inst.op, type_, *args, detail=inst.detail, flags=inst.flags)
-
-    def _addresses(self, access: Inst) -> list[Value]:
-        stream = self.plan.stream_of.get(access)
-        w = self.w
-        if not stream:
-            return [self._lane(w, address_of(access), k) for k in range(self.width)]
-        # A pointer that is stepped by a register cannot be read at two stages of a pipeline.
-        key = stream, access.op if stream.step is None else ""
-        if key not in self._pointers:
-            self._pointers[key] = self._induction(
-                stream.first, evaluate(self.pre, combined({}, linear(stream.stride), self.width))
-            )
-        steps = [evaluate(self.pre, combined({}, linear(stream.stride), k)) for k in range(self.width)]
-        return [w.offset(w.offset(self._pointers[key], step), stream.offsets[access]) for step in steps]
-
-    def _access(self, access: Inst) -> Value:
-        stream = self.plan.stream_of.get(access)
-        w = self.w
-        flags = ["constant"] if isinstance(root_of(address_of(access)), Symbol) else []
-        if stream and stream.step == 0:
-            self.pre.where = access.where
-            return self.wide(
-                self.pre.emit("load", access.type, self.pre.offset(stream.first, stream.offsets[access]))
-            )
-        addresses = self._addresses(access)
-        element = access.args[0].type if access.op == "store" else access.type
-        whole = self.width == 1 or (
-            stream and stream.step == bytes_of(access) and element.bits == 8 * stream.step
-        )
-        if access.op == "load":
-            if whole:
-                return w.emit(
-                    "load",
-                    element if self.width == 1 else ssa.vector(element, self.width),
-                    addresses[0],
-                    flags=flags,
-                )
-            return w.gather([w.emit("load", element, address, flags=flags) for address in addresses])
-        values = (
-            [self.wide(access.args[0])]
-            if whole
-            else [self._lane(w, access.args[0], k) for k in range(self.width)]
-        )
-        for value, address in zip(values, addresses, strict=False):
-            store = w.emit("store", ssa.VOID, value, address)
-        return store
-
-    def _run_serially(self, carried: dict[Inst, Inst]) -> None:
-        phis = [phi for phi in carried if self._is_serial(phi)]
-        current: dict[Value, Value] = {phi: carried[phi] for phi in phis}
-        if not phis:
-            return
-        for index in range(self.width):
-            self._last = current
-            for inst in filter(self._is_serial, self.body.insts):
-                args = (current.get(arg) or self._lane(self.w, arg, index) for arg in inst.args)
-                current[inst] = self.w.emit(inst.op, inst.type, *args, detail=inst.detail, flags=inst.flags)
-            for following in (phi.args[1] for phi in phis):
-                current[following] = current.get(following) or self._lane(self.w, following, index)
-            current = {phi: current[phi.args[1]] for phi in phis}
-
-    def _watch_rare_paths(self) -> Value | None:
-        if not self.body.rare:
-            return None
-        seen = self._phi(self.wide(Const(I32, 0)))
-        for rare in self.body.rare:
-            seen.args[1] = self.w.select(
-                self.wide(rare),
-                self.wide(Const(I32, 1)),
-                seen if seen.args[1] is seen.args[0] else seen.args[1],
-            )
-        return self.post.compare("ne", self._reduce("or", seen.args[1]), 0)
-
-    def _reduce(self, op: str, value: Value, flags: frozenset[str] = frozenset()) -> Value:
-        lanes = [self.post.lane(value, k) for k in range(self.width)] if self.width > 1 else [value]
-        while len(lanes) > 1:
-            pairs = zip(lanes[::2], lanes[1::2], strict=True)
-            lanes = [self.post.emit(op, a.type, a, b, flags=flags) for a, b in pairs]
-        return lanes[0]
-
-    def _final(self, value: Value, iteration: Value) -> Value:
-        """A value in the last iteration that the twin ran."""
-        if self.body.is_affine(value):
-            return self.body.at(self.post, value, iteration)
+    def _finals(self, state: State) -> dict[Value, Value]:
+        """The last values of the recurrences that ran in lanes."""
+        post = self.after
+        finals: dict[Value, Value] = {}
         for phi, op in self.plan.reductions.items():
-            if phi.args[1] is value and isinstance(value, Inst):
-                return self._reduce(op, self._wide[value], value.flags)
-        return self._last.get(value) or self._lane(self.post, value, self.width - 1)
+            first, update = phi.args
+            assert isinstance(update, Inst)
+            total = reduce_lanes(post, op, state[phi], update.flags)
+            adds_nothing = op in ("add", "fadd") and ssa.number_of(first) == 0
+            finals[update] = (
+                total if adds_nothing else post.emit(op, phi.type, total, first, flags=update.flags)
+            )
+        for extreme in self.plan.extremes:
+            finals |= extreme.finish(post, self.body, state[extreme], state[extreme, "when"], self.skipped)
+        return finals

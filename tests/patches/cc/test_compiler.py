@@ -188,7 +188,7 @@ def as_the_runtime_calls(kernel, request):
     ("level", "body", "repeats"),
     [
         ("1", "y[i] = tanhf(a[i]) * erff(b[i]);", 1),
-        ("2", "y[i] = tanhf(a[i]) * erff(b[i]);", 5),
+        ("2", "y[i] = tanhf(a[i]) * erff(b[i]);", 30),
         ("2", "y[i] = a[i] * b[i];", 200),
     ],
 )

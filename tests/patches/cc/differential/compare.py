@@ -1,6 +1,6 @@
 """Run one kernel on the emulated SHAVE and as a host build, and compare what they store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.oracle.host import build_host_kernel
 from blobkit.oracle.shave.core import ShaveCore
 from blobkit.oracle.staging import stage
-from blobkit.patches.cc import compile_c
+from blobkit.patches.cc import compile_c, vector_definition
 from tests.patches.cc.support import assert_keeps_to_the_evidence
 
 LEVELS = ("0", "2", "s")  # one for each way that the back end works
@@ -29,9 +29,17 @@ class Trial:
     inputs: list
     outputs: list  # only their shapes and dtypes matter
     skew: int = 0
+    attributes: bytes = b""
 
     def staged(self, descriptor_size=DEFAULT_DESCRIPTOR_SIZE):
-        return stage(self.inputs, self.outputs, skew=self.skew, junk=JUNK, descriptor_size=descriptor_size)
+        return stage(
+            self.inputs,
+            self.outputs,
+            attributes=self.attributes,
+            skew=self.skew,
+            junk=JUNK,
+            descriptor_size=descriptor_size,
+        )
 
 
 def random_values(rng, dtype, count):
@@ -86,7 +94,8 @@ def assert_matches_host(
     chip=DEFAULT_CHIP,
     fast_math=False,
 ):
-    host = build_host_kernel(source, descriptor_size)
+    sized = replace(source, definitions=(vector_definition(chip), *source.definitions))
+    host = build_host_kernel(sized, descriptor_size)
     kernel = compile_c(
         source,
         descriptor_size=descriptor_size,

@@ -7,7 +7,7 @@ import pytest
 from blobkit._base.clang import CSource
 from blobkit._base.errors import KernelFault
 from blobkit.oracle.host import build, build_host_kernel
-from tests.patches.cc.differential import sweep
+from tests.patches.cc.differential import loops, sweep
 from tests.patches.cc.differential.compare import LEVELS, assert_matches_host
 from tests.patches.cc.differential.programs import random_program, random_trials
 
@@ -26,6 +26,11 @@ def test_program_matches_its_host_build(seed, level):
 def test_fast_math_changes_no_sum_of_small_whole_numbers(seed, chip):
     source = random_program(seed, whole=True)
     assert_matches_host(source, random_trials(seed, whole=True), "2", chip=chip, fast_math=True)
+
+
+@pytest.mark.parametrize(("seed", "chip"), list(enumerate(["3720", "4000", "5010"] * 2)))
+def test_loops_match_their_host_build(seed, chip):
+    assert_matches_host(loops.random_program(seed), loops.random_trials(seed), "2", chip=chip)
 
 
 def test_a_seed_names_one_program():

@@ -16,7 +16,7 @@ def test_a_twin_has_the_targets_width(chip, lanes):
     function, program = read_ir(SQUARING_LOOP)
     assert vectorize(function, target, Templates(program, target, fast_math=False), enabled=True) == []
     products = [line.split(" = ")[1].partition(" %")[0] for line in lines_of(function) if "fmul" in line]
-    assert products == ["fmul f32", f"fmul <{lanes} x f32>"]
+    assert products == ["fmul f32", *[f"fmul <{lanes} x f32>"] * 2]  # the original, the twin and its head
 
 
 def test_lanes_with_one_formula_are_joined():
