@@ -11,7 +11,7 @@ from blobkit._base.files import StrPath
 from blobkit.formats.chips import DEFAULT_CHIP
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.extension import Extension
-from blobkit.patches.cc import OPTIMIZATION_LEVELS, Compilation, compile_c
+from blobkit.patches.cc import OPTIMIZATION_LEVELS, Compilation, compile_c, vector_definition
 from blobkit.patches.movitools.location import HOW_TO_CONFIGURE, MoviTools, find_movitools
 
 TOOLCHAINS = ("auto", "open", "movitools")
@@ -58,9 +58,9 @@ class BuildOptions:
 
 
 def source_for(source: CSource, target: Target) -> CSource:
-    """The source with the macros that describe the target's parameter block."""
+    """The source with the macros that describe the target's parameter block and its vectors."""
     macros = target.extension.c_definitions() if target.extension else ()
-    return replace(source, definitions=(*source.definitions, *macros))
+    return replace(source, definitions=(*source.definitions, *macros, vector_definition(target.chip)))
 
 
 def build_kernel(source: CSource, target: Target, options: BuildOptions) -> Compilation:

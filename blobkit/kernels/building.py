@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from blobkit._base.clang import CSource
@@ -14,7 +13,7 @@ from blobkit.formats.blob import BlobFile
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.kernels.extension import Extension
 from blobkit.formats.tasks.schedule import ActTask
-from blobkit.patches.cc import Compilation, vector_definition
+from blobkit.patches.cc import Compilation
 from blobkit.patches.movitools.location import is_placeholder
 from blobkit.patches.toolchains import BuildOptions, Target, build_kernel, source_for
 
@@ -45,6 +44,5 @@ def build_for_shave(source: CSource, target: Target, options: BuildOptions) -> C
 def build_for_host(source: CSource, target: Target, keep_subnormals: bool = False) -> HostStandIn:
     from blobkit.oracle.host import HostStandIn, build_host_kernel
 
-    source = replace(source, definitions=(vector_definition(target.chip), *source.definitions))
     kernel = build_host_kernel(source_for(source, target), target.descriptor_size)
     return HostStandIn(kernel, None if keep_subnormals else target.chip)
