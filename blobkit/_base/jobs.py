@@ -54,7 +54,9 @@ def note_read(*paths: str | os.PathLike[str]) -> None:
 
 
 def note_use(made: object) -> None:
-    """The job depends on the files that this object was made from."""
+    """The job depends on the files that this object was made from, and on the buffers in its `_views`."""
+    if views := getattr(type(made), "_views", None):
+        require_unchanged(*views(made))
     if active := _active():
         active.paths.update(_sources_of(made))
 

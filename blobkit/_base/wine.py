@@ -33,6 +33,7 @@ _NEVER_LOADED = "mscoree,mshtml,winemenubuilder.exe,winedbg.exe"
 _NOT_LOADED_ONCE_READY = f"{_NEVER_LOADED},services.exe,explorer.exe"
 _PREFIX_SECONDS = 600
 _REGISTRY_HEADING_BYTES = 256
+_REGISTRY_SECONDS = 60
 
 
 def find_wine() -> Path | None:
@@ -207,10 +208,16 @@ def _is_damaged(prefix: Path) -> bool:
     try:
         with (prefix / "system.reg").open("rb") as registry:
             has_registry = b"#arch=win64" in registry.read(_REGISTRY_HEADING_BYTES)
+    except FileNotFoundError:
+        has_registry = _is_recent(prefix)  # the server writes it some time after the prefix was made
     except OSError:
         return True
     has_drives = all((prefix / "dosdevices" / drive).exists() for drive in ("c:", "z:"))
     return not has_registry or not has_drives or bool(broken_files(prefix))
+
+
+def _is_recent(path: Path) -> bool:
+    return path.exists() and time.time() - path.stat().st_mtime < _REGISTRY_SECONDS
 
 
 def _wait_for_server(wine: Path, env: Mapping[str, str], output: IO[bytes]) -> None:

@@ -138,6 +138,10 @@ class Graph:
         """The tensors by the names that the model file gives them."""
         return {name: one for node in self.layer_names for one in node.outputs for name in one.names}
 
+    def _views(self) -> Iterable[object]:
+        """Its constants, which may be views of a model's file."""
+        return (node.value for node in self.nodes)
+
     def __repr__(self) -> str:
         inputs = ", ".join(self.input_names)
         outputs = ", ".join(self.output_names)

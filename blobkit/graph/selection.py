@@ -19,6 +19,7 @@ from functools import cached_property
 from graphlib import TopologicalSorter
 
 from blobkit._base.errors import InputError
+from blobkit._base.jobs import job
 from blobkit.graph import matches, naming
 from blobkit.graph.graph import Graph
 from blobkit.graph.idioms import IDIOMS, find_idiom
@@ -43,6 +44,7 @@ class NodeInfo:
 MakeCustom = Callable[[Selection, tuple[Tensor, ...]], Tensor | Sequence[Tensor]]
 
 
+@job
 def list_nodes(graph: Graph) -> list[NodeInfo]:
     """The nodes that can be selected, in graph order: all but the inputs and what is constant."""
     index = _Index(graph)

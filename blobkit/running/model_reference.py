@@ -13,6 +13,7 @@ import numpy as np
 
 from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import StrPath
+from blobkit._base.jobs import note_read
 from blobkit.formats.container.metadata import Port
 from blobkit.formats.container.variables import is_state
 from blobkit.graph import NUMPY_TYPES, Graph, Node, Shape, Tensor, TensorSpec, custom, serialize_ir
@@ -66,6 +67,7 @@ def _run_whole(
 ) -> tuple[Array, ...] | None:
     """Without blobkit's graph in between, so that a fault in that shows. None if OpenVINO cannot read it."""
     if not is_onnx(path):
+        note_read(path.with_suffix(".bin"))
         with relayed("run the model on the CPU", _ADVICE):
             model = import_openvino().Core().read_model(path)
         return _run_ports(model, ports, inputs)

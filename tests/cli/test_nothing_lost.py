@@ -153,6 +153,25 @@ def test_a_blob_whose_file_was_rewritten_says_so(mapped, kept):
 
 
 @posix
+def test_a_graph_whose_weights_were_rewritten_says_so_and_its_program_goes_on(mapped):
+    x = npu.input("x", shape=(1, 2048), dtype="f32")
+    ir = npu.serialize_ir(npu.Graph([x], [npu.Add(x, npu.constant(np.ones((1, 2048), "f4")), _name="sum")]))
+    (xml := mapped.with_name("m.xml")).write_bytes(ir.xml)
+    (weights := mapped.with_name("m.bin")).write_bytes(ir.weights)
+    kernel = b"#include <blobkit/kernel.h>\nBLOBKIT_KERNEL(args) {}"
+    graph = npu.replace_nodes(npu.read_model(xml), "sum", kernel, constants=True)
+    program = npu.compile(graph, compiler="builtin")
+    with pytest.raises(InputError, match="would overwrite an input"):
+        program.save(weights)
+    weights.write_bytes(b"")
+    for use in (npu.list_nodes, npu.compile):
+        with pytest.raises(InputError, match=r"m\.bin: the file was written to"):
+            use(graph)
+    program.save(mapped)
+    assert npu.open(mapped).verify() == []
+
+
+@posix
 def test_a_blob_outlives_the_replacement_of_its_file(mapped):
     blob = npu.open(mapped)
     npu.open(samples.ABS_F16).save(mapped)

@@ -48,6 +48,7 @@ def test_the_whole_loop_in_an_awkward_folder(folder, kernel, capsys):
     np.save(folder / "x.npy", x)
     blob, elf, listing, y = (str(folder / name) for name in ("k.blob", "k.elf", "k.s", "y.npy"))
     assert main(["cc", str(kernel), "-S", "-o", listing]) == 0
+    assert main(["cc", str(kernel), "-o", str(folder / "sous dossier" / "é.h")]) == 2
     assert main(["asm", listing, "-o", elf]) == 0
     assert main(["patch", str(samples.ABS_F32), "--kernel", elf, "-o", blob]) == 0
     assert main(["verify", blob]) == 0
