@@ -9,10 +9,13 @@ import blobkit
 from blobkit import samples
 from blobkit._base.clang import CSource
 from blobkit.cli import main
+from blobkit.formats.kernels.kernel_elf import write_kernel_elf
+from blobkit.formats.shave.assembler import assemble
 from blobkit.patches.movitools import default_directory, set_default_directory
 from blobkit.patches.toolchains import BuildOptions, Target, build_kernel
 from blobkit.samples import reference
 from tests.evidence import ROOT
+from tests.running.test_device_limits import JUMP_TABLE
 
 NPUNLOCK_KERNEL = b"""
 #define MLIBM_DEFINE_LINK_COMPAT 1
@@ -52,6 +55,13 @@ def test_fp16_builds_and_its_miscompile_is_warned_of(movitools):
     }"""
     (warning,) = build(CSource(text), movitools).warnings
     assert "miscompiles __builtin_convertvector" in warning
+
+
+def test_a_kernel_with_a_jump_table_is_built_again_without(install):
+    tools = install("linux64")
+    tools.linked_elf = write_kernel_elf(assemble(JUMP_TABLE))
+    build(CSource(f"void controlled_act(unsigned args) {{}} // {tools.root}"), tools.root)
+    assert tools.calls == ["compile", "link"] * 2
 
 
 def test_an_npunlock_kernel_takes_its_offsets_from_the_blob(movitools):
