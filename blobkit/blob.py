@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from blobkit.formats.kernels.extension import Extension
     from blobkit.formats.tasks.schedule import ActTask
     from blobkit.inspection.differences import Difference
+    from blobkit.oracle.timing.estimate import Estimate
     from blobkit.patches.toolchains import Target
     from blobkit.patches.verify import Finding
     from blobkit.running.arrays import Inputs
@@ -123,14 +124,14 @@ class Blob:
 
     @job
     def verify(self) -> list[Finding]:
-        """Everything that is structurally wrong; empty if nothing is."""
-        from blobkit.patches.verify import verify
+        """Everything that is structurally wrong, or plainly too slow for the driver; empty if nothing is."""
+        from blobkit.running.estimating import verify_with_time
 
         if self.parts:
             found = ((name, finding) for name, part in self.parts.items() for finding in part.verify())
             return [replace(finding, message=f"part {name}: {finding.message}") for name, finding in found]
         with blaming(self._name):
-            return verify(self._parsed)
+            return verify_with_time(self._parsed)
 
     @job
     def diff(self, other: Blob | StrPath | bytes) -> list[Difference]:
@@ -261,6 +262,27 @@ class Blob:
             )
         warn(result.warnings)
         return result
+
+    @job
+    def estimate(self, inputs: Inputs | None = None, *, run: bool = True, seed: int = 0) -> Estimate:
+        """How long a device would take over one inference. It needs no device, and measures nothing.
+
+        The emulator counts the kernels' cycles on `inputs`, or on random ones. Without `run`, each call
+        counts as one pass over its output, which is quick and too low.
+        """
+        from blobkit.oracle.emulator import Settings
+        from blobkit.oracle.timing.estimate import estimate_time
+        from blobkit.running.arrays import in_port_order, random_inputs
+        from blobkit.running.estimating import run_and_estimate
+
+        with blaming(self._name):
+            if not run:
+                return estimate_time(self._parsed.schedule)
+            given = random_inputs(self.inputs, seed, DEFAULT_RANGE) if inputs is None else inputs
+            arrays = in_port_order(self.inputs, given)
+            result, estimate = run_and_estimate(self._parsed, arrays, Settings(allow_unwritten=True))
+        warn(result.warnings)
+        return estimate
 
     @job
     def profile(

@@ -69,6 +69,25 @@ class RingHalves(NamedTuple):
     dma_tasks: int
 
 
+@dataclass(frozen=True)
+class Costs:
+    """What the time model charges. wiki/timing.md says where each figure comes from."""
+
+    launch_us: float  # the driver and firmware, around an inference
+    barrier_us: float  # from a barrier's last producer to its consumers
+    shave_mhz: float
+    invocation_us: float
+    dma_task_us: float
+    dma_bytes_per_us: float  # of one engine, to or from DDR
+    dpu_task_us: float
+    dpu_f16_macs_per_us: float  # of one tile, sustained
+    dpu_int8_macs_per_us: float
+    cmx_bytes_per_us: float  # what one DPU or DMA engine streams within CMX
+    cmx_stall_cycles: float = 0.3  # for each operation of an LSU
+    ddr_stall_cycles: float = 1.0  # the same, in a call that has operands in DDR
+    cold_packet_cycles: float = 14  # for a packet that is not in the instruction cache
+
+
 class Product(NamedTuple):
     pci_id: int
     name: str
@@ -93,6 +112,7 @@ class Chip:
     ring_halves: RingHalves | None = None  # where the blob's own tasks do not fetch the records
     reader: str | None = None  # its folder in readers/
     core: Core | None = None
+    costs: Costs | None = None
     # The newest task format that each release's firmware runs, from the Linux driver's tags.
     linux_drivers: tuple[tuple[tuple[int, int], str], ...] = ()
 
@@ -111,6 +131,43 @@ _FIRST_CORE = Core(
 _LUNAR_CORE = Core("4000", 64, (24, 28, 32), _WIDE_LATENCIES, polls_for_preemption=True)
 _PANTHER_CORE = Core("5010", 64, (24, 28, 32), _WIDE_LATENCIES, polls_for_preemption=False)
 
+_FIRST_COSTS = Costs(
+    launch_us=430,
+    barrier_us=2.5,
+    shave_mhz=545,
+    invocation_us=2.7,
+    dma_task_us=2.5,
+    dma_bytes_per_us=25_000,
+    dpu_task_us=3.5,
+    dpu_f16_macs_per_us=900_000,
+    dpu_int8_macs_per_us=2_500_000,
+    cmx_bytes_per_us=40_000,
+)
+_LUNAR_COSTS = Costs(
+    launch_us=220,
+    barrier_us=1.0,
+    shave_mhz=1000,
+    invocation_us=2.0,
+    dma_task_us=1.0,
+    dma_bytes_per_us=25_000,
+    dpu_task_us=1.5,
+    dpu_f16_macs_per_us=1_300_000,
+    dpu_int8_macs_per_us=2_600_000,
+    cmx_bytes_per_us=100_000,
+)
+_PANTHER_COSTS = Costs(
+    launch_us=300,
+    barrier_us=1.0,
+    shave_mhz=1000,
+    invocation_us=2.0,
+    dma_task_us=1.0,
+    dma_bytes_per_us=25_000,
+    dpu_task_us=1.5,
+    dpu_f16_macs_per_us=2_700_000,
+    dpu_int8_macs_per_us=5_400_000,
+    cmx_bytes_per_us=100_000,
+)
+
 NPU3720 = Chip(
     name="3720",
     products=(Product(0x7D1D, "Meteor Lake"), Product(0xAD1D, "Arrow Lake")),
@@ -124,6 +181,7 @@ NPU3720 = Chip(
     reads_ddr_through_lsu1=True,
     reader="npu3720",
     core=_FIRST_CORE,
+    costs=_FIRST_COSTS,
 )
 NPU4000 = Chip(
     name="4000",
@@ -136,6 +194,7 @@ NPU4000 = Chip(
     carrier_row_bytes=730_000,
     reader="npu4000",
     core=_LUNAR_CORE,
+    costs=_LUNAR_COSTS,
     linux_drivers=(((11, 4), "1.6.0"), ((11, 9), "1.17.0"), ((11, 13), "1.26.0")),
 )
 NPU5010 = Chip(
@@ -149,6 +208,7 @@ NPU5010 = Chip(
     carrier_row_bytes=730_000,
     reader="npu4000",
     core=_PANTHER_CORE,
+    costs=_PANTHER_COSTS,
 )
 NPU5020 = Chip(
     name="5020",
@@ -161,6 +221,7 @@ NPU5020 = Chip(
     carrier_row_bytes=900_000,
     reader="npu4000",
     core=_PANTHER_CORE,  # Intel's compiler gives it the kernels of NPU5010
+    costs=_PANTHER_COSTS,
 )
 NPU6010 = Chip(
     name="6010",

@@ -12,6 +12,7 @@ import click
 from blobkit._base.errors import MissingToolError, blaming
 from blobkit.cli import options
 from blobkit.cli.output import print_json, print_table, say, say_lines
+from blobkit.cli.timing import estimate_line
 
 if TYPE_CHECKING:
     from blobkit.device.telemetry import Reading
@@ -103,12 +104,12 @@ def bench(
     seed: int,
     as_json: bool,
 ) -> None:
-    """Compare blobs side by side: latency and throughput on the NPU, cycles on the emulator."""
+    """Compare blobs side by side: latency and throughput on the NPU, and an estimate anywhere."""
     from blobkit._base.errors import warn
     from blobkit.blob import DEFAULT_RANGE
     from blobkit.blob import open as open_blob
     from blobkit.running.arrays import in_port_order, random_inputs, read_inputs
-    from blobkit.running.bench import CYCLES_NOTE, measure
+    from blobkit.running.bench import CYCLES_NOTE, ESTIMATE_NOTE, measure
 
     prepared = []
     for path in blobs:  # so that a bad last file is found before the first is timed
@@ -128,6 +129,7 @@ def bench(
         warn(results[-1].warnings)
     any_emulated = any(result.shave_cycles is not None for result in results)
     notes = [CYCLES_NOTE] if any_emulated else []
+    notes.append(ESTIMATE_NOTE)
     if as_json:
         listed = [
             {"file": path, **result.to_json(), "relative": _relative(result, results)}
@@ -136,6 +138,9 @@ def bench(
         print_json({"schema": "blobkit.bench.v1", "results": listed, "notes": notes})
         return
     _print_measurements(blobs, results)
+    for path, result in zip(blobs, results, strict=True):
+        if result.estimate:
+            say(f"{path}: {estimate_line(result.estimate)}")
     devices = (
         f"{path}: {result.device}" for path, result in zip(blobs, results, strict=True) if result.device
     )
@@ -159,6 +164,8 @@ def _print_measurements(paths: Sequence[str], results: Sequence[Measurement]) ->
             row["Runs/s"] = f"{result.throughput:,.0f}"
         else:
             row["SHAVE cycles"] = f"{result.shave_cycles:,}"
+        if result.estimate:
+            row["Estimate (us)"] = f"{result.estimate.total_us:,.0f}"
         rows.append(row)
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
     if len(rows) > 1:

@@ -87,7 +87,8 @@ def _print_lines(lines: Iterable[str]) -> None:
 def verify(file: str, as_json: bool) -> int:
     """Make the structural checks that Intel's loader omits. Exit 1 if one fails."""
     from blobkit.blob import open as open_blob
-    from blobkit.patches.verify import CHECKS, Finding
+    from blobkit.patches.verify import Finding
+    from blobkit.running.estimating import ALL_CHECKS
 
     try:
         findings = open_blob(file).verify()
@@ -101,7 +102,7 @@ def verify(file: str, as_json: bool) -> int:
             say(f"{file}: {finding.check}: {finding.message}", "red")
         say("Do not run this blob on a device. Compile or patch it again.")
     else:
-        say(f"{file}: passed ({', '.join(CHECKS)})", "green")
+        say(f"{file}: passed ({', '.join(ALL_CHECKS)})", "green")
     return int(bool(findings))
 
 

@@ -11,6 +11,7 @@ from blobkit._base.errors import DamagedError, InputError, UnsupportedError
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.container import elf
 from blobkit.formats.container.metadata import Metadata, Port
+from blobkit.formats.container.performance import compilers_estimate
 from blobkit.formats.groups.group import Group
 from blobkit.formats.kernels.names import known_kernel
 from blobkit.formats.kernels.parameters import Operand
@@ -79,6 +80,7 @@ def wrapper_list(part: Part, shared_with: Part | None = None) -> list[dict[str, 
 def _container(blob: BlobFile, metadata: Metadata | None) -> dict[str, Any]:
     versions = blob.versions
     trailer = blob.trailer
+    intels = compilers_estimate(blob.elf)
     tiles = metadata.tiles if metadata else None
     return {
         "schema": SCHEMA,
@@ -95,6 +97,7 @@ def _container(blob: BlobFile, metadata: Metadata | None) -> dict[str, Any]:
             "loader_abi": versions.loader_abi,
             "mapped_inference": versions.mapped_inference,
         },
+        "intel_estimate": intels and intels._asdict(),
         "requires": requirements(blob, tiles),
         "inputs": list(map(port_summary, metadata.inputs if metadata else ())),
         "outputs": list(map(port_summary, metadata.outputs if metadata else ())),

@@ -18,6 +18,7 @@ from blobkit.formats.tasks.schedule import ActTask, Task
 from blobkit.oracle.emulator import Machine, Settings, require_modelled
 from blobkit.patches.verify import verify
 from blobkit.running.arrays import Array
+from blobkit.running.estimating import require_timely
 
 _SKIP = "To run it unchecked, set BLOBKIT_SKIP_PREFLIGHT=1."
 
@@ -51,11 +52,13 @@ def _try_new_kernels(
 ) -> tuple[str, ...]:
     kernels = installed_kernels(blob)
     calls = {task for task in blob.schedule.invocations if (task.code or task.preloads) in kernels}
+    require_timely(blob, {})
     if not calls:
         return ()
     machine = Machine(blob, settings)
     machine.bind(inputs)
     replay(execution_order(blob.schedule), _Lenient(machine, calls, skipped), through=calls)
+    require_timely(blob, machine.outcomes)
     if not skipped:
         return machine.warnings()
     # Where such a task writes is not always known, so every one that ran earlier counts.

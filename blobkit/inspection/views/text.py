@@ -82,6 +82,9 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
     if size := report["descriptor_size"]:
         counts.append(f"descriptors of {size:#x} bytes")
     yield "Holds", ", ".join(counts)
+    if intels := report["intel_estimate"]:
+        figure = f"{intels['us']:,.1f} us at {intels['mhz']:,} MHz"
+        yield "Time", f"Intel's compiler estimates {figure}, without the launch or any custom kernel"
     if report["unread"]:
         yield "Not read", report["unread"]
 
