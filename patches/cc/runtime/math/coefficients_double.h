@@ -152,14 +152,14 @@ INLINE double erf_tail(double x) {
     return horner(x, terms, 12);
 }
 
-/* log(erfc(1 + x)), for x in [0, 5] */
-INLINE double log_erfc(double x) {
+/* log2(erfc(1 + x)), for x in [0, 5] */
+INLINE double log2_erfc(double x) {
     static const double terms[] = {
-        -0x1.0cfb25ff3f184p-38, 0x1.ae48f175ea88cp-34, -0x1.340f5ca5695d4p-30, 0x1.fed6e86974315p-28,
-        -0x1.fa4d5e3f41586p-26, 0x1.9d75387f263bp-25, 0x1.de30caffc8496p-23, -0x1.214c4d19770a8p-19,
-        0x1.4546462653782p-17, -0x1.c8962d94e39edp-16, 0x1.b94f73dc6348p-16, 0x1.f1aed5d8df034p-13,
-        -0x1.033f54ad707d1p-9, 0x1.48c9d34dad2bap-7, -0x1.5477f098b34c4p-5, -0x1.afabc11a2b8ffp-1,
-        -0x1.51c9b0006c218p+1, -0x1.d97fbf27aa2a1p+0,
+        -0x1.80ffe22a2994ap-38, 0x1.342e70c8e6a2ep-33, -0x1.b99699ef9b4e9p-30, 0x1.6e4e6ac252b33p-27,
+        -0x1.6afeb30307b13p-25, 0x1.271320138b732p-24, 0x1.5a92f8655ad6p-22, -0x1.a1ad47ab7fbc6p-19,
+        0x1.d55b8c4f0243dp-17, -0x1.49600adce12efp-15, 0x1.3e593c411a818p-15, 0x1.6700766e75d83p-12,
+        -0x1.7603d05112e2p-9, 0x1.da5763b2bad9cp-7, -0x1.eb313683d5c1p-5, -0x1.37627e9b5e448p+0,
+        -0x1.e75328fe78c16p+1, -0x1.558eada6637f3p+1,
     };
     return horner(x, terms, 18);
 }

@@ -146,15 +146,15 @@ INLINE float erf_tail(float x) {
     return p * x + 0x1.06eba8p-3f;
 }
 
-/* log(erfc(1 + x)), for x in [0, 3] */
-INLINE float log_erfc(float x) {
-    float p = 0x1.458664p-13f;
-    p = p * x + -0x1.c1e044p-10f;
-    p = p * x + 0x1.3f6fb6p-7f;
-    p = p * x + -0x1.534ec8p-5f;
-    p = p * x + -0x1.afafep-1f;
-    p = p * x + -0x1.51c99ap+1f;
-    return p * x + -0x1.d97fcp+0f;
+/* log2(erfc(1 + x)), for x in [0, 3] */
+INLINE float log2_erfc(float x) {
+    float p = 0x1.d9445p-13f;
+    p = p * x + -0x1.45ca4ep-9f;
+    p = p * x + 0x1.cd7464p-7f;
+    p = p * x + -0x1.e9a474p-5f;
+    p = p * x + -0x1.37651ap+0f;
+    p = p * x + -0x1.e7531p+1f;
+    return p * x + -0x1.558eaep+1f;
 }
 
 /* erfc(t) exp(t^2) (2 t + 1) - 1, x = (t - 2) / (t + 2), for x in [-0.6, 0.68] */

@@ -7,7 +7,9 @@ INLINE real clamp(real x, real limit) { return at_least(at_most(x, limit), -limi
 
 /* x * 2^exponent in two steps, so that the result may be subnormal or infinite. */
 INLINE real scale(real x, int32_t exponent) {
-    return x * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
+    word both_fields = (word)exponent + 2 * BIAS;
+    word first_field = both_fields / 2;
+    return x * from_bits(first_field << FRACTION_BITS) * from_bits((both_fields - first_field) << FRACTION_BITS);
 }
 
 /* (1 + excess) * 2^exponent */
@@ -31,9 +33,10 @@ SHARED Exponential exp_parts(real x) {
 }
 
 /* For a result that is a normal number. */
-INLINE real exp_in_range(real x) {
-    Exponential e = exp_parts(x);
-    return (1 + e.excess) * power_of_two(e.exponent);
+INLINE real exp2_in_range(real x) {
+    Nearest k = nearest_integer(x);
+    real r = x - k.value;
+    return (1 + r * exp2_tail(r)) * power_of_two(k.integer);
 }
 
 SHARED real exp_of_wide(Wide x) {

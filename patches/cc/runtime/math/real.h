@@ -86,8 +86,9 @@ typedef struct {
 } Nearest;
 
 INLINE Nearest nearest_integer(real x) {
-    /* The sum has no room for a fraction, so the integer lands in its low bits. */
-    const real shifter = 3 * HALF * ALL_INTEGERS;
+    /* The sum has no room for a fraction, so the integer lands in its low bits. The offset is the one
+     * that `scale` adds, which then costs nothing. */
+    const real shifter = 3 * HALF * ALL_INTEGERS + 2 * BIAS;
     real sum = x + shifter;
     return (Nearest){sum - shifter, bits_of(sum) - bits_of(shifter)};
 }

@@ -4,7 +4,7 @@ INLINE real erf_near_zero(real x) { return x + x * erf_tail(x * x); }
 
 real NAME(erf)(real x) {
     real a = magnitude(x);
-    real result = CHOOSE(a < 1, erf_near_zero(a), 1 - exp_in_range(log_erfc(at_most(a, BY_TYPE(4, 6)) - 1)));
+    real result = CHOOSE(a < 1, erf_near_zero(a), 1 - exp2_in_range(log2_erfc(at_most(a, BY_TYPE(4, 6)) - 1)));
     return flip_sign(result, sign_of(x));
 }
 

@@ -91,12 +91,12 @@ def fits(precision):
             tolerance=0.4,
         ),
         Fit(
-            "log_erfc",
-            "log(erfc(1 + x))",
-            lambda x: mp.log(mp.erfc(1 + x)),
+            "log2_erfc",
+            "log2(erfc(1 + x))",
+            lambda x: mp.log(mp.erfc(1 + x), 2),
             0,
             erf_limit - 1,
-            lambda x: max(mp.erfc(1 + x), 2.0 ** (6 - precision)),
+            lambda x: max(mp.erfc(1 + x), 2.0 ** (6 - precision)) * mp.log(2),
         ),
         Fit(
             "erfc_factor",
