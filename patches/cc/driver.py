@@ -222,7 +222,6 @@ class _Build:
         self._run(remove_unused, function)
         if fast_math:
             self._run(use_approximations, function)
-            self._run(remove_unused, function)
 
     def _lookup(self, name: str) -> Function:
         function = self.program.read(name, None)

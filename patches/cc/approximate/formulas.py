@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from blobkit.patches.cc.ir.flow import postorder
 from blobkit.patches.cc.ir.ssa import HALF_LEAST, Value, float_bits, float_value
 
-TRUTH, HALF, SINGLE = 1, 16, 32
+TRUTH, HALF, SINGLE, DOUBLE = 1, 16, 32, 64
 SINGLE_LEAST, SINGLE_MAX = 2.0**-126, 3.4028234663852886e38
 
 ARITHMETIC = ("fadd", "fsub", "fmul", "fneg", "fabs", "fmin", "fmax", "copysign", "select", "fcmp")

@@ -12,7 +12,8 @@ from blobkit.patches.cc.approximate.maxima import differences_from_maxima
 from blobkit.patches.cc.approximate.search import Tolerance
 from blobkit.patches.cc.approximate.sums import Sum, only_scales_halves, sums_of
 from blobkit.patches.cc.approximate.translation import Reader, operation_of
-from blobkit.patches.cc.ir.ssa import F16, F32, HALF_LEAST, Block, Function, Inst, Value, Writer
+from blobkit.patches.cc.ir.ssa import F16, F32, F64, HALF_LEAST, Block, Function, Inst, Value, Writer
+from blobkit.patches.cc.passes.simplification import remove_unused
 
 # The contract, which wiki/fast-math.md states.
 STORED = Tolerance(2.0**-8, 2.0**-8)
@@ -28,6 +29,7 @@ _PASSES_ON = ("fneg", "fabs", "select", "phi", "fmin", "fmax", "minnum", "maxnum
 
 def use_approximations(function: Function) -> None:
     _Rewriter(function).run()
+    remove_unused(function, pure_calls=set(filter(operation_of, function.instructions())))
 
 
 class _Rewriter:
@@ -72,7 +74,7 @@ class _Rewriter:
         for inst in reversed(block.insts):
             users = self._users[inst]
             is_half = inst.type.scalar == F16
-            rounds = inst.op == "fptrunc" and is_half and inst.args[0].type.scalar == F32
+            rounds = inst.op == "fptrunc" and is_half
             chooses = is_half and operation_of(inst) == "select" and self._rounds_an_arm(inst)
             is_arm = len(users) == 1 and users[0].op == "select" and users[0] in inside
             if (rounds or chooses) and is_arm and operation_of(users[0]) and users[0] in results | inner:
@@ -81,7 +83,7 @@ class _Rewriter:
                 results.add(inst)
             elif operation_of(inst):
                 served = all(user in results or user in inner or user in self._terms for user in users)
-                if inst.type.scalar != F32 or (served and inside.issuperset(users)):
+                if inst.type.scalar not in (F32, F64) or (served and inside.issuperset(users)):
                     inner.add(inst)
         return results, inner
 
@@ -123,8 +125,8 @@ class _Rewriter:
             return None
         self._left -= 1
         to_half = like.type.scalar == F16
-        found = shares.approximated(formula, tolerance, to_half)
-        if found is shares.precise(formula, to_half):
+        found = shares.improved(formula, tolerance, to_half)
+        if not found:
             return None
         if like.type.members and any(map(translation.needs_call, found.nodes)):
             return None

@@ -7,6 +7,7 @@ points an octave outside FP16's range.
 
 from __future__ import annotations
 
+import math
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -63,13 +64,16 @@ def _domain(variable: Formula) -> Array:
 
 
 class _Judge:
-    def __init__(self, formula: Formula, points: Array, tolerance: Tolerance, to_half: bool) -> None:
+    def __init__(
+        self, formula: Formula, points: Array, tolerance: Tolerance, to_half: bool, was_double: bool
+    ) -> None:
         (variable,) = formula.inputs
         inputs = {variable: Interval(points, points)}
         self._evaluate = Evaluator(inputs)
         self._limit = _ROUNDS_TO_INFINITY if to_half else _HUGE
-        exact = self._clipped(Evaluator(inputs, exact=True)(formula).low)
-        written = self._evaluate(realized(formula, {}))
+        in_double = Evaluator(inputs, exact=True)(formula)
+        exact = self._clipped(in_double.low)
+        written = in_double if was_double else self._evaluate(realized(formula, {}))
         # Nothing is promised where the formula fails as it is written, and its own error comes on top.
         self._matters = np.isfinite(written.low) & np.isfinite(written.high) & ~np.isnan(exact)
         self._exact = exact
@@ -126,22 +130,24 @@ class _Search:
 
 
 @lru_cache(maxsize=256)
-def cheapest(formula: Formula, tolerance: Tolerance, to_half: bool) -> Formula | None:
+def cheapest(
+    formula: Formula, tolerance: Tolerance, to_half: bool, was_double: bool = False
+) -> Formula | None:
     """None if nothing beats the formula as written. With `to_half`, the rounding to FP16 is part of it."""
     (variable,) = formula.inputs
     points = _domain(variable)
     screen = np.append(points[:: max(len(points) // _SCREEN_POINTS, 1) | 1], [0, points[-1]])
     screen = screen[(screen >= points.min()) & (screen <= points.max())]
     written = realized(formula, {})
-    price = cost(cast(written, HALF) if to_half else written)
+    price = math.inf if was_double else cost(cast(written, HALF) if to_half else written)
     proposals = list(dict.fromkeys(spellings(formula)))
     judge = None
     for _ in range(_ATTEMPTS):
-        search = _Search(_Judge(formula, screen, tolerance, to_half), to_half)
+        search = _Search(_Judge(formula, screen, tolerance, to_half, was_double), to_half)
         best = min(filter(None, map(search.cheapest, proposals)), key=cost, default=None)
         if best is None or cost(best) >= price:
             break
-        judge = judge or _Judge(formula, points, tolerance, to_half)
+        judge = judge or _Judge(formula, points, tolerance, to_half, was_double)
         failures = judge.failures(best)
         if not len(failures):
             return best

@@ -10,6 +10,7 @@ from blobkit.patches.cc.approximate.enclosures import bounds
 from blobkit.patches.cc.approximate.forms import cost, realized
 from blobkit.patches.cc.approximate.formulas import (
     ARITHMETIC,
+    DOUBLE,
     HALF,
     SINGLE,
     TRUTH,
@@ -27,14 +28,25 @@ _DATA_SIZE = 4.0  # a factor that is an input counts as this large. The contract
 _LEAST_RELATIVE = 2.0**-9  # below this, rounding a factor to FP16 would take too much of the tolerance
 
 
-def precise(formula: Formula, to_half: bool) -> Formula:
+def improved(formula: Formula, tolerance: Tolerance, to_half: bool) -> Formula | None:
+    """With types and casts. None if nothing cheaper is good enough."""
+    if all(node.bits != DOUBLE for node in formula.nodes):
+        found = _approximated(formula, tolerance, to_half)
+        return None if found is _precise(formula, to_half) else found
+    # FP32 is itself an approximation here, so the whole formula has to be judged at once.
+    if [x.bits for x in formula.inputs] != [HALF]:
+        return None
+    in_single = formula.rebuilt(lambda x, args: make(x.op, *args, bits=min(x.bits, SINGLE), detail=x.detail))
+    return cheapest(in_single, tolerance, to_half, was_double=True)
+
+
+def _precise(formula: Formula, to_half: bool) -> Formula:
     written = realized(formula, {})
     return cast(written, HALF) if to_half else written
 
 
-def approximated(formula: Formula, tolerance: Tolerance, to_half: bool) -> Formula:
-    """With types and casts. It is `precise` if nothing cheaper is good enough."""
-    written = precise(formula, to_half)
+def _approximated(formula: Formula, tolerance: Tolerance, to_half: bool) -> Formula:
+    written = _precise(formula, to_half)
     if not formula.inputs or not formula.args:
         return written
     if variable := _variable(formula):
@@ -117,7 +129,7 @@ def _given(test: Formula, holds: bool, arm: Formula) -> Formula:
 def _part(formula: Formula, tolerance: Tolerance) -> Formula:
     """Plain arithmetic gains too little to be worth a share."""
     if _has_functions(formula):
-        return cast(approximated(formula, tolerance, to_half=False), SINGLE)
+        return cast(_approximated(formula, tolerance, to_half=False), SINGLE)
     return cast(realized(formula, {}), SINGLE)
 
 

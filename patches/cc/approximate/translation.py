@@ -18,11 +18,12 @@ from blobkit.patches.cc.approximate.formulas import (
 )
 from blobkit.patches.cc.front.program import in_runtime, plain_name, runtime_symbol
 from blobkit.patches.cc.ir import ssa
-from blobkit.patches.cc.ir.ssa import F16, F32, I1, Inst, Symbol, Type, Value, Writer, made_by, number_of
+from blobkit.patches.cc.ir.ssa import F16, F32, F64, I1, Inst, Symbol, Type, Value, Writer, made_by, number_of
 
 _RENAMED = {"minnum": "fmin", "maxnum": "fmax"}
 _EXACT_IN_HALF = ("fneg", "fabs", "fmin", "fmax", "select", "copysign")
 _ONLY_CALLED = ("erf", "erfc", "log1p", "expm1")  # LLVM has no operation for these
+_SUFFIXES = {F32: "f"}
 _FLAGS = ("nnan", "reassoc")
 _LARGEST_POWER = 8
 _DEEPEST = 24
@@ -35,22 +36,23 @@ def operation_of(inst: Inst) -> str | None:
         callee = inst.args[0]
         if not isinstance(callee, Symbol) or not in_runtime(callee.name):
             return None
-        name = plain_name(callee.name).removesuffix("f")
-        is_float_function = [x.type for x in (inst, *inst.args[1:])] == [F32, F32]
-        return name if is_float_function and name in LIBRARY_FUNCTIONS else None
+        types = [x.type for x in (inst, *inst.args[1:])]
+        names = {function + _SUFFIXES.get(inst.type, ""): function for function in LIBRARY_FUNCTIONS}
+        return names.get(plain_name(callee.name)) if types in ([F32, F32], [F64, F64]) else None
     if name == "fcmp":
         is_relation = inst.detail[1:] in ("eq", "ne", "lt", "le", "gt", "ge")
-        return name if is_relation and inst.args[0].type.scalar in (F16, F32) else None
+        return name if is_relation and inst.args[0].type.scalar in (F16, F32, F64) else None
     if inst.type.scalar == I1:
         return name if name in ("and", "or") else None
     if name == "powi":
         exponent = number_of(inst.args[1])
-        return name if inst.type.scalar == F32 and exponent and 0 < exponent <= _LARGEST_POWER else None
+        return name if inst.type.scalar != F16 and exponent and 0 < exponent <= _LARGEST_POWER else None
     if name == "select" and inst.args[0].type != inst.type.like(I1):
         return None
     if inst.type.scalar == F16:
         return name if name in _EXACT_IN_HALF else None
-    return name if inst.type.scalar == F32 and name in (*ARITHMETIC, *LIBRARY_FUNCTIONS, "fdiv") else None
+    is_known = name in (*ARITHMETIC, *LIBRARY_FUNCTIONS, "fdiv", "fptrunc")
+    return name if is_known and inst.type.scalar in (F32, F64) else None
 
 
 class Reader:
@@ -86,7 +88,7 @@ class Reader:
         bits = value.type.scalar.bits
         constant = number_of(value)
         if constant is not None and bits != TRUTH:
-            return number(constant)
+            return number(constant, max(bits, SINGLE))
         if wide := made_by(value, "fpext"):
             return self.read(wide.args[0], depth, for_bounds)
         if value in self._known:
@@ -99,12 +101,16 @@ class Reader:
             return make("input", bits=bits, detail=Source(value, *limits))
         if name == "powi":
             base = self.read(value.args[0], depth - 1, for_bounds)
-            return reduce(lambda x, y: make("fmul", x, y), [base] * int(number_of(value.args[1]) or 1))
+            return reduce(
+                lambda x, y: make("fmul", x, y, bits=bits), [base] * int(number_of(value.args[1]) or 1)
+            )
         operands = value.args[1:] if value.op == "call" else value.args
         args = [self.read(arg, depth - 1, for_bounds) for arg in operands]
         if bits == TRUTH:
             return make(name, *args, bits=TRUTH, detail=value.detail if name == "fcmp" else None)
-        return make(name, *args)
+        if name == "fptrunc":  # of a double. Leaving it out only comes closer to the exact value
+            return args[0]
+        return make(name, *args, bits=max(bits, SINGLE))
 
 
 def _source(value: Value) -> Source:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from blobkit.patches.cc.ir import ssa
 from blobkit.patches.cc.ir.flow import Flow
@@ -16,8 +16,8 @@ _LARGEST_GUARDED_LOAD = 4  # bytes
 CallCost = Callable[[Inst], "int | None"]
 
 
-def remove_unused(function: Function) -> None:
-    pending = [inst for inst in function.instructions() if has_effect(inst)]
+def remove_unused(function: Function, pure_calls: Container[Inst] = ()) -> None:
+    pending = [inst for inst in function.instructions() if has_effect(inst) and inst not in pure_calls]
     used = set(pending)
     while pending:
         for arg in pending.pop().args:

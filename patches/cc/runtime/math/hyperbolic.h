@@ -20,7 +20,10 @@ real NAME(cosh)(real x) {
 
 /* m / (m + 2), where m = expm1(2 |x|). The divider works beside the vector unit, so dividing costs little. */
 real NAME(tanh)(real x) {
-    Exponential e = exp_parts(2 * at_most(magnitude(x), BY_TYPE(10, 20)));
+    real twice = 2 * at_most(magnitude(x), BY_TYPE(10, 20));
+    Nearest k = nearest_integer(twice * LOG2_E);
+    /* One product reduces well enough: where it rounds, the quotient hardly depends on m. */
+    Exponential e = exp_of_reduced(twice - k.value * LN2, k.integer);
     real power = power_of_two(e.exponent);
     real m = power * e.excess + (power - 1);
     return flip_sign(m / (m + 2), sign_of(x));

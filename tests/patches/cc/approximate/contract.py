@@ -113,6 +113,11 @@ def allowance(formula, x, w):
     return exact, np.where(np.isfinite(allowed) & ~np.isnan(x) & ~np.isnan(w), allowed, np.nan)
 
 
+def in_double(formula):
+    """The same formula, as people write it who forget the suffixes."""
+    return re.sub(r"(?<=[\w.])f\b", "", formula)
+
+
 def kernel_for(formula, chip="3720", fast_math=True):
     statement = f"float x = a[i], w = b[i]; (void)w; y[i] = {formula};"
     declarations = "#include <math.h>\n#define IF(test, a, b) ((test) ? (a) : (b))"

@@ -7,7 +7,7 @@ from blobkit.formats.chips import CORES
 from blobkit.patches.cc import compiler
 from blobkit.patches.cc.approximate import rewriting
 from blobkit.patches.cc.approximate.search import Tolerance
-from tests.patches.cc.approximate.contract import breach, kernel_for, random_formula, run
+from tests.patches.cc.approximate.contract import breach, in_double, kernel_for, random_formula, run
 from tests.patches.cc.support import compiled, elementwise, emulate
 
 # With the most cycles for eight elements on NPU3720. In FP32, each would take over 20.
@@ -53,6 +53,19 @@ def test_textbook_formulas_are_right_and_fast(formula, cycles):
     assert breach(formula, kernel=kernel) is None
     x = np.ones(8192, np.float16)
     assert run(kernel, "3720", x, x)[1] < cycles * x.size / 8
+
+
+@pytest.mark.parametrize("formula", [text for text in IN_FP16 if "w" not in text][::3])
+def test_a_formula_in_double_is_as_fast(formula):
+    kernel = kernel_for(in_double(formula))
+    assert breach(formula, kernel=kernel) is None
+    x = np.ones(8192, np.float16)
+    assert run(kernel, "3720", x, x)[1] < IN_FP16[formula] * x.size / 8
+
+
+def test_double_stays_where_fp32_would_not_do():
+    x = np.float16([1, 2.5, -700])
+    assert run(kernel_for("(exp(x * 1e-9) - 1) * 1e9"), "3720", x, x)[0].tolist() == x.tolist()
 
 
 @pytest.mark.parametrize("formula", BEYOND_FP16)
