@@ -19,6 +19,7 @@ from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.kernel_elf import write_kernel_elf
 from blobkit.formats.layout import Buffer
 from blobkit.patches.splice import Change, choose_group, pair_groups, splice
+from blobkit.running import DEFAULT_RANGE
 
 if TYPE_CHECKING:
     from blobkit.formats.kernels.extension import Extension
@@ -31,8 +32,6 @@ if TYPE_CHECKING:
     from blobkit.running.checking import CheckResult
     from blobkit.running.profile import Profile
     from blobkit.running.sessions import RunResult
-
-DEFAULT_RANGE = (-4.0, 4.0)
 
 
 @job
@@ -332,7 +331,7 @@ class Blob:
         """
         from blobkit.oracle.compare import Tolerance
         from blobkit.oracle.emulator import Settings
-        from blobkit.running.arrays import in_port_order, random_inputs
+        from blobkit.running.arrays import in_port_order
         from blobkit.running.checking import Reference, judge
 
         tolerance = Tolerance(atol, rtol, ulp)
@@ -344,7 +343,7 @@ class Blob:
             custom,
         )
         with blaming(self._name):
-            given = random_inputs(self.inputs, seed, value_range) if inputs is None else inputs
+            given = reference.draw_inputs(self._parsed, seed, value_range) if inputs is None else inputs
             arrays = in_port_order(self.inputs, given)
             result = self.run(
                 arrays,
@@ -355,7 +354,9 @@ class Blob:
             )
             settings = Settings.of(cycle_budget, allow_unwritten, keep_subnormals)
             expected, name = reference.evaluate(self._parsed, arrays, backend, settings)
-            return judge(self._parsed, result, expected, name, tolerance, reference.is_exact)
+            return judge(
+                self._parsed, result, expected, name, tolerance, reference.is_exact, reference.is_model
+            )
 
 
 def _for_chip(kernel: Kernel, chip: str | None) -> Kernel:

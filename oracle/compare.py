@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from blobkit._base.errors import InputError
 
 MISMATCHES_KEPT = 10
 _DEFAULTS = {2: (2e-3, 2e-3), 4: (1e-6, 1e-5), 8: (1e-12, 1e-12)}  # by the float's size in bytes
+_WORST_OVER_TYPICAL = 6
+_SMALLEST_HALF = 2.0**-24
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,15 @@ class Comparison:
     rtol: float
     ulp: float
     not_finite: int = 0  # the mismatches in which either side is NaN or infinite
+    cosine: float | None = None  # these three are for floats, from `check`
+    top1_agreement: float | None = None  # the share of rows whose largest element is in the right place
+    rms_error: float | None = None  # over the reference's root mean square
+    rms_tolerance: float | None = None  # only against a model
 
     @property
     def passed(self) -> bool:
-        return not self.mismatch_count
+        is_too_far = self.rms_tolerance is not None and (self.rms_error or 0) > self.rms_tolerance
+        return not (self.mismatch_count or is_too_far)
 
 
 @dataclass(frozen=True)
@@ -140,3 +147,58 @@ def _distance(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.float64]:
         # float64 would round 64-bit integers together.
         return np.array(np.abs(got.astype(object) - expected.astype(object)), np.float64)
     return np.abs(got.astype(np.float64) - expected.astype(np.float64))
+
+
+def rms(values: NDArray[Any]) -> float:
+    """The root mean square of the finite values."""
+    finite = values[np.isfinite(values)].astype(np.float64)
+    return math.sqrt(float(np.square(finite).mean())) if finite.size else 0.0
+
+
+def rms_error(got: NDArray[Any], expected: NDArray[Any]) -> float:
+    """The size of the error over that of the reference. Infinite for a NaN or an infinity on one side."""
+    got = got.ravel()
+    expected = expected.ravel()
+    with np.errstate(all="ignore"):
+        error = _distance(got, expected)
+        odd = ~np.isfinite(error)
+        if not judge_elements(got[odd], expected[odd], Tolerance()).special.all():
+            return math.inf
+        size = rms(expected)
+        return rms(error) / size if size else rms(error)
+
+
+def with_agreement(found: Comparison, got: NDArray[Any], expected: NDArray[Any]) -> Comparison:
+    """With the measures that a model's owner knows, which take the tensor as a whole."""
+    if got.dtype.kind != "f" or not got.size:
+        return found
+    both = np.isfinite(got) & np.isfinite(expected)
+    ours = got[both].astype(np.float64)
+    theirs = expected[both].astype(np.float64)
+    lengths = float(np.linalg.norm(ours) * np.linalg.norm(theirs))
+    cosine = float(ours @ theirs) / lengths if lengths else float(np.array_equal(ours, theirs))
+    return replace(
+        found,
+        cosine=math.nan if found.not_finite else cosine,
+        top1_agreement=_top1_agreement(np.squeeze(got), np.squeeze(expected)),
+        rms_error=rms_error(got, expected),
+    )
+
+
+def _top1_agreement(got: NDArray[Any], expected: NDArray[Any]) -> float | None:
+    if not got.ndim:
+        return None
+    chosen = np.take_along_axis(expected, got.argmax(axis=-1, keepdims=True), axis=-1)[..., 0]
+    return float(np.mean((chosen == expected.max(axis=-1)) & ~np.isnan(got).any(axis=-1)))
+
+
+def compare_within(got: NDArray[Any], expected: NDArray[Any], share: float) -> Comparison:
+    """The rule for a model, whose roundings add up to `share` of the tensor's size, wherever they fall.
+
+    One element may be several times further off than all are on average. Integers must be equal.
+    """
+    if got.dtype.kind != "f":
+        return compare(got, expected)
+    atol = max(_WORST_OVER_TYPICAL * share * rms(expected), _SMALLEST_HALF)
+    found = with_agreement(compare(got, expected, Tolerance(atol, 2 * share)), got, expected)
+    return replace(found, rms_tolerance=share)

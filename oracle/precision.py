@@ -1,6 +1,10 @@
-"""Which of a blob's outputs were rounded to 16 bits on their way."""
+"""The precision that a blob really works in, and so how far its outputs may be from exact ones."""
 
 from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +16,42 @@ from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import ActTask, DmaTask, DpuTask, Schedule
 
 _HALVES = ("f16", "bf16")
+
+
+class Precision(NamedTuple):
+    """Errors are shares of a tensor's root mean square. Those of steps in a row add up like a random walk."""
+
+    name: str
+    step_error: float
+    largest_error: float
+
+    def error_after(self, steps: int) -> float:
+        return min(self.step_error * math.sqrt(max(steps, 1)), self.largest_error)
+
+
+FP16 = Precision("FP16", 4e-3, 0.03)
+QUANTISED = Precision("8 bits", 0.02, 0.15)  # a sum that is a little off may round to the next code
+
+
+def working_precision(blob: BlobFile) -> Precision:
+    """Weights do not count: the reference has the same ones."""
+    works = (task.workloads()[:1] for task in blob.schedule.tasks if isinstance(task, DpuTask))
+    sources = (source for first in works for work in first for source in work.sources)
+    return QUANTISED if any(source.coding.bits <= 8 for source in sources) else FP16
+
+
+def steps_in_a_row(blob: BlobFile) -> int:
+    """The longest chain of computing tasks in which each waits for the one before."""
+    at_barrier: Counter[int] = Counter()
+    longest = 0
+    for task in execution_order(blob.schedule):
+        steps = max((at_barrier[barrier] for barrier in task.waits), default=0)
+        if not isinstance(task, DmaTask):
+            steps += 1
+        for barrier in task.posts:
+            at_barrier[barrier] = max(at_barrier[barrier], steps)
+        longest = max(longest, steps)
+    return longest
 
 
 def rounded_outputs(blob: BlobFile) -> list[bool]:

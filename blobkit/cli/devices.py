@@ -106,8 +106,8 @@ def bench(
 ) -> None:
     """Compare blobs side by side: latency and throughput on the NPU, and an estimate anywhere."""
     from blobkit._base.errors import warn
-    from blobkit.blob import DEFAULT_RANGE
     from blobkit.blob import open as open_blob
+    from blobkit.running import DEFAULT_RANGE
     from blobkit.running.arrays import in_port_order, random_inputs, read_inputs
     from blobkit.running.bench import CYCLES_NOTE, ESTIMATE_NOTE, measure
 

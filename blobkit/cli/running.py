@@ -118,7 +118,7 @@ def _print_costs(heading: str, costs: Sequence[tuple[str | None, int]], total: i
     "--against",
     required=True,
     metavar="REFERENCE",
-    help="ref.py:FUNCTION, K.c (its host build), an ONNX or IR model (OpenVINO on the CPU), or another blob.",
+    help="ref.py:FUNCTION, K.c (its host build), an ONNX or IR model (on the CPU), or another blob.",
 )
 @click.option(
     "--custom",
@@ -179,13 +179,18 @@ def print_check(result: CheckResult) -> None:
             f"{name}: max error {found.max_abs_error:.3g} absolute, {found.max_rel_error:.3g} relative, "
             f"{found.max_ulp_error:.3g} ULP, over {found.count:,} elements"
         )
+        if found.cosine is not None:
+            top1 = "" if found.top1_agreement is None else f", top-1 agreement {found.top1_agreement:.1%}"
+            say(f"  cosine {found.cosine:.6f}{top1}, RMS error {found.rms_error:.3g} of the reference's")
         if found.not_finite:
             say(f"  {found.not_finite:,} elements are NaN or infinite where the other side is not")
-        if name in result.judged_as_f16:
+        if found.rms_tolerance is not None:
+            say(f"  The blob works in {result.precision}, so the RMS error may be {found.rms_tolerance:.2g}")
+        elif name in result.judged_as_f16:
             say("  The blob computes it through FP16, so it has FP16's tolerance")
         if found.flushed_subnormals:
             say(f"  {found.flushed_subnormals:,} subnormal results came out as zero, which is accepted")
-        if not found.passed:
+        if found.mismatch_count:
             allowed = f"atol {found.atol:g}, rtol {found.rtol:g}, {found.ulp:g} ULP"
             say(f"  {found.mismatch_count:,} elements are outside the tolerance ({allowed}); the first:")
         for mismatch in found.mismatches:

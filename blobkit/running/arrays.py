@@ -20,6 +20,7 @@ from blobkit._base.files import StrPath, atomic_output, open_input
 from blobkit.formats.container.metadata import Port
 from blobkit.formats.container.variables import ASSIGN_PREFIX, READ_PREFIX, is_state, without_state
 from blobkit.formats.dtypes import dtype_name, numpy_dtype
+from blobkit.running import DEFAULT_RANGE
 
 Array = NDArray[Any]
 Inputs = Mapping[str, Array] | Sequence[Array] | Array
@@ -83,8 +84,16 @@ def in_port_order(ports: Sequence[Port], given: Inputs, kind: str = "input") -> 
     return arrays
 
 
-def random_inputs(ports: Sequence[Port], seed: int, value_range: tuple[float, float]) -> dict[str, Array]:
-    """Uniform values within the range, as far as each port's type reaches."""
+def random_inputs(
+    ports: Sequence[Port],
+    seed: int,
+    value_range: tuple[float, float],
+    valid: Mapping[str, range] | None = None,
+) -> dict[str, Array]:
+    """Uniform values within the range, as far as each port's type reaches.
+
+    An integer port in `valid` stays within that, and uses all of it unless `value_range` was chosen.
+    """
     low, high = value_range
     if not (low <= high and np.isfinite(high - low)) or seed < 0:
         raise InputError(
@@ -103,7 +112,12 @@ def random_inputs(ports: Sequence[Port], seed: int, value_range: tuple[float, fl
             values: Any = np.clip(generator.uniform(low, high, port.shape), -largest, largest)
         else:
             least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-            first, last = (min(max(int(bound), least), most) for bound in (low, high))
+            bounds = (low, high)
+            if allowed := (valid or {}).get(port.name):
+                least = max(least, allowed[0])
+                most = min(most, allowed[-1])
+                bounds = (least, most) if tuple(value_range) == DEFAULT_RANGE else bounds
+            first, last = (min(max(int(bound), least), most) for bound in bounds)
             values = generator.integers(first, last, port.shape, dtype, endpoint=True)
         arrays[port.name] = np.asarray(values, dtype)
     return arrays

@@ -15,11 +15,11 @@ from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import StrPath
 from blobkit.formats.blob import BlobFile
 from blobkit.kernels.reading import read_kernel
-from blobkit.oracle.compare import Comparison, Tolerance, compare
+from blobkit.oracle.compare import Comparison, Tolerance, compare, compare_within, with_agreement
 from blobkit.oracle.emulator import Settings
-from blobkit.oracle.precision import rounded_outputs
+from blobkit.oracle.precision import rounded_outputs, steps_in_a_row, working_precision
 from blobkit.oracle.provenance import NO_INVOCATION, producers
-from blobkit.running.arrays import Array
+from blobkit.running.arrays import Array, random_inputs
 from blobkit.running.backends import run_once
 from blobkit.running.references import (
     MODEL_SUFFIXES,
@@ -49,6 +49,7 @@ class CheckResult:
     device: DeviceRecord | None = None  # the chip and the versions, from an NPU
     flushes: Mapping[str, int] = field(default_factory=dict, repr=False)  # as in RunResult
     judged_as_f16: tuple[str, ...] = ()  # the wider outputs that got FP16's default tolerance
+    precision: str | None = None  # against a model: what the blob works in, if that set a tolerance
 
     @property
     def passed(self) -> bool:
@@ -67,6 +68,7 @@ class CheckResult:
             "device": self.device and self.device.to_json(),
             "flushes": dict(self.flushes),
             "judged_as_f16": list(self.judged_as_f16),
+            "precision": self.precision,
             "outputs": [{"name": name, "passed": c.passed, **asdict(c)} for name, c in self.outputs.items()],
         }
 
@@ -100,17 +102,28 @@ class Reference:
         """Whether it is free of the rounding in the blob, which a host build or another blob shares."""
         return callable(self.against) or self.is_model or names_function(self._path)
 
+    def draw_inputs(self, blob: BlobFile, seed: int, value_range: tuple[float, float]) -> dict[str, Array]:
+        """A model says which integers its inputs may hold."""
+        ports = blob.metadata.inputs
+        if not self.is_model or all(port.dtype[0] not in "iu" for port in ports):
+            return random_inputs(ports, seed, value_range)
+        from blobkit.kernels.replacing import parse_replacements
+        from blobkit.running.model_reference import valid_ranges
+
+        valid = valid_ranges(self._path, ports, parse_replacements(self.custom))
+        return random_inputs(ports, seed, value_range, valid)
+
     def _run_model(self, name: str, blob: BlobFile, inputs: Sequence[Array]) -> tuple[list[Array], str]:
         from blobkit.kernels.replacing import parse_replacements
         from blobkit.running.model_reference import run_model
 
         replacements = parse_replacements(self.custom)
         ports = (blob.metadata.inputs, blob.metadata.outputs)
-        outputs = run_model(
+        outputs, runner = run_model(
             name, ports, inputs, replacements, definitions=self.definitions, include_dirs=self.include_dirs
         )
         parts = [f"{one.selector} from {_describe(one.kernel)}" for one in replacements]
-        return outputs, ", with ".join(filter(None, (f"{name} on OpenVINO's CPU plugin", ", ".join(parts))))
+        return outputs, ", with ".join(filter(None, (f"{name} on {runner}", ", ".join(parts))))
 
     def evaluate(
         self, blob: BlobFile, inputs: Sequence[Array], backend: str, settings: Settings
@@ -160,24 +173,36 @@ def judge(
     reference: str,
     tolerance: Tolerance,
     is_exact: bool = False,
+    is_model: bool = False,
 ) -> CheckResult:
     """Against an exact reference, the default tolerance is that of the precision which the blob works in."""
     wanted = dict(zip(result, expected, strict=True))
-    outputs = {name: compare(result[name], wanted[name], tolerance) for name in result}
+    outputs = {
+        name: with_agreement(compare(result[name], wanted[name], tolerance), result[name], wanted[name])
+        for name in result
+    }
     wide = [name for name in result if result[name].dtype in (np.float32, np.float64)]
     loosened: tuple[str, ...] = ()
+    precision = None
     if is_exact and tolerance == Tolerance() and not all(outputs[name].passed for name in wide):
         is_rounded = dict(zip(result, rounded_outputs(blob), strict=True))
         loosened = tuple(name for name in wide if is_rounded[name])
+    halves = [name for name in result if result[name].dtype == np.float16]
+    if is_model and tolerance == Tolerance() and (loosened or halves):
+        precision = working_precision(blob)
+        share = precision.error_after(steps_in_a_row(blob))
+        outputs |= {name: compare_within(result[name], wanted[name], share) for name in (*loosened, *halves)}
+    else:
         for_halves = Tolerance(*tolerance.resolved(np.dtype(np.float16)))
-        outputs |= {name: compare(result[name], wanted[name], for_halves) for name in loosened}
+        for name in loosened:
+            found = compare(result[name], wanted[name], for_halves)
+            outputs[name] = with_agreement(found, result[name], wanted[name])
     if not all(comparison.passed for comparison in outputs.values()):
         outputs = {
             name: _located(outputs[name], at) for name, at in zip(result, producers(blob), strict=True)
         }
-    return CheckResult(
-        outputs, result.backend, reference, result.shave_cycles, result.device, result.flushes, loosened
-    )
+    ran = (result.backend, reference, result.shave_cycles, result.device, result.flushes)
+    return CheckResult(outputs, *ran, loosened, precision.name if precision else None)
 
 
 def _located(comparison: Comparison, invocations: Array) -> Comparison:

@@ -1,4 +1,4 @@
-"""A model as `check`'s reference: OpenVINO on the CPU, and the user's code for the nodes that they name."""
+"""A model as `check`'s reference: a runtime on the CPU, and the user's code for the nodes that they name."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ import numpy as np
 from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import StrPath
 from blobkit._base.jobs import note_read
+from blobkit._base.progress import log
 from blobkit.formats.container.metadata import Port
 from blobkit.formats.container.variables import is_state
 from blobkit.graph import NUMPY_TYPES, Graph, Node, Shape, Tensor, TensorSpec, custom, serialize_ir
 from blobkit.graph.converting import ModelInput, import_extra, import_openvino, relayed
 from blobkit.graph.cutting import part_of
 from blobkit.graph.models import is_onnx, read_shaped
+from blobkit.graph.ranges import integer_ranges
 from blobkit.graph.selection import Selection, replace_with_custom
 from blobkit.graph.unhandled import require_handled
 from blobkit.kernels.replacing import Replacement, replace_nodes, require_sizes
@@ -28,6 +31,16 @@ from blobkit.kernels.standalone import run_on_host
 from blobkit.running.arrays import Array
 from blobkit.running.references import as_outputs, load_function, names_function
 
+ONNX_RUNTIME = "ONNX Runtime"
+CPU_PLUGIN = "OpenVINO's CPU plugin"
+
+_ONLY_FATAL = 4
+# Left to itself, the plugin quantises the activations beside narrow weights, and may saturate sums.
+IN_FP32 = {
+    "INFERENCE_PRECISION_HINT": "f32",
+    "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
+    "LP_TRANSFORMS_MODE": False,
+}
 _ADVICE = "Check that it is the model that this blob was compiled from."
 _GIVE_VALUES = (
     "The CPU cannot run these. Give each its kernel, whose host build then stands in, or a function: "
@@ -41,25 +54,73 @@ def run_model(
     inputs: Sequence[Array],
     replacements: Sequence[Replacement] = (),
     **preprocessor: Any,
-) -> list[Array]:
-    """What the model computes, in FP32, for a blob with these input and output `ports`."""
+) -> tuple[list[Array], str]:
+    """What the model computes, in FP32, for a blob with these input and output `ports`, and what ran it."""
     input_ports, output_ports = ports
     with blaming(path):
         keeps_state = any(is_state(port.name) for port in input_ports)  # only the graph has it as ports
-        if not (replacements or keeps_state) and (results := _run_whole(Path(path), ports, inputs)):
-            return as_outputs(output_ports, results)
+        if not (replacements or keeps_state):
+            if is_onnx(path) and (results := _on_onnx_runtime(path, ports, inputs)):
+                return as_outputs(output_ports, results), ONNX_RUNTIME
+            if results := _run_whole(Path(path), ports, inputs):
+                return as_outputs(output_ports, results), CPU_PLUGIN
         graph = read_shaped(path, partial(_shapes, input_ports), {r.selector: r.hint for r in replacements})
         for one in replacements:
-            graph = _replaced(graph, one)
+            graph = with_references(graph, one)
         require_handled(graph, _GIVE_VALUES)
         places = _matching([(one.name or "", *one.names) for one in graph.inputs], input_ports, "inputs")
         values = {
             graph.inputs[at]: array.reshape(graph.inputs[at].shape)
             for at, array in zip(places, inputs, strict=True)
         }
-        _evaluate(graph, values, preprocessor)
+        evaluate(graph, values, preprocessor)
         places = _matching([(name,) for name in graph.output_names], output_ports, "outputs")
-        return as_outputs(output_ports, _shaped([values[graph.outputs[at]] for at in places], output_ports))
+        results = _shaped([values[graph.outputs[at]] for at in places], output_ports)
+        return as_outputs(output_ports, results), CPU_PLUGIN
+
+
+def valid_ranges(
+    path: StrPath, ports: Sequence[Port], replacements: Sequence[Replacement]
+) -> dict[str, range]:
+    """By port, for the integer inputs whose use in the model limits them."""
+    with blaming(path):
+        graph = read_shaped(path, partial(_shapes, ports), {r.selector: r.hint for r in replacements})
+        places = _matching([(one.name or "", *one.names) for one in graph.inputs], ports, "inputs")
+    ranges = integer_ranges(graph)
+    tensors = {port.name: graph.inputs[at] for port, at in zip(ports, places, strict=True)}
+    return {name: ranges[tensor] for name, tensor in tensors.items() if tensor in ranges}
+
+
+def _on_onnx_runtime(
+    path: StrPath, ports: tuple[Sequence[Port], Sequence[Port]], inputs: Sequence[Array]
+) -> tuple[Array, ...] | None:
+    """It shares nothing with Intel's stack. None if it is not installed, or cannot run this model."""
+    try:
+        runtime = import_module("onnxruntime")
+    except ImportError:
+        return None
+    runtime.disable_telemetry_events()
+    options = runtime.SessionOptions()
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL  # some change results
+    options.log_severity_level = _ONLY_FATAL
+    try:
+        session = runtime.InferenceSession(os.fspath(path), options, ["CPUExecutionProvider"])
+        declared = session.get_inputs()
+        fed = _matching([(one.name,) for one in declared], ports[0], "inputs")
+        wanted = _matching([(one.name,) for one in session.get_outputs()], ports[1], "outputs")
+        feed = {
+            declared[at].name: array.reshape(()) if array.size == 1 and not declared[at].shape else array
+            for at, array in zip(fed, inputs, strict=True)
+        }
+        results = session.run(None, feed)
+    except InputError:
+        raise
+    except Exception as error:  # noqa: BLE001 (its exception types have no common base)
+        log.info(
+            "ONNX Runtime cannot run the model, so OpenVINO does: %s", str(error).partition("\n")[0][:300]
+        )
+        return None
+    return _shaped([results[at] for at in wanted], ports[1])
 
 
 def _run_whole(
@@ -93,7 +154,7 @@ def _run_ports(
 
 def _on_cpu(model: Any, feed: Mapping[int, Array]) -> list[Array]:
     with relayed("run the model on the CPU", _ADVICE):
-        compiled = import_openvino().Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        compiled = import_openvino().Core().compile_model(model, "CPU", IN_FP32)
         return list(compiled(dict(feed)).to_tuple())
 
 
@@ -121,7 +182,7 @@ def _shapes(ports: Sequence[Port], inputs: Sequence[ModelInput]) -> dict[int, Sh
     return {at: port.shape for at, port in pairs if (inputs[at].shape, port.shape) != ((), (1,))}
 
 
-def _replaced(graph: Graph, one: Replacement) -> Graph:
+def with_references(graph: Graph, one: Replacement) -> Graph:
     """The matches as custom nodes, whose kernel is C or else a Python function."""
     function = one.kernel
     if isinstance(function, str | os.PathLike) and names_function(function):
@@ -155,7 +216,7 @@ def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
         return [inspect.Parameter("operands", inspect.Parameter.VAR_POSITIONAL)]
 
 
-def _evaluate(graph: Graph, values: dict[Tensor, Array], preprocessor: Mapping[str, Any]) -> None:
+def evaluate(graph: Graph, values: dict[Tensor, Array], preprocessor: Mapping[str, Any]) -> None:
     """Fills in `values` up to the graph's outputs. The CPU runs each stretch between custom nodes once."""
     for node in graph.custom_nodes:
         _compute(graph, node.inputs, values)
