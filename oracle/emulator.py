@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -61,6 +61,7 @@ class Settings:
     excuses_npunlock: bool = False
     excuses_unnoted: bool = False
     keep_subnormals: bool = False  # a device flushes them to zero
+    watch: Callable[[Task, Memory], None] | None = None  # called after each task
 
     @classmethod
     def of(
@@ -196,6 +197,8 @@ class Machine(MemoryObserver):
         if isinstance(task, DmaTask):
             self.chains.reach(task)
         super().observe(task)
+        if self.settings.watch:
+            self.settings.watch(task, self.memory)
 
     def copy(self, task: DmaTask) -> None:
         self.dma.run(task)
