@@ -52,6 +52,12 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.compat.native import load_native as load_native
     from blobkit.compat.native import load_native_file as load_native_file
     from blobkit.compat.settings import configure as configure
+    from blobkit.debugging.report import DebugReport as DebugReport
+    from blobkit.debugging.report import LayerError as LayerError
+    from blobkit.debugging.report import NextStep as NextStep
+    from blobkit.debugging.report import Reproducer as Reproducer
+    from blobkit.debugging.report import WrongLayer as WrongLayer
+    from blobkit.debugging.session import debug_model as debug_model
     from blobkit.device.info import DeviceInfo as DeviceInfo
     from blobkit.device.origin import DeviceRecord as DeviceRecord
     from blobkit.formats.container.metadata import Port as Port
@@ -147,6 +153,8 @@ _EXPORTS = {
     "compare_native_graphs",
     "compat.native": "load_native load_native_file",
     "compat.settings": "configure",
+    "debugging.report": "DebugReport LayerError NextStep Reproducer WrongLayer",
+    "debugging.session": "debug_model",
     "device.info": "DeviceInfo",
     "device.origin": "DeviceRecord",
     "formats.container.metadata": "Port",

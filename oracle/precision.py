@@ -41,17 +41,17 @@ def working_precision(blob: BlobFile) -> Precision:
 
 
 def steps_in_a_row(blob: BlobFile) -> int:
-    """The longest chain of computing tasks in which each waits for the one before."""
+    """The longest chain of computing tasks that follow each other, by a barrier or in a queue."""
     at_barrier: Counter[int] = Counter()
-    longest = 0
+    in_queue: Counter[str] = Counter()
     for task in execution_order(blob.schedule):
-        steps = max((at_barrier[barrier] for barrier in task.waits), default=0)
+        steps = max([in_queue[task.queue], *(at_barrier[barrier] for barrier in task.waits)])
         if not isinstance(task, DmaTask):
             steps += 1
         for barrier in task.posts:
             at_barrier[barrier] = max(at_barrier[barrier], steps)
-        longest = max(longest, steps)
-    return longest
+        in_queue[task.queue] = steps
+    return max(in_queue.values(), default=0)
 
 
 def rounded_outputs(blob: BlobFile) -> list[bool]:

@@ -23,6 +23,7 @@ INTERRUPTED = 130
 BROKEN_PIPE = 141
 _COMMANDS_OF_MODULE = {
     "building": "asm cc patch",
+    "debugging": "debug",
     "demo": "demo",
     "deploying": "wrap",
     "devices": "bench doctor top",

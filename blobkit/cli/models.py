@@ -65,14 +65,15 @@ def setup(version: str | None, as_json: bool) -> None:
 @click.option(
     "--list", "list_only", is_flag=True, help="List the nodes, or those that --custom selects, and stop."
 )
-@click.option("--chip", metavar="CHIP", help="3720, 4000 or 5010.  [default: the device's, or 3720]")
 @click.option(
-    "--compiler", default="auto", metavar="NAME", help="auto, offline, driver or builtin.  [default: auto]"
+    "--from",
+    "cut_from",
+    metavar="TENSOR",
+    multiple=True,
+    help="Make this tensor an input, and drop what computes it.",
 )
-@click.option("--openvino", metavar="VERSION", help="The release of the offline compiler.")
-@click.option(
-    "--config", "settings", metavar="KEY=VALUE", multiple=True, help="An option of Intel's compiler."
-)
+@click.option("--to", "cut_to", metavar="TENSOR", multiple=True, help="End the model at this tensor.")
+@options.graph_compiler
 @options.c_compiler
 @deploying.output_format
 @options.output("OUT", "The file to write. OUT.zip is a bundle, which `blobkit.load` opens.", required=False)
@@ -90,7 +91,7 @@ def compile_command(
     from blobkit.intel.flags import format_build_flags
     from blobkit.programs.models import compile_model
 
-    variants = _shape_sets(shapes)
+    variants = shape_sets(shapes)
     list_only = rest.pop("list_only")
     shared = replacements.take_shared(rest)
     custom = replacements.parse_customs(customs, shared, needs_kernel=not list_only)
@@ -112,7 +113,7 @@ def compile_command(
     _report(model, output, programs, deploying.write_programs(programs, output, format), as_json)
 
 
-def _shape_sets(arguments: Sequence[str]) -> list[dict[str, tuple[int, ...]]]:
+def shape_sets(arguments: Sequence[str]) -> list[dict[str, tuple[int, ...]]]:
     """The n-th set has each input's n-th shape, or its only one."""
     from blobkit.graph.converting import EVERY_INPUT
 

@@ -80,14 +80,41 @@ backend = click.option(
 keep_subnormals = click.option(
     "--keep-subnormals", is_flag=True, help="On the emulator: do not flush them to zero, as a device does."
 )
-execution = together(
+input_files = click.option(
+    "--input",
+    "input_files",
+    metavar="NAME=F.npy",
+    multiple=True,
+    help="An input. A lone F.npy gives the only one, and F.npz gives several by name.",
+)
+random_inputs = together(
     click.option(
-        "--input",
-        "input_files",
-        metavar="NAME=F.npy",
-        multiple=True,
-        help="An input. A lone F.npy gives the only one, and F.npz gives several by name.",
+        "--seed", type=int, default=0, show_default=True, help="For random inputs, used without --input."
     ),
+    click.option(
+        "--range",
+        "value_range",
+        type=(float, float),
+        default=(-4, 4),
+        metavar="LOW HIGH",
+        help="[default: -4 4]",
+    ),
+)
+graph_compiler = together(
+    click.option("--chip", metavar="CHIP", help="3720, 4000 or 5010.  [default: the device's, or 3720]"),
+    click.option(
+        "--compiler",
+        default="auto",
+        metavar="NAME",
+        help="auto, offline, driver or builtin.  [default: auto]",
+    ),
+    click.option("--openvino", metavar="VERSION", help="The release of the offline compiler."),
+    click.option(
+        "--config", "settings", metavar="KEY=VALUE", multiple=True, help="An option of Intel's compiler."
+    ),
+)
+execution = together(
+    input_files,
     backend,
     click.option(
         "--cycle-budget", type=int, metavar="N", help="Emulator cycles allowed for each invocation."

@@ -130,12 +130,7 @@ def _print_costs(heading: str, costs: Sequence[tuple[str | None, int]], total: i
 )
 @replacements.shared_settings
 @options.execution
-@click.option(
-    "--seed", type=int, default=0, show_default=True, help="For random inputs, used without --input."
-)
-@click.option(
-    "--range", "value_range", type=(float, float), default=(-4, 4), metavar="LOW HIGH", help="[default: -4 4]"
-)
+@options.random_inputs
 @click.option("--atol", type=float, help="Absolute error allowed.")
 @click.option("--rtol", type=float, help="Error allowed on top of that, relative to the reference.")
 @click.option("--ulp", type=float, help="Error allowed in units in the last place.")
@@ -173,7 +168,7 @@ def _print_flushes(flushes: Mapping[str, int]) -> None:
         )
 
 
-def print_check(result: CheckResult) -> None:
+def print_outputs(result: CheckResult) -> None:
     for name, found in result.outputs.items():
         say(
             f"{name}: max error {found.max_abs_error:.3g} absolute, {found.max_rel_error:.3g} relative, "
@@ -196,6 +191,10 @@ def print_check(result: CheckResult) -> None:
         for mismatch in found.mismatches:
             source = "" if mismatch.invocation is None else f", from invocation {mismatch.invocation}"
             say(f"    {list(mismatch.index)}: got {mismatch.got!r}, expected {mismatch.expected!r}{source}")
+
+
+def print_check(result: CheckResult) -> None:
+    print_outputs(result)
     if not result.passed:
         _print_flushes(result.flushes)
     say(f"Reference: {result.reference}")

@@ -11,6 +11,7 @@ from blobkit._base.errors import blaming
 from blobkit._base.files import StrPath
 from blobkit._base.jobs import job
 from blobkit.graph import Graph, Shape
+from blobkit.graph.cutting import cut
 from blobkit.graph.models import read_model
 from blobkit.graph.unhandled import unhandled_error, unread
 from blobkit.intel.diagnostics import CompilerCrashed, GraphRefused
@@ -43,6 +44,8 @@ def compile_model(
     custom: Replacements | None = None,
     *,
     shapes: Shapes | Sequence[Shapes] | None = None,
+    cut_from: Sequence[str] = (),
+    cut_to: Sequence[str] = (),
     **options: Any,
 ) -> Program | ProgramSet:
     """Compile a model file. Other keywords go to `compile`.
@@ -50,15 +53,20 @@ def compile_model(
     `custom` maps selectors to kernels, or to the keywords of `replace_nodes`. Among those, `outputs` and
     `capacity` say what a node gives where the model does not. `shapes` fixes dynamic inputs by name; a list
     of such mappings gives a ProgramSet. UnhandledNodes lists the nodes that still need a kernel.
+    `cut_from` and `cut_to` name the tensors at which the model starts and ends instead.
     """
     if shapes is not None and not isinstance(shapes, Mapping):
+        options |= {"cut_from": cut_from, "cut_to": cut_to}
         return ProgramSet(compile_model(path, custom, shapes=one, **options) for one in shapes)
     with blaming(os.fspath(path)):
         replacements = parse_replacements(custom)
         graph = read_model(path, shapes, {one.selector: one.hint for one in replacements})
+        if cut_from or cut_to:
+            graph = cut(graph, cut_from, cut_to)
         for one in replacements:
             graph = replace_nodes(graph, one.selector, one.kernel, **one.options)
-        return _compile_or_list(graph, options)._compiled_from(path)
+        program = _compile_or_list(graph, options)
+        return program if cut_from or cut_to else program._compiled_from(path)
 
 
 def _compile_or_list(graph: Graph, options: Mapping[str, Any]) -> Program:

@@ -63,6 +63,7 @@ WITH_AN_NPU = {
 }
 WITH_INTELS_COMPILER = {
     "compile": (0, "compile model.xml --custom type:Abs=negate.c --compiler offline -o model.blob"),
+    "debug": (1, "debug model.xml --custom type:Abs=negate.c --backend emulator -o small.xml"),
     "setup": (0, "setup"),
 }
 ON_LINUX = {"top": (0, "top")}
@@ -186,8 +187,10 @@ def test_to_json(assert_kept, folder):
 
     recorded = record.read(record.FOLDER / "python.txt")
     promised = {line.partition(".")[0] for line in recorded if line.endswith(".to_json: method")}
-    # A Point's JSON is a list, and the other two come from the stand-in NPU.
-    assert promised - {"Point", "DeviceInfo", "DeviceRecord"} <= {type(one).__name__ for one in objects}
+    # A Point's JSON is a list, two come from the stand-in NPU, and `debug` prints a DebugReport's.
+    assert promised - {"Point", "DeviceInfo", "DeviceRecord", "DebugReport"} <= {
+        type(one).__name__ for one in objects
+    }
 
 
 def _name(value):

@@ -1,0 +1,120 @@
+"""Plants faults at random in a model, and times `debug` on each beside one compile and run.
+
+    python -m benchmarks.planted_faults MODEL [--shape 1,32] [--faults 3] [--seed 0] [--chip CHIP]
+
+The kinds take turns, and so do the chips unless one is named. No blob comes from the cache.
+"""
+
+import argparse
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import blobkit as npu
+from blobkit.debugging.layers import LayeredModel
+from blobkit.graph.ranges import integer_ranges
+from blobkit.intel import offline
+from blobkit.running.arrays import random_inputs
+
+CHIPS = ("3720", "4000", "5010")
+PLANTED = "planted"
+# The largest value whose square is taken, which FP16 then cannot hold.
+PEAKS = {"FP16 overflow": 2000, "flushed subnormals": 0.007}
+CAUSES = (*PEAKS, "custom kernel")
+WRONG_ABS = b"""#include <blobkit/kernel.h>
+BLOBKIT_KERNEL(args) {
+    const float *x = bk_data(args, 0);
+    float *y = bk_data(args, 1);
+    for (unsigned i = 0; i < bk_count(args, 1); i++) y[i] = x[i];
+}"""
+
+
+def planted(graph, tensor, peak, cause):
+    """The same function in FP32: |x| is computed in two ways, and their difference is added to x."""
+
+    def plant(node, inputs):
+        if node is not tensor.producer:
+            return None
+        (x,) = node.with_inputs(inputs).outputs
+        if cause not in PEAKS:
+            return [x + (npu.Abs(x, _name=PLANTED) - npu.Maximum(x, x * -1.0))]
+        scale = PEAKS[cause] / peak
+        scaled = npu.Abs(x * scale)
+        root = npu.Sqrt(npu.Multiply(scaled, scaled, _name=PLANTED))
+        return [x + (root - scaled) * (1 / scale)]
+
+    return graph.rewritten(plant)
+
+
+def timed(function, *arguments, **keywords):
+    start = time.perf_counter()
+    result = function(*arguments, **keywords)
+    return result, time.perf_counter() - start
+
+
+def compile_and_run(path, custom, inputs, chip):
+    with npu.compile_model(path, custom, chip=chip, backend="emulator") as program:
+        program.run(inputs)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("model")
+    parser.add_argument("--shape")
+    parser.add_argument("--faults", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--chip", choices=CHIPS)
+    arguments = parser.parse_args()
+    offline.cached = lambda kind, key, make: make()
+    shapes = arguments.shape and {"*": tuple(map(int, arguments.shape.split(",")))}
+    graph = npu.read_model(arguments.model, shapes)
+    ports = [npu.Port(one.name, one.shape, one.dtype) for one in graph.inputs]
+    valid = {tensor.name: allowed for tensor, allowed in integer_ranges(graph).items()}
+    inputs = random_inputs(ports, arguments.seed, (-4, 4), valid)
+    model = LayeredModel(graph, [], [], {})
+    values = model.completed(inputs, {})
+    names = [layer.outputs[0] for layer in model.layers if layer.op in ("MatMul", "Conv", "Convolution")]
+    generator = np.random.default_rng(arguments.seed)
+    ratios = []
+    found = 0
+    print(
+        "| Chip | After | Planted | Found | Confirmed | Mended | Compile and run, s | debug, s |\n"
+        + "|---" * 8
+        + "|"
+    )
+    for number in range(arguments.faults):
+        turn = arguments.seed + number
+        chip = arguments.chip or CHIPS[(turn + turn // len(CAUSES)) % len(CHIPS)]
+        cause = CAUSES[turn % len(CAUSES)]
+        name = names[generator.integers(len(names))]
+        faulty = planted(model.graph, model.tensors[name], float(np.abs(values[name]).max()), cause)
+        custom = {} if cause in PEAKS else {PLANTED: WRONG_ABS}
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.xml")
+            ir = npu.serialize_ir(faulty)
+            path.write_bytes(ir.xml)
+            path.with_suffix(".bin").write_bytes(ir.weights)
+            _, once = timed(compile_and_run, os.fspath(path), custom, inputs, chip)
+            report, seconds = timed(
+                npu.debug_model, path, custom, inputs=inputs, chip=chip, backend="emulator"
+            )
+        wrong = report.first_wrong
+        found += bool(wrong and (wrong.node, wrong.cause) == (PLANTED, cause))
+        ratios.append(seconds / once)
+        verdict = (
+            f"{wrong.node}: {wrong.cause} | {wrong.confirmed} | {wrong.next_step.verified}"
+            if wrong
+            else "nothing | |"
+        )
+        print(f"| {chip} | {name} | {cause} | {verdict} | {once:.1f} | {seconds:.1f} |", flush=True)
+    print(f"\n{found} of {len(ratios)} named with their cause, in {statistics.median(ratios):.1f} times one")
+    print(f"compile and run (median; at most {max(ratios):.1f}).")
+    return int(found < len(ratios))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

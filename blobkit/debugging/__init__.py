@@ -1,0 +1,1 @@
+"""Finding the first layer of a model that goes wrong on the NPU, and why."""
