@@ -50,6 +50,11 @@ class Formula:
             return frozenset([self])
         return frozenset[Formula]().union(*(arg.inputs for arg in self.args))
 
+    @cached_property
+    def written_length(self) -> int:
+        """Its nodes, with each shared one counted as often as it is used."""
+        return 1 + sum(arg.written_length for arg in self.args)
+
     def with_args(self, *args: Formula) -> Formula:
         return make(self.op, *args, bits=self.bits, detail=self.detail)
 

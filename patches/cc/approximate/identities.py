@@ -279,7 +279,10 @@ def _without_division(node: Formula, args: list[Formula]) -> Formula:
 
 def spellings(formula: Formula) -> Iterator[Formula]:
     yield formula
-    simple = formula.rebuilt(_simplified)
+    try:
+        simple = formula.rebuilt(_simplified)
+    except (ValueError, ZeroDivisionError):  # a constant is infinite, or a quotient of two underflows
+        return
     for softplus in (_plain_softplus, _clamped_softplus, _split_softplus):
         spelled = simple.rebuilt(partial(_with_softplus, softplus))
         yield spelled

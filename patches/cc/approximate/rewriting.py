@@ -23,6 +23,7 @@ TERM = Tolerance(2.0**-9, 2.0**-120)
 TERM_BESIDE_ONE = Tolerance(0.0055, 2.0**-28)
 
 _LARGEST_FORMULA = 80
+_LONGEST_WRITTEN = 400  # the identities walk a shared part once for each use
 _MOST_FORMULAS = 200  # bounds the time for one function
 _PASSES_ON = ("fneg", "fabs", "select", "phi", "fmin", "fmax", "minnum", "maxnum", "insertelement")
 
@@ -121,7 +122,11 @@ class _Rewriter:
         return replacements
 
     def _cheaper(self, w: Writer, formula: Formula, tolerance: Tolerance, like: Inst) -> Value | None:
-        if len(formula.nodes) > _LARGEST_FORMULA or not self._left:
+        if (
+            len(formula.nodes) > _LARGEST_FORMULA
+            or formula.written_length > _LONGEST_WRITTEN
+            or not self._left
+        ):
             return None
         self._left -= 1
         to_half = like.type.scalar == F16

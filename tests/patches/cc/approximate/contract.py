@@ -76,15 +76,15 @@ def random_formula(seed):
     return rng.choice(_SHAPES).format(a=term(rng.randint(1, 3)), b=term(1), c="1.0f")
 
 
-def evaluated(formula, x, w, dtype, nudge=lambda value: value):
-    """`nudge` stands for the error of each library function."""
+def evaluated(formula, x, w, dtype, nudge=lambda value: value, flush=lambda value: value):
+    """`nudge` stands for the error of each library function, and `flush` for what befalls its subnormals."""
 
     def library(name):
         def call(*args):
-            value = FUNCTIONS[name](*(np.asarray(arg, np.float64) for arg in args))
+            value = FUNCTIONS[name](*(flush(np.asarray(arg, np.float64)) for arg in args))
             if name in ("fminf", "fmaxf"):  # -ffast-math rules out NaN, so it is not dropped here
                 value = np.where(np.isnan(args[0] + args[1]), np.nan, value)
-            return np.asarray(value if name in _EXACT else nudge(value), dtype)
+            return np.asarray(value if name in _EXACT else flush(nudge(value)), dtype)
 
         return call
 
@@ -102,10 +102,11 @@ def allowance(formula, x, w):
     rng = np.random.default_rng(0)
     nudges = [lambda v: v * (1 + 2.0**-22), lambda v: v * (1 - 2.0**-22)]
     nudges += [lambda v: v * (1 + rng.choice([-1, 1], np.shape(v)) * 2.0**-22)] * 2
-    nudges += [lambda v: np.where(abs(v) < 2.0**-126, 0, v)]
+    variants = [{"nudge": nudge} for nudge in nudges]
+    variants.append({"flush": lambda v: np.where(abs(v) < 2.0**-126, 0, v)})
     with np.errstate(all="ignore"):
         # What FP32 may lose, with a library good to a few units in the last place, or by flushing.
-        own = np.max([abs(evaluated(formula, *flushed, np.float32, f) - exact) for f in nudges], axis=0)
+        own = np.max([abs(evaluated(formula, *flushed, np.float32, **v) - exact) for v in variants], axis=0)
         floor = np.maximum(abs(flushed[1].astype(float)), 1) if "w" in formula else 1
         if "w" in formula:
             floor = floor * np.maximum(abs(flushed[0].astype(float)), 1)

@@ -78,6 +78,13 @@ def test_generated_formulas(seed):
     assert breach(random_formula(seed), list(CORES)[seed % len(CORES)]) is None
 
 
+def test_a_formula_that_shares_much_compiles():
+    statement = "float t = a[i];" + "t *= t;" * 40 + "y[i] = t;"
+    x = np.float16([1, -1, 0.5])
+    kernel = compiled(elementwise("_Float16", statement), fast_math=True).kernel
+    assert emulate(kernel, [x, x], x)[0].tolist() == [1, 1, 0]
+
+
 def test_a_looser_compiler_is_caught(monkeypatch):
     monkeypatch.setattr(rewriting, "STORED", Tolerance(0.1, 0.1))
     monkeypatch.setattr(compiler, "cached", lambda kind, key, make: make())
