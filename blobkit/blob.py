@@ -158,12 +158,16 @@ class Blob:
             return write_files(folder, blob_files(self._source))
 
     @job
-    def to_html(self) -> str:
-        """The page that `blobkit view` writes."""
+    def to_html(self, *, profile: Profile | None = None, model: StrPath | None = None) -> str:
+        """The page that `blobkit view` writes.
+
+        A `profile` puts the kernels' cycles on the time axis. Without one, `model` names the nodes.
+        """
         from blobkit.inspection.views.page import render
+        from blobkit.running.profile import time_axis
 
         with blaming(self._name):
-            return render(self._parsed, Path(self._name).name)
+            return render(self._parsed, Path(self._name).name, time_axis(self._parsed, profile, model))
 
     @job
     def disassemble(self, group: int | None = None) -> str:
@@ -292,15 +296,19 @@ class Blob:
         cycle_budget: int | None = None,
         allow_unwritten: bool = False,
         keep_subnormals: bool = False,
+        model: StrPath | None = None,
     ) -> Profile:
-        """`run` on the emulator, with its cycles by group, invocation, function and C line."""
+        """`run` on the emulator, with its cycles down to the C line, and its estimated time by node.
+
+        `model` is the file that it was compiled from. It gives the names of the nodes, and the cost of the
+        layers that custom kernels replaced.
+        """
         from blobkit.oracle.emulator import Settings
         from blobkit.running.profile import profile_run
 
         with blaming(self._name):
-            profile = profile_run(
-                self._parsed, inputs, backend, Settings.of(cycle_budget, allow_unwritten, keep_subnormals)
-            )
+            settings = Settings.of(cycle_budget, allow_unwritten, keep_subnormals)
+            profile = profile_run(self._parsed, inputs, backend, settings, model)
         warn(profile.result.warnings)
         return profile
 

@@ -163,8 +163,8 @@ _PANTHER_COSTS = Costs(
     dma_task_us=1.0,
     dma_bytes_per_us=25_000,
     dpu_task_us=1.5,
-    dpu_f16_macs_per_us=2_700_000,
-    dpu_int8_macs_per_us=5_400_000,
+    dpu_f16_macs_per_us=3_800_000,
+    dpu_int8_macs_per_us=7_600_000,
     cmx_bytes_per_us=100_000,
 )
 

@@ -149,8 +149,18 @@ def edsr_base(x):
         x = ops.add(x, conv(ops.relu(conv(x, 64, 3)), 64, 3))
     x = ops.add(first, conv(x, 64, 3))
     for _ in range(2):
-        x = ops.depth_to_space(conv(x, 256, 3), "depth_first", 2)
+        x = _shuffled_by_convolution(conv(x, 256, 3))
     return conv(x, 3, 3)
+
+
+def _shuffled_by_convolution(x):
+    """A pixel shuffle as a transposed convolution: zeros between the pixels, then a 2 x 2 filter."""
+    side = 2 * size(x, 2)
+    mask = np.zeros((1, 1, side, side), np.float32)
+    mask[..., ::2, ::2] = 1
+    spread = ops.interpolate(x, np.int64([side, side]), "nearest", "sizes", axes=np.int64([2, 3]))
+    filters = weights(64, 256, 2, 2, fan_in=256)
+    return ops.convolution(ops.multiply(spread, mask), filters, [1, 1], [1, 1], [0, 0], [1, 1])
 
 
 def _quantised(x):

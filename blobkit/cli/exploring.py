@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,9 @@ from blobkit.cli import options
 from blobkit.cli.output import print_json, say
 
 if TYPE_CHECKING:
+    from blobkit.blob import Blob
     from blobkit.inspection.differences import Difference
+    from blobkit.running.profile import Profile
 
 _LISTING_LINES = 60
 _VALUE_LENGTH = 200
@@ -92,9 +95,23 @@ def extract(file: str, output: str | None, as_json: bool) -> None:
 @click.command()
 @click.argument("file")
 @options.output("PAGE.html", "The page to write.  [default: FILE.html, here]", required=False)
+@click.option(
+    "--profile", is_flag=True, help="Run it on the emulator, for its kernels' share of the time axis."
+)
+@click.option(
+    "--input", "input_files", metavar="NAME=F.npy", multiple=True, help="For --profile.  [default: random]"
+)
+@click.option("--model", metavar="MODEL", help="The model that it was compiled from, to name its nodes.")
 @options.as_json
-def view(file: str, output: str | None, as_json: bool) -> None:
-    """Write one self-contained page: a byte map, the schedule, CMX use, a hex view and the disassembly."""
+def view(
+    file: str,
+    output: str | None,
+    profile: bool,
+    input_files: tuple[str, ...],
+    model: str | None,
+    as_json: bool,
+) -> None:
+    """Write one self-contained page: a byte map, the schedule in time, CMX use, hex and the disassembly."""
     from pathlib import Path
 
     from blobkit._base.files import split_part
@@ -102,13 +119,24 @@ def view(file: str, output: str | None, as_json: bool) -> None:
 
     path, _ = split_part(file)
     output = f"{Path(path).name}.html" if output is None else output
-    refuse_overwriting(output, [path])
-    page = open_blob(file).to_html().encode()
+    refuse_overwriting(output, [path, model])
+    blob = open_blob(file)
+    profiled = _profile(blob, input_files, model) if profile or input_files else None
+    page = blob.to_html(profile=profiled, model=model).encode()
     write_atomic(output, page)
     if as_json:
         print_json({"schema": "blobkit.view.v1", "file": file, "output": output, "size": len(page)})
     else:
         say(f"Wrote {output} ({len(page):,} bytes). Open it in a browser; it needs no network.")
+
+
+def _profile(blob: Blob, input_files: Sequence[str], model: str | None) -> Profile:
+    from blobkit.blob import DEFAULT_RANGE
+    from blobkit.running.arrays import random_inputs, read_inputs
+
+    ports = blob.inputs
+    inputs = read_inputs(ports, input_files)[0] if input_files else random_inputs(ports, 0, DEFAULT_RANGE)
+    return blob.profile(inputs, backend="emulator", allow_unwritten=True, model=model)
 
 
 COMMANDS = (diff, extract, view)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from blobkit._base.errors import blaming
+from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import refuse_overwriting
 from blobkit.cli import options, replacements
 from blobkit.cli.output import print_json, print_table, say
+from blobkit.cli.timing import print_timing, timing_json
 
 if TYPE_CHECKING:
     from blobkit.running.checking import CheckResult
@@ -24,8 +26,12 @@ _ROWS_SHOWN = 12
 @options.execution
 @options.output("OUT.npz", "The outputs, by name. OUT.npy takes a single one.")
 @click.option(
-    "--profile", is_flag=True, help="On the emulator: cycles by group, invocation, function and C line."
+    "--profile", is_flag=True, help="On the emulator: estimated time by node, and cycles down to the C line."
 )
+@click.option(
+    "--model", metavar="MODEL", help="Profile it in the terms of the model that it was compiled from."
+)
+@click.option("--trace", metavar="TRACE.json", help="Profile it, and write the schedule for Perfetto.")
 @click.option("--state", metavar="OUT.npz", help="Go on from the model's state in an earlier run's output.")
 @options.as_json
 def run(
@@ -34,6 +40,8 @@ def run(
     output: str,
     state: str | None,
     profile: bool,
+    model: str | None,
+    trace: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -47,15 +55,20 @@ def run(
         inputs, files = read_inputs(opened.inputs, input_files)
         if state is not None:
             inputs = read_state(opened.inputs, state) | inputs
-    refuse_overwriting(output, [blob, state, *files])
-    groups = None
-    if profile:
-        profiled = opened.profile(inputs, **settings)
+    refuse_overwriting(output, [blob, state, model, *files])
+    if trace is not None:
+        refuse_overwriting(trace, [blob, state, model, *files])
+        if Path(trace).resolve() == Path(output).resolve():
+            raise InputError("--trace and -o name the same file", "Give the trace its own.")
+    profiled = None
+    if profile or model is not None or trace is not None:
+        profiled = opened.profile(inputs, model=model, **settings)
         result = profiled.result
-        groups = profiled.groups
     else:
         result = opened.run(inputs, **settings)
     write_outputs(output, result)
+    if profiled and trace is not None:
+        profiled.save_trace(trace)
     if as_json:
         print_json(
             {
@@ -68,15 +81,19 @@ def run(
                 "warnings": result.warnings,
                 "device": result.device and result.device.to_json(),
                 "flushes": dict(result.flushes),
-                "profile": groups,
+                "profile": profiled and profiled.groups,
+                "timing": profiled and timing_json(profiled),
             }
         )
         return
     say(f"{output}: {'; '.join(map(describe, opened.outputs))}")
     _print_flushes(result.flushes)
     say(what_ran(result))
-    if groups is not None:
-        _print_profile(groups)
+    if profiled:
+        _print_profile(profiled.groups)
+        print_timing(profiled, has_model=model is not None)
+    if trace is not None:
+        say(f"Wrote {trace}. Open it at ui.perfetto.dev.")
 
 
 def _print_profile(groups: Sequence[Mapping[str, Any]]) -> None:
@@ -96,7 +113,7 @@ def _print_profile(groups: Sequence[Mapping[str, Any]]) -> None:
         _print_costs("Function", [(one["name"], one["cycles"]) for one in group["functions"]], cycles)
         lines = [(one["file"] and f"{one['file']}:{one['line']}", one["cycles"]) for one in group["lines"]]
         _print_costs("Line", lines, cycles)
-    say(f"\n{CYCLES_NOTE}" if groups else "No group runs on SHAVE, so there is nothing to profile.")
+    say(f"\n{CYCLES_NOTE}" if groups else "No group runs on SHAVE, so there are no cycles to count.")
 
 
 def _print_costs(heading: str, costs: Sequence[tuple[str | None, int]], total: int) -> None:

@@ -11,6 +11,8 @@ from blobkit.formats.blob import BlobFile
 from blobkit.graph.models import read_model
 from blobkit.inspection.explanation import list_records
 from blobkit.inspection.views.timeline import lay_out, occupations
+from blobkit.oracle.timing.estimate import slots_of
+from tests.data import BLOBS
 from tests.data.later_chips import BLOBS as LATER
 from tests.data.later_chips.make_blobs import compile_graph
 from tests.evidence import missing
@@ -107,6 +109,27 @@ def test_the_views_are_linked(show):
     assert page.text("#listing .chosen").strip() == ".L005a:"
     click_link(page, "#listing", "005a")
     assert page.text("#details h3") == f"byte {start + 0x5A:#x}"
+
+
+@pytest.mark.parametrize("path", [BLOBS["mlp"], LATER["5010"]], ids=["3720", "5010"])
+def test_the_time_axis_follows_the_estimate(show, run, tmp_path, path):
+    page = show(path)
+    assert "too low" in page.text("#time")
+    assert run("view", path, "--profile", "-o", tmp_path / "timed.html")[0] == 0
+    page.open(tmp_path / "timed.html")
+    estimate = blobkit.open(path).estimate()
+    assert page.text("#time-total").startswith(f"{estimate.total_us:,.1f} us = launch")
+    assert "too low" not in page.text("#time") and page.evaluate(f"{PAINTED}(byId('engines'))") > 4
+
+    task, slot = max(slots_of(estimate).items(), key=lambda item: item[1].end - item[1].start)
+    lane = f"timeLanes.indexOf({slot.lane!r})"
+    page.click("byId('engines')", f"timeX({(slot.start + slot.end) / 2})", f"laneY({lane}) + LANE / 2")
+    assert page.text("#details h3") == str(task)
+    assert f"{slot.end - slot.start:,.1f} us, from" in page.text("#details")
+    page.click("byId('time-zoom')", "box.width - 4")
+    assert page.evaluate(f"timeShown.length < 11 && timeX({slot.start}) >= GUTTER - 1")
+    click_link(page, "#node-times", "(group 0")
+    assert page.text("#details h3").startswith("invocation")
 
 
 def test_names_stay_text(show):

@@ -1,6 +1,6 @@
 """A schedule laid out in steps, and what occupies CMX at each.
 
-A blob holds no timings, so every task takes one step, as early as its queue and barriers allow.
+Every task takes one step, as early as its queue and barriers allow.
 """
 
 from __future__ import annotations

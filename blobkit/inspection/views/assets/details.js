@@ -34,6 +34,7 @@ function recordTable(record, offset) {
 function chooseTask(task) {
   Object.assign(chosen, { task, barrier: undefined });
   const pairs = [["queue", `${data.queues[task.queue]}, step ${task.step}`], ...task.facts];
+  pairs.push(...timeFacts(task));
   if (task.group !== null) pairs.push(["group", task.group]);
   if (task.kernel !== null) {
     offerKernel(task.kernel);
@@ -46,6 +47,7 @@ function chooseTask(task) {
   showDetails(element("h3", {}, task.name), element("dl", {}, definitions(pairs)), record ? recordTable(record) : []);
   showHex(start);
   revealStep(task.step);
+  revealTime(task);
 }
 
 function chooseBarrier(barrier) {

@@ -23,3 +23,4 @@ drawMap();
 setUpHex();
 setUpCode();
 setUpSchedule();
+setUpTime();
