@@ -18,16 +18,15 @@ from tests.patches.cc.differential.expressions import (
     COMPARISONS,
     F16,
     F32,
-    HELPERS,
     I32,
-    INTEGERS,
     TYPES,
     U32,
+    WHOLE_LIMIT,
     Expressions,
     Scope,
     Type,
 )
-from tests.patches.cc.differential.programs import PRELUDE
+from tests.patches.cc.differential.programs import prelude_for
 from tests.patches.cc.differential.statements import mix
 
 KINDS = 3
@@ -42,7 +41,8 @@ def kinds_of(seed):
 
 
 class LoopProgram:
-    def __init__(self, seed):
+    def __init__(self, seed, whole):
+        self.whole = whole
         self.rng = random.Random(seed)
         self.kinds = kinds_of(seed)
         self.lines = []
@@ -69,7 +69,7 @@ class LoopProgram:
         for text, element in elements:
             values[element].append(text)
         types = [kind] * 3 + [element for _, element in elements] + [F32] * kind.is_float
-        return Expressions(self.rng, Scope(values, loyalty=0.9), types).of(kind, depth)
+        return Expressions(self.rng, Scope(values, loyalty=0.9), types, self.whole).of(kind, depth)
 
     def divisor(self):
         return self.rng.choice(["m", "m", "m", "(m + 30)", "32", "48", "64", "5"])
@@ -148,7 +148,9 @@ class LoopProgram:
         number, element = self.operand()
         kind = rng.choice([element, F32 if element.is_float else I32])
         with self.block(""):
-            first = rng.choice([f"in{number}[{base}0]", Expressions(rng, None, None).constant(kind)])
+            first = rng.choice(
+                [f"in{number}[{base}0]", Expressions(rng, None, None, self.whole).constant(kind)]
+            )
             self.emit(f"{kind} best = {first}; i32 at = -1;")
             with self.block(self.header(length)):
                 elements = self.named([(f"in{number}[{base}i]", element), *self.elements(base, number)])
@@ -166,6 +168,9 @@ class LoopProgram:
         test = f"{sides[0]} {rng.choice(COMPARISONS[:4])} {sides[1]}"
         updates = [f"if ({test}) best = term, at = {rng.choice(['i', 'i', '3 * i + m'])};"] * 3
         updates += [f"if ({test}) best = term;", f"if (!({test})) best = term, at = i;"]
+        if kind.is_float and self.whole:  # sums in FP16 would not be exact
+            sums = ["best += term;", "best += term * term;", "best -= term;"] * 2 * (kind == F32)
+            return rng.choice([*updates, *sums, "best = fmaxf(best, term);", "best = fminf(term, best);"])
         if kind.is_float:
             return rng.choice([*updates, "best += term;"])
         return rng.choice([*updates, *(f"best = (u64)best {operator} (u64)term;" for operator in "+-^|&*")])
@@ -190,16 +195,18 @@ class LoopProgram:
                 )
         self.emit(f"u32 *trace = bk_data(args, {3 * KINDS}), hash = 1;")
         self.emit(f"const u32 n = bk_count(args, 0) - {MARGIN}, m = bk_dim(args, 0, 0);")
+        for number in range(KINDS if self.whole else 0):  # the loops may read them
+            self.emit(f"memcpy(out{number}, in{number}, (n + {MARGIN}) * sizeof *in{number});")
         for _ in range(rng.randint(2, 3)):
             self.statement()
-        typedefs = " ".join(f"typedef {'u' * (not t.is_signed)}int{t.bits}_t {t};" for t in INTEGERS)
         layout = f"#define BLOBKIT_OPERANDS {3 * KINDS + 1}\n#define BLOBKIT_INDEX_AT 0"
-        prelude = PRELUDE.format(typedefs=typedefs, half="_Float16", helpers=HELPERS)
+        prelude = prelude_for("_Float16", self.whole)
         return "\n".join([layout, prelude, "BLOBKIT_KERNEL(args) {", *self.lines, "}", ""])
 
 
-def random_program(seed):
-    return CSource(LoopProgram(seed).text(), f"loops_{seed}.c")
+def random_program(seed, whole=False):
+    """With `whole`, its floats are small whole numbers, for which -ffast-math must give the same results."""
+    return CSource(LoopProgram(seed, whole).text(), f"loops_{seed}.c")
 
 
 def _shape(rng, most):
@@ -221,22 +228,24 @@ def _index_map(rng):
     return IndexMap(rng.choice([0, 77, 5000, (1 << 31) - 100, (1 << 32) - 100]), tuple(levels))
 
 
-def random_trials(seed):
+def random_trials(seed, whole=False):
     rng = random.Random(seed)
     numbers = np.random.default_rng(seed)
     dtypes = [DTYPES[kind.name] for kind in kinds_of(seed)]
 
     def array(dtype, shape):
         values = random_values(numbers, dtype, math.prod(shape))
+        if whole and dtype.kind == "f":
+            values = numbers.integers(1 - WHOLE_LIMIT, WHOLE_LIMIT, len(values)).astype(dtype)
         if rng.random() < 0.3:  # few values, so that ties are common
             values = numbers.choice(values[:6], len(values))
         return values.reshape(shape)
 
     def trial(most):
         shape = _shape(rng, most)
-        whole = [array(dtype, shape) for dtype in dtypes]
+        full = [array(dtype, shape) for dtype in dtypes]
         few = [array(dtype, [rng.choice([1, length]) for length in shape]) for dtype in dtypes]
-        outputs = [*whole, np.zeros(LOG_LENGTH, np.uint32)]
-        return Trial([*whole, *few], outputs, rng.randrange(8), _index_map(rng).to_bytes())
+        outputs = [*full, np.zeros(LOG_LENGTH, np.uint32)]
+        return Trial([*full, *few], outputs, rng.randrange(8), _index_map(rng).to_bytes())
 
     return [trial(most) for most in (100, 300, 300, 1000, 1000, 6000)]

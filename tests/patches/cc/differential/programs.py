@@ -48,6 +48,14 @@ static u32 mix_f64(u32 hash, f64 value) {{
 """
 
 
+def prelude_for(half, whole):
+    typedefs = " ".join(f"typedef {'u' * (not t.is_signed)}int{t.bits}_t {t};" for t in INTEGERS)
+    prelude = PRELUDE.format(typedefs=typedefs, half=half, helpers=HELPERS)
+    if whole:  # the sign of a zero is not kept
+        return re.sub(r"value != value .*value\)\);", "(i64)value);", prelude)
+    return prelude
+
+
 class Program:
     def __init__(self, seed, whole=False):
         self.whole = whole
@@ -157,12 +165,7 @@ class Program:
         return ["BLOBKIT_KERNEL(args) {", *body.lines, "}"]
 
     def text(self):
-        typedefs = " ".join(f"typedef {'u' * (not t.is_signed)}int{t.bits}_t {t};" for t in INTEGERS)
-        prelude = PRELUDE.format(
-            typedefs=typedefs, half=self.rng.choice(["_Float16", "__fp16"]), helpers=HELPERS
-        )
-        if self.whole:  # the sign of a zero is not kept
-            prelude = re.sub(r"value != value .*value\)\);", "(i64)value);", prelude)
+        prelude = prelude_for(self.rng.choice(["_Float16", "__fp16"]), self.whole)
         parts = [self.table, self.table, self.structure, *[self.family] * self.rng.randint(0, 2), self.kernel]
         lines = [line for part in parts for line in part()]
         return "\n".join([prelude, *self.vector_types, *lines, ""])

@@ -1,6 +1,7 @@
 """Compare random C programs on the emulated SHAVE with their host builds.
 
 python -m tests.patches.cc.differential.sweep 0 2000              seeds 0 to 1999, at each optimisation level
+python -m tests.patches.cc.differential.sweep 0 2000 --loops      small programs, of loops that vectorise
 python -m tests.patches.cc.differential.sweep 17 --shrink FOLDER  cut each failure down, and save it there
 python -m tests.patches.cc.differential.sweep 17 --print          show a program
 """
@@ -9,12 +10,13 @@ import argparse
 import re
 import sys
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from blobkit.formats.chips import CORES, DEFAULT_CHIP
 from blobkit.patches.cc import OPTIMIZATION_LEVELS
+from tests.patches.cc.differential import loops, programs
 from tests.patches.cc.differential.compare import assert_matches_host
-from tests.patches.cc.differential.programs import random_program, random_trials
 
 
 def failure(source, trials, level, **settings):
@@ -71,23 +73,26 @@ def main(argv=None):
     parser.add_argument("first", type=int)
     parser.add_argument("stop", type=int, nargs="?", help="one past the last seed")
     parser.add_argument("--levels", nargs="+", choices=OPTIMIZATION_LEVELS, default=OPTIMIZATION_LEVELS)
-    parser.add_argument("--chip", choices=list(CORES), default=DEFAULT_CHIP)
+    parser.add_argument("--chip", nargs="+", choices=list(CORES), default=[DEFAULT_CHIP])
+    parser.add_argument("--loops", action="store_true", help="take the programs of loops.py")
     parser.add_argument("--fast-math", action="store_true", help="on programs whose floats are whole numbers")
     parser.add_argument("--shrink", type=Path, metavar="FOLDER")
     parser.add_argument("--print", action="store_true")
     options = parser.parse_args(argv)
     seeds = range(options.first, options.first + 1 if options.stop is None else options.stop)
+    family = loops if options.loops else programs
     if options.print:
-        print(*(random_program(seed, options.fast_math).text for seed in seeds), sep="\n")
+        print(*(family.random_program(seed, options.fast_math).text for seed in seeds), sep="\n")
         return 0
 
-    settings = {"chip": options.chip, "fast_math": options.fast_math}
     failed = set()
     for seed in seeds:
-        source, trials = random_program(seed, options.fast_math), random_trials(seed, options.fast_math)
-        for level in options.levels:
+        source = family.random_program(seed, options.fast_math)
+        trials = family.random_trials(seed, options.fast_math)
+        for level, chip in product(options.levels, options.chip):
+            settings = {"chip": chip, "fast_math": options.fast_math}
             if message := failure(source, trials, level, **settings):
-                print(f"seed {seed} at -O{level}: {message}", flush=True)
+                print(f"seed {seed} at -O{level} on NPU{chip}: {message}", flush=True)
                 if options.shrink and seed not in failed:
                     options.shrink.mkdir(parents=True, exist_ok=True)
                     text = shrunk_failure(source, trials, level, message, **settings)

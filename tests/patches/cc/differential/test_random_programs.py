@@ -28,9 +28,11 @@ def test_fast_math_changes_no_sum_of_small_whole_numbers(seed, chip):
     assert_matches_host(source, random_trials(seed, whole=True), "2", chip=chip, fast_math=True)
 
 
-@pytest.mark.parametrize(("seed", "chip"), list(enumerate(["3720", "4000", "5010"] * 2)))
-def test_loops_match_their_host_build(seed, chip):
-    assert_matches_host(loops.random_program(seed), loops.random_trials(seed), "2", chip=chip)
+@pytest.mark.parametrize("fast_math", [False, True])
+@pytest.mark.parametrize(("seed", "chip"), [(0, "3720"), (1, "4000"), (2, "5010")])
+def test_loops_match_their_host_build(seed, chip, fast_math):
+    source = loops.random_program(seed, whole=fast_math)
+    assert_matches_host(source, loops.random_trials(seed, fast_math), "2", chip=chip, fast_math=fast_math)
 
 
 def test_a_seed_names_one_program():
@@ -76,4 +78,6 @@ def test_the_sweep_reports_failures(monkeypatch, capsys):
     )
     assert sweep.main(["0", "2"]) == 0 and sweep.main(["1", "4", "--levels", "s"]) == 1
     report = capsys.readouterr().out
-    assert "seed 2 at -Os: ZeroDivisionError" in report and "2 of 3 programs match at -Os" in report
+    assert (
+        "seed 2 at -Os on NPU3720: ZeroDivisionError" in report and "2 of 3 programs match at -Os" in report
+    )
