@@ -84,6 +84,8 @@ def evaluated(formula, x, w, dtype, nudge=lambda value: value, flush=lambda valu
             value = FUNCTIONS[name](*(flush(np.asarray(arg, np.float64)) for arg in args))
             if name in ("fminf", "fmaxf"):  # -ffast-math rules out NaN, so it is not dropped here
                 value = np.where(np.isnan(args[0] + args[1]), np.nan, value)
+            if name in ("sinf", "cosf") and dtype == np.float32:  # FP32 cannot place so large an angle
+                value = np.where(abs(args[0]) > 2.0**21, np.nan, value)
             return np.asarray(value if name in _EXACT else flush(nudge(value)), dtype)
 
         return call
