@@ -172,8 +172,8 @@ def _jump_table(kernel: Kernel, chip: str) -> int | None:
     from blobkit.formats.shave.isa import instruction_set
     from blobkit.formats.shave.jump_tables import find_jump_table
 
-    # Intel's kernels run with tables among their code, and the open toolchain lays its own out as they do.
-    if kernel.notes.toolchain == "open" or kernel.notes.from_listing or known_kernel(kernel.text):
+    # Intel's kernels run with tables among their code.
+    if kernel.notes.from_listing or known_kernel(kernel.text):
         return None
     return find_jump_table(kernel, instruction_set(chip))
 

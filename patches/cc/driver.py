@@ -60,10 +60,6 @@ def build_kernel(
         name: emit(function, target, serial=not options.optimizes)
         for name, function in build.functions.items()
     }
-    for name, function in build.functions.items():
-        for table, labels in function.tables.items():
-            pointers = [(4 * index, Symbol(name, label.offset)) for index, label in enumerate(labels)]
-            build.constants[table.name] = Data(table.name, bytearray(4 * len(labels)), 4, pointers=pointers)
     kernel = link(codes, build.constants, replace(notes, stack_bytes=stack_bytes))
     return kernel, warnings, build.loop_reports()
 

@@ -24,7 +24,9 @@ from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.formats.shave.jump_tables import find_jump_table
 from blobkit.formats.tasks.rings import ring_deadlock
+from blobkit.kernels.reading import read_kernel
 from blobkit.oracle.emulator import Settings
+from blobkit.patches.cc import compile_c
 from blobkit.running.backends import open_session
 from blobkit.running.preflight import preflight
 from tests.data import BLOBS
@@ -181,3 +183,22 @@ def test_without_the_drivers_compiler_the_chip_is_still_the_devices(stand_in, pc
     stand_in.config.has_compiler = False
     assert discovery.default_chip() == chip
     assert compiler_identity(CompilerOptions()).split()[1] == chip
+
+
+@pytest.mark.parametrize("chip", ["3720", "4000", "5010"])
+def test_the_open_compiler_enters_pipelined_loops_without_a_table(chip):
+    source = b"""#include <blobkit/kernel.h>
+    BLOBKIT_KERNEL(args) {
+        const float *x = bk_data(args, 0);
+        float *y = bk_data(args, 1);
+        for (unsigned i = 0, n = bk_count(args, 1); i < n; i++) y[i] = x[i] * 3 + 1;
+    }"""
+    kernel = compile_c(read_kernel(source), chip=chip).kernel
+    assert find_jump_table(kernel, instruction_set(chip)) is None
+
+
+def test_the_open_toolchain_has_no_excuse_for_a_table():
+    kernel = assemble(JUMP_TABLE)
+    kernel = replace(kernel, notes=replace(kernel.notes, toolchain="open"))
+    patched = npu.open(BLOBS["abs_f16"]).patch(write_kernel_elf(kernel))
+    assert ["has a jump table" in one.message for one in patched.verify()] == [True]

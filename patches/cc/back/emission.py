@@ -253,10 +253,7 @@ def _emit_block(code: Code, block: MachineBlock, following: MachineBlock | None,
             call = target.op("BRU.SWP", link)
             code.append(schedule(stretch, Instr([call], instr.where), target, serial), {})
         elif instr.scheduled:
-            entry = None
-            if instr.scheduled.is_dispatched:
-                entry = Instr([target.op("BRU.JMP", instr.ops[0].operands[0])], instr.where)
-            code.append(schedule(stretch, entry, target, serial), {})
+            code.append(schedule(stretch, None, target, serial), {})
             code.append(instr.scheduled.packets, instr.scheduled.labels)
         else:
             stretch += _within_reach(target, instr)

@@ -17,9 +17,9 @@ from blobkit.patches.cc.back.modulo import Timing, lifetimes, span
 from blobkit.patches.cc.back.scheduling import Reservations, put
 from blobkit.patches.cc.ir.ssa import divide_up, low_bits, power_of_two_from
 from blobkit.patches.cc.target.machine import Instr, Label, Packet, Register, Scheduled
-from blobkit.patches.cc.target.operations import GE
+from blobkit.patches.cc.target.operations import GE, LT
 
-_REGISTERS = {"i": 26, "v": 32}  # the counter, the entry's address and the frame take the other i registers
+_REGISTERS = {"i": 26, "v": 32}  # the counter, the version and the frame take the other i registers
 _BRANCH_CYCLES = BRANCH_DELAY_CYCLES + 1
 _SHORTEST_KERNEL = _BRANCH_CYCLES + 1  # room to count and branch
 _LONGEST_KERNEL = 600  # cycles; keeps its branch within reach
@@ -193,24 +193,39 @@ class Kernel:
     def straight(self, count: int) -> Scheduled:
         return Scheduled(self._lay_out(count, [])[0])
 
-    def versions(self) -> tuple[Scheduled, list[Label]]:
-        """Code for any count, which the counter holds, and where to enter it for each count below `least`."""
-        result = Scheduled([], is_dispatched=True)
+    def versions(self, version: Register) -> Scheduled:
+        """Code for any count, which the counter holds. `version`, below `least`, says which to enter."""
+        result = Scheduled([])
         done = Label()
-        entries = []
-        for count in range(1, self.least):
-            passes = [(count, count - self.ramp, count + self.copies)] if count >= self.ramp else []
-            packets, end = self._lay_out(count, list(passes))
-            self._leave(packets, done, earliest=end if passes else 0)
-            entries.append(Label())
-            result.labels[len(result.packets)] = entries[-1]
-            result.packets += packets
+        self._add_versions(result, range(self.least), version, done)
         kernel = self.repeating(self.ramp)
         (start,) = kernel.labels
         result.labels[len(result.packets)] = self._label
         result.packets += kernel.packets[start:]
         result.labels[len(result.packets)] = done
-        return result, [done, *entries]
+        return result
+
+    def _add_versions(self, result: Scheduled, counts: range, version: Register, done: Label) -> None:
+        """A binary search by direct branches, since a device has refused a kernel with a jump table."""
+        if len(counts) == 1:
+            (count,) = counts
+            passes = [(count, count - self.ramp, count + self.copies)] if count >= self.ramp else []
+            packets, end = self._lay_out(count, list(passes))
+            self._leave(packets, done, earliest=end if passes else 0)
+            result.packets += packets
+            return
+        lower = counts[: len(counts) // 2]
+        upper = counts[len(lower) :]
+        label = done if lower == range(1) else Label()
+        jump = replace(self.target.op("BRU.BRA", label, time=1), guarded=True)
+        test = [self.target.op("CMU.CMPI", version, upper[0]), self.target.op("PEU.PCCX", LT, time=1), jump]
+        choice: list[Packet] = [[] for _ in range(1 + _BRANCH_CYCLES)]
+        put(choice, Instr(test, self.where), 0, (Unit.CMU, Unit.PEU, Unit.BRU))
+        result.packets += choice
+        self._add_versions(result, upper, version, done)
+        if label is not done:
+            result.labels[len(result.packets)] = label
+            self._add_versions(result, lower, version, done)
 
     def _leave(self, packets: list[Packet], to: Label, earliest: int) -> None:
         """End with a jump, which overlaps the last cycles. A predicate in its packet would guard it."""

@@ -1,7 +1,7 @@
 """Software pipelining of the loops that the vectoriser made: counted, and with independent iterations.
 
 The overlapped iterations become one instruction that holds its packets ready. Where the count is known, it
-holds just those. A short loop has a version for each count, and a table says where to enter. A long one keeps
+holds just those. A short loop has a version for each count, and branches choose among them. A long one keeps
 its plain loop for the iterations that are left over.
 """
 
@@ -17,7 +17,7 @@ from blobkit.patches.cc.back.modulo import ModuloScheduler, demand_on_units, spa
 from blobkit.patches.cc.back.overlap import Kernel
 from blobkit.patches.cc.back.scheduling import schedule
 from blobkit.patches.cc.ir.flow import Flow
-from blobkit.patches.cc.ir.ssa import Symbol, align_up
+from blobkit.patches.cc.ir.ssa import align_up
 from blobkit.patches.cc.report import LoopReport
 from blobkit.patches.cc.target import machine
 from blobkit.patches.cc.target.description import Target
@@ -187,7 +187,7 @@ class _Installer:
     def _instr(self, key: str, result: Register, *operands: Register | int) -> Instr:
         return Instr([self.target.op(key, result, *operands, writes=WHOLE)], self.kernel.where)
 
-    def _constant(self, into: list[Instr], value: int | Symbol) -> Register:
+    def _constant(self, into: list[Instr], value: int) -> Register:
         register = Register("i", constant=value)
         into.append(Instr(self.target.load_immediate(register, value), self.kernel.where))
         return register
@@ -225,23 +225,16 @@ class _Installer:
         return [setting, self._overlapped(kernel.repeating(leading))]
 
     def _any_count(self, count: Register, code: list[Instr]) -> Instr:
-        """Appends to `code` the look-up of the entry, which so leaves any loop that `count` is outside of."""
+        """Appends to `code` the choice of a version, which so leaves any loop that `count` is outside of."""
         kernel = self.kernel
-        scheduled, entries = kernel.versions()
-        table = Symbol(f"{self.function.name}/entries/{len(self.function.tables)}")
-        self.function.tables[table] = entries
-        beyond, extra, leading, version, offset, address, entry = (Register("i") for _ in range(7))
-        start = self._constant(code, table)
+        beyond, extra, leading, version = (Register("i") for _ in range(4))
         code += [
             self._instr("IAU.SUB", beyond, count, kernel.ramp),
             self._instr("IAU.AND", extra, beyond, self._constant(code, kernel.copies - 1)),
             self._instr("IAU.ADD", leading, extra, kernel.ramp),
             self._instr("IAU.MINU", version, leading, count),
-            self._instr("IAU.SHL", offset, version, 2),
-            self._instr("IAU.ADD", address, start, offset),
-            *self.target.transfer(entry, address, 0, None, store=False),
         ]
-        return self._overlapped(scheduled, entry)
+        return self._overlapped(kernel.versions(version), version)
 
     def _catching_up(self) -> list[Instr]:
         """The kernel's passes step the pointers, and the ramp does not."""

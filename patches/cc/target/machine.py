@@ -170,7 +170,6 @@ class Scheduled:
 
     packets: list[Packet]
     labels: dict[int, Label] = field(default_factory=dict)
-    is_dispatched: bool = False  # it is entered by a jump to the first register that its instruction reads
 
     def ops(self) -> Iterator[Op]:
         return (each for packet in self.packets for _, each, _ in packet)
@@ -207,7 +206,6 @@ class MachineFunction:
     blocks: list[MachineBlock]
     where: Location | None = None
     frame_bytes: int = 0
-    tables: dict[Symbol, list[Label]] = field(default_factory=dict)  # constants that hold its own addresses
     grows_stack: bool = False  # by alloca or a variable-length array; FRAME then points to the frame
     clobbers: frozenset[Register] = frozenset((*CALLER_SAVED["i"], *CALLER_SAVED["v"]))
 
