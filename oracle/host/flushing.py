@@ -29,15 +29,12 @@ def with_flushing(module: bytes) -> bytes:
     rewriter = _Rewriter()
     for line in module.decode("latin-1").split("\n"):
         rewriter.add(line)
-    return "\n".join([*rewriter.lines, *map(_flush_function, sorted(rewriter.types)), _LIMIT]).encode(
-        "latin-1"
-    )
+    return "\n".join([*rewriter.lines, _LIMIT]).encode("latin-1")
 
 
 class _Rewriter:
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self.types: set[str] = set()
         self._names = (f"%flush.{number}" for number in count())
 
     def add(self, line: str) -> None:
@@ -77,8 +74,7 @@ class _Rewriter:
 
     def _flushed(self, type: str, value: str, name: str = "") -> str:
         name = name or next(self._names)
-        self.types.add(type)
-        self.lines.append(f'  {name} = call {type} @"flush {type}"({type} {value})')
+        self.lines.append(_flushing(type, value, name, next(self._names)))
         return name
 
     def _define(self, name: str, type: str, instruction: str) -> None:
@@ -90,21 +86,23 @@ class _Rewriter:
 _LIMIT = "declare i32 @__flush_limit(i32)\n"
 
 
-def _flush_function(type: str) -> str:
+def _flushing(type: str, value: str, result: str, own: str) -> str:
+    """Lines that define `result`, and names that start with `own`.
+
+    They are no function, since LLVM makes invalid WebAssembly of some calls that return a vector of halves.
+    """
     width = 16 if "half" in type else 32
     lanes = re.match(r"<(\d+)", type)
     count = int(lanes[1]) if lanes else 1
     bits = f"<{count} x i{width}>"
-    return f"""define internal {type} @"flush {type}"({type} %x) {{
-  %word = call i32 @__flush_limit(i32 {width})
-  %parts = bitcast i32 %word to <{32 // width} x i{width}>
-  %limit = shufflevector <{32 // width} x i{width}> %parts, <{32 // width} x i{width}> poison, \
-<{count} x i32> zeroinitializer
-  %bits = bitcast {type} %x to {bits}
-  %sign = and {bits} %bits, splat (i{width} {-(1 << width - 1)})
-  %size = xor {bits} %bits, %sign
-  %small = icmp ule {bits} %size, %limit
-  %kept = select <{count} x i1> %small, {bits} %sign, {bits} %bits
-  %result = bitcast {bits} %kept to {type}
-  ret {type} %result
-}}"""
+    parts = f"<{32 // width} x i{width}>"
+    return f"""\
+  {own}.word = call i32 @__flush_limit(i32 {width})
+  {own}.parts = bitcast i32 {own}.word to {parts}
+  {own}.limit = shufflevector {parts} {own}.parts, {parts} poison, <{count} x i32> zeroinitializer
+  {own}.bits = bitcast {type} {value} to {bits}
+  {own}.sign = and {bits} {own}.bits, splat (i{width} {-(1 << width - 1)})
+  {own}.size = xor {bits} {own}.bits, {own}.sign
+  {own}.small = icmp ule {bits} {own}.size, {own}.limit
+  {own}.kept = select <{count} x i1> {own}.small, {bits} {own}.sign, {bits} {own}.bits
+  {result} = bitcast {bits} {own}.kept to {type}"""

@@ -77,7 +77,13 @@ class HostKernel:
         import wasmtime
 
         self._descriptor_size = descriptor_size
-        self._module = wasmtime.Module(_engine(), module)
+        try:
+            self._module = wasmtime.Module(_engine(), module)
+        except wasmtime.WasmtimeError:
+            raise ToolError(
+                "clang made an invalid host build of it",
+                "This is no fault of the kernel's. Report it, and check against a Python function instead.",
+            ) from None
         weakref.finalize(self, self._module.close)
         if needs := sorted(str(entry.name) for entry in self._module.imports):
             raise CompileError(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from blobkit import HostKernel, ToolError
 from blobkit._base.errors import InputError, KernelFault, UnsupportedError
 from blobkit.oracle.host import build_host_kernel
 from blobkit.oracle.staging import stage
@@ -100,3 +101,8 @@ def test_calls_that_cannot_run_are_refused():
     staged.call = replace(staged.call, inputs=(range(0x100, 0x120),))
     with pytest.raises(UnsupportedError, match="0x100"):
         run("y[i] = x[i];", staged=staged)
+
+
+def test_a_module_that_does_not_load_is_a_tools_fault():
+    with pytest.raises(ToolError, match="invalid host build"):
+        HostKernel(b"\0asm\1\0\0\0\xff", 0x28)
