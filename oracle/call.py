@@ -9,6 +9,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from blobkit.oracle.console import Console
+
 
 class Surroundings(Protocol):
     """What answers a kernel's accesses that would otherwise be faults."""
@@ -39,6 +41,7 @@ class Call:
     shave: int = 0  # within the tile
     scratch: tuple[range, ...] = ()  # inputs that it may also write
     surroundings: Surroundings | None = None
+    console: Console | None = None  # for what it prints
 
 
 class PacketCount(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,6 +26,7 @@ from blobkit.formats.tasks.accesses import segment_for
 from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import ActTask, Code, DmaTask, DpuTask, Task
 from blobkit.oracle.call import Call, Outcome
+from blobkit.oracle.console import Console, Printed
 from blobkit.oracle.dma import DmaEngine
 from blobkit.oracle.dma_chains import Chains
 from blobkit.oracle.dpu.workload import run_workload
@@ -62,6 +63,7 @@ class Settings:
     excuses_unnoted: bool = False
     keep_subnormals: bool = False  # a device flushes them to zero
     watch: Callable[[Task, Memory], None] | None = None  # called after each task
+    prints: bool = True  # whether a kernel's printf shows
 
     @classmethod
     def of(
@@ -81,6 +83,7 @@ class Emulation:
     outcomes: Mapping[ActTask, Outcome]
     warnings: tuple[str, ...]
     flushes: Flushes
+    printed: tuple[Printed, ...] = ()
 
     @property
     def shave_cycles(self) -> int:
@@ -95,7 +98,8 @@ def emulate(blob: BlobFile, inputs: Sequence[NDArray[Any]], settings: Settings |
         require_modelled(task)
     machine.bind(inputs)
     replay(order, machine)
-    return Emulation(machine.collect(), machine.outcomes, machine.warnings(), Flushes(blob, machine.flushes))
+    flushes = Flushes(blob, machine.flushes)
+    return Emulation(machine.collect(), machine.outcomes, machine.warnings(), flushes, tuple(machine.printed))
 
 
 def require_modelled(task: Task) -> None:
@@ -139,6 +143,7 @@ class Machine(MemoryObserver):
         self.shaves = Shaves(self.schedule, self.memory, self.chains, settings.junk, settings.keep_subnormals)
         self.kernels: dict[Code, Kernel] = {}
         self.outcomes: dict[ActTask, Outcome] = {}
+        self.printed: list[Printed] = []
         self.flushes: Counter[Task] = Counter()
         self.suspects: dict[str, Task] = {}  # what may be wrong in Intel's work, and where first
 
@@ -242,6 +247,19 @@ class Machine(MemoryObserver):
         """Nothing reads its result, but the kernel must survive it."""
         self.shaves.run(task, self.blob.kernel(code), self.shaves.call_of(task), self.settings.budget)
 
+    def _console(self, task: ActTask, node: str | None) -> Console:
+        marks = (
+            node,
+            str(task),
+            f"tile {task.tile}",
+            "host build" if task in self.settings.stand_ins else None,
+        )
+        return Console(", ".join(filter(None, marks)))
+
+    def _keep_printed(self, task: ActTask, node: str | None, console: Console | None) -> None:
+        if console:
+            self.printed += [Printed(task.index, node, line) for line in console.lines]
+
     def _run_kernel(self, task: ActTask, code: Code) -> None:
         if code not in self.kernels:
             self.kernels[code] = self.blob.kernel(code)
@@ -251,7 +269,10 @@ class Machine(MemoryObserver):
         if any(target.data is not None for target in targets):
             raise KernelFault("its output lies in the blob's constants", "The blob is inconsistent.")
         call = self.shaves.call_of(task)
-        extension = self.kernels[code].notes.extension
+        notes = self.kernels[code].notes
+        if self.settings.prints and (notes.printing_text or task in self.settings.stand_ins):
+            call = replace(call, console=self._console(task, notes.node))
+        extension = notes.extension
         results = task.outputs
         if extension and extension.scratch and results:
             results = results[:-1]
@@ -264,6 +285,7 @@ class Machine(MemoryObserver):
                 task, self.kernels[code], call, self.settings.budget, self.settings.profile
             )
         self.outcomes[task] = outcome
+        self._keep_printed(task, notes.node, call.console)
         self.flushes[task] += outcome.flushes
         is_intels = not is_installed(self.schedule, code)
         may_write_part = self.settings.excuses_npunlock and self.kernels[code].notes.for_npunlock

@@ -22,6 +22,7 @@ from blobkit.oracle.dma_chains import Chains
 from blobkit.oracle.memory import Bytes, Memory
 from blobkit.oracle.shave.controls import SHAVES_PER_TILE
 from blobkit.oracle.shave.core import ShaveCore, run_together
+from blobkit.oracle.shave.printing import run_printing
 from blobkit.oracle.tile_registers import TileRegisters, uses_registers
 
 READ_AHEAD_BYTES = 4096  # a page
@@ -70,6 +71,8 @@ class Shaves:
             return self._finished_early.pop(task)
         code = task.code or task.preloads
         if code is None or is_installed(self._schedule, code):
+            if call.console and kernel.notes.printing_text:
+                run_printing(self._cores[0], kernel.notes.printing_text, call, budget, call.console)
             return self._cores[0].run(kernel, call, budget, profile=profile)
         name = _stock_name(bytes(kernel.text))
         team = self._team(task) if name else [task]

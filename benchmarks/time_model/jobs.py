@@ -88,5 +88,5 @@ JOBS = (
     Job("5010", "wav2vec2 front end", 7.53, network(networks.wav2vec2_front_end, [1, 16000])),
     Job("5010", "EDSR-base x4", 18.18, network(networks.edsr_base, [1, 3, 128, 128])),
     Job("5010", "DINOv2-small at 448", 27.55, network(networks.dinov2_small, [1, 3, 448, 448])),
-    Job("3720", "product 2048x5120x17408 W8A8", 49, product(2048, 5120, 17408, "W8A8")),
+    Job("3720", "product 2048x5120x17408 W8A8", 49, product(2048, 5120, 17408, "W8A8"), fitted=True),
 )

@@ -131,8 +131,7 @@ def view(
 
 
 def _profile(blob: Blob, input_files: Sequence[str], model: str | None) -> Profile:
-    from blobkit.blob import DEFAULT_RANGE
-    from blobkit.running.arrays import random_inputs, read_inputs
+    from blobkit.running.arrays import DEFAULT_RANGE, random_inputs, read_inputs
 
     ports = blob.inputs
     inputs = read_inputs(ports, input_files)[0] if input_files else random_inputs(ports, 0, DEFAULT_RANGE)

@@ -81,6 +81,7 @@ def run(
                 "warnings": result.warnings,
                 "device": result.device and result.device.to_json(),
                 "flushes": dict(result.flushes),
+                "printed": [line._asdict() for line in result.printed],
                 "profile": profiled and profiled.groups,
                 "timing": profiled and timing_json(profiled),
             }

@@ -26,7 +26,7 @@ HANG_ADVICE = (
 def run_and_estimate(
     blob: BlobFile, inputs: Sequence[Array], settings: Settings
 ) -> tuple[RunResult, Estimate]:
-    session = EmulatorSession(blob, replace(settings, profile=True))
+    session = EmulatorSession(blob, replace(settings, profile=True, prints=False))
     result = session.run(inputs)
     estimate = estimate_time(blob.schedule, session.outcomes)
     if estimate.hang_risk:

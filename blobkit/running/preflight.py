@@ -7,6 +7,7 @@ leaves zeros, so such a model is still checked, and a warning says that the kern
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from blobkit._base.errors import DamagedError, KernelFault, UnsupportedError
 from blobkit.device.origin import installed_kernels, readable_schedule
@@ -55,7 +56,7 @@ def _try_new_kernels(
     require_timely(blob, {})
     if not calls:
         return ()
-    machine = Machine(blob, settings)
+    machine = Machine(blob, replace(settings, prints=False))
     machine.bind(inputs)
     replay(execution_order(blob.schedule), _Lenient(machine, calls, skipped), through=calls)
     require_timely(blob, machine.outcomes)

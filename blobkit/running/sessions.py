@@ -13,6 +13,7 @@ from blobkit.formats.blob import BlobFile
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.tasks.schedule import ActTask
 from blobkit.oracle.call import Outcome
+from blobkit.oracle.console import Printed
 from blobkit.oracle.emulator import Settings, emulate
 from blobkit.running.arrays import Array
 
@@ -31,6 +32,7 @@ class RunResult(Mapping[str, Array]):
     device: DeviceRecord | None = field(default=None, repr=False)  # the chip and the versions, from an NPU
     # The subnormals that each operation turned into zeros; only the emulator counts them.
     flushes: Mapping[str, int] = field(default_factory=dict, repr=False)
+    printed: tuple[Printed, ...] = field(default=(), repr=False)  # by kernels, on the emulator
 
     def __getitem__(self, name: str) -> Array:
         return self.outputs[name]
@@ -75,7 +77,12 @@ class EmulatorSession:
         names = (port.name for port in self.blob.metadata.outputs)
         arrays = dict(zip(names, outputs or emulation.outputs, strict=True))
         return RunResult(
-            arrays, self.backend, emulation.shave_cycles, emulation.warnings, flushes=emulation.flushes
+            arrays,
+            self.backend,
+            emulation.shave_cycles,
+            emulation.warnings,
+            flushes=emulation.flushes,
+            printed=emulation.printed,
         )
 
     def allocate(self, shape: tuple[int, ...], dtype: str) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import zlib
 from bisect import bisect_right
@@ -18,6 +19,7 @@ from blobkit.formats.layout import Buffer, Record, span
 
 TEXT_BASE = 0x1D000000
 DATA_BASE = 0x1E000000
+PRINT_PORT = 0x1B000000  # unmapped; a kernel's printing build stores its calls of printf there
 STACK_BYTES = 7 * 1024
 MAX_TEXT_BYTES = 1 << 20
 # In a blob, each kernel starts on this boundary, and zeros follow it for the instruction prefetcher.
@@ -63,6 +65,8 @@ class KernelNotes:
     extension: Extension | None = None
     for_npunlock: bool = False  # written to npunlock's interface, which lets output stay unwritten
     external: bool = False  # whether it runs in the place of an external kernel of Intel's compiler
+    # A second build, whose printf prints. Only the emulator runs it, and only for that output.
+    printing_text: bytes | None = field(default=None, repr=False)
     from_listing: bool = False  # assembled from what `disasm` or `cc -S` wrote, edited or not
 
     def function_at(self, offset: int) -> Function | None:
@@ -81,6 +85,9 @@ class KernelNotes:
             "lines": [(offset, files[file], line) for offset, file, line in self.lines],
             "extension": self.extension and self.extension.to_json(),
         }
+        del fields["printing_text"]
+        if self.printing_text:
+            fields["printing_text"] = base64.b64encode(self.printing_text).decode()
         if not self.for_npunlock:
             del fields["for_npunlock"]
         if not self.external:
@@ -143,6 +150,7 @@ def _notes_from_json(fields: Any) -> KernelNotes:
         for_npunlock=bool(fields.get("for_npunlock")),
         from_listing=bool(fields.get("from_listing")),
         external=bool(fields.get("external", False)),
+        printing_text=optional("printing_text", base64.b64decode),
     )
 
 

@@ -98,7 +98,7 @@ def _messages(stderr: bytes) -> str:
 
 def _preprocess(source: CSource, descriptor_size: int) -> bytes:
     definitions = ("__BLOBKIT_HOST__=1", *c_definitions(descriptor_size), *source.definitions)
-    system = (HEADER_DIR, *(zig_folder() / "lib" / folder for folder in _SYSTEM_HEADERS))
+    system = (HEADER_DIR, _FOLDER / "include", *(zig_folder() / "lib" / folder for folder in _SYSTEM_HEADERS))
     arguments = [
         *(f"-D{definition}" for definition in definitions if definition),
         *([f"-iquote{source.folder.absolute()}"] if source.folder else []),

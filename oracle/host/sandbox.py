@@ -19,6 +19,7 @@ from blobkit.formats.dtypes import NUMPY_CODES, dtype_name
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.layout import signed
 from blobkit.oracle.call import Call, Outcome
+from blobkit.oracle.console import Console
 from blobkit.oracle.memory import Bytes, Memory, byte_count
 from blobkit.oracle.staging import stage
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 DEFAULT_BUDGET = 4_000_000_000  # WebAssembly instructions, checks included: a few seconds
 _PAGE_BYTES = 0x10000
 _ROW_BYTES = 16  # guard.c's table is rows of four words: two of its own, then one for each span
+_FUEL_OF_A_PRINT = 2_000
+_PRINT = ("blobkit", "print")  # as <blobkit/printing.h> imports it
 _TRAP_CAUSES = {
     "UNREACHABLE": "reached a trap, or code that C leaves undefined",
     "STACK_OVERFLOW": "overflowed its stack",
@@ -71,7 +74,7 @@ def _engine() -> wasmtime.Engine:
 
 
 class HostKernel:
-    """A compiled kernel. Each run gets a new sandbox, which imports nothing: no files, clock or network."""
+    """A compiled kernel. Each run gets a new sandbox, which can only print: no files, clock or network."""
 
     def __init__(self, module: bytes, descriptor_size: int = DEFAULT_DESCRIPTOR_SIZE) -> None:
         import wasmtime
@@ -85,10 +88,12 @@ class HostKernel:
                 "This is no fault of the kernel's. Report it, and check against a Python function instead.",
             ) from None
         weakref.finalize(self, self._module.close)
-        if needs := sorted(str(entry.name) for entry in self._module.imports):
+        imports = [(entry.module, str(entry.name)) for entry in self._module.imports]
+        self._prints = _PRINT in imports
+        if needs := sorted(name for module, name in imports if (module, name) != _PRINT):
             raise CompileError(
                 f"the kernel needs an operating system ({', '.join(needs)})",
-                "A kernel has no files and no console. Remove calls such as printf.",
+                "A kernel has no files. For printf, include <stdio.h>.",
             )
         entry = next(export.type for export in self._module.exports if export.name == ENTRY_POINT)
         parameters = [str(kind) for kind in entry.params] if isinstance(entry, wasmtime.FuncType) else None
@@ -140,23 +145,45 @@ class HostKernel:
             raise InputError(f"the budget is {budget:,}", "Give a positive count below 2**63.")
         readable = list(call.inputs)
         warnings = []
-        while isinstance(result := self._attempt(memory, call, readable, budget, chip), _Stop):
+        console = call.console or Console("host build")
+        while isinstance(result := self._attempt(memory, call, readable, budget, chip, console), _Stop):
             region = memory.find(result.where) if result.fault == _Fault.STRAY_READ else None
             if region is None:
+                console.flush()
                 raise _describe(result, call, budget)
+            console.clear()
             # Reading past a tensor does no harm on the NPU, so start again with all that lies around it.
             warnings.append(f"the host build {_access('read', result, call)}")
             readable.append(range(region.address, region.end))
+        console.flush()
         return Outcome(None, result, tuple(warnings))
 
     def _attempt(
-        self, memory: Memory, call: Call, readable: Sequence[range], budget: int, chip: str | None
+        self,
+        memory: Memory,
+        call: Call,
+        readable: Sequence[range],
+        budget: int,
+        chip: str | None,
+        console: Console,
     ) -> tuple[np.typing.NDArray[np.bool_], ...] | _Stop:
         import wasmtime
 
+        def read(address: int, size: int) -> bytes:
+            return space[address:][:size].tobytes() if address >= _PAGE_BYTES else b""
+
+        def on_print(format_address: int, arguments_address: int) -> None:
+            console.print(read, format_address % (1 << 32), arguments_address % (1 << 32))
+            if console.is_full:  # a call out of the sandbox is slow, so an endless loop must pay for it
+                store.set_fuel(max(store.get_fuel() - _FUEL_OF_A_PRINT, 0))
+
         with wasmtime.Store(_engine()) as store:
             store.set_fuel(budget)
-            exports = wasmtime.Instance(store, self._module, []).exports(store)
+            two_words = [wasmtime.ValType.i32(), wasmtime.ValType.i32()]
+            imports = (
+                [wasmtime.Func(store, wasmtime.FuncType(two_words, []), on_print)] if self._prints else []
+            )
+            exports = wasmtime.Instance(store, self._module, imports).exports(store)
             entry = exports[ENTRY_POINT]
             linear = exports["memory"]
             heap = exports["__heap_base"]

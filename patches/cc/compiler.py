@@ -5,18 +5,18 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from blobkit import _base
 from blobkit._base.cache import cached, source_digest
 from blobkit._base.clang import CSource
-from blobkit._base.errors import InputError, ToolError, UnsupportedError, blaming
+from blobkit._base.errors import CompileError, InputError, ToolError, UnsupportedError, blaming
 from blobkit._base.text import printable
 from blobkit.formats import chips
 from blobkit.formats.chips import CHIPS, DEFAULT_CHIP
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE, DESCRIPTORS, c_definitions
-from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel, KernelNotes, read_notes
+from blobkit.formats.kernels.kernel import PRINT_PORT, TEXT_BASE, Kernel, KernelNotes, read_notes
 from blobkit.patches.cc.front.frontend import Frontend, clang_identity, includes_kernel_header
 from blobkit.patches.cc.options import STAGES, Options
 from blobkit.patches.cc.report import LoopReport
@@ -70,6 +70,12 @@ def compile_c(
         with _explaining_failure(source, options):
             target = target_for(chip, loads_through_lsu1)
             kernel, warnings, loops = build_kernel(llvm.text, target, options, notes)
+            if printing := _printing_llvm(source, preprocessed.text, descriptor_size, chip, options):
+                try:
+                    text = build_kernel(printing, target, options, notes)[0].text
+                    kernel = replace(kernel, notes=replace(kernel.notes, printing_text=text))
+                except CompileError as error:
+                    warnings += (f"it will not print, as the build that does is refused: {error.cause}",)
         return _serialize(Compilation(kernel, llvm.warnings + warnings, loops))
 
     settings = repr((notes, options, loads_through_lsu1, preprocessed.warnings, clang_identity()))
@@ -110,6 +116,17 @@ def stage_text(
 def vector_definition(chip: str) -> str:
     """The macro that gives <blobkit/shave.h> the chip's width."""
     return f"BLOBKIT_VECTOR_BYTES={chips.core_of(chip).vector_bytes}"
+
+
+def _printing_llvm(
+    source: CSource, preprocessed: str, descriptor_size: int, chip: str, options: Options
+) -> str | None:
+    """The kernel with a printf that prints, if it has any call of it."""
+    if "__bk_printf" not in preprocessed:
+        return None
+    printing = replace(source, definitions=(*source.definitions, f"__BLOBKIT_PRINTING__={PRINT_PORT:#x}"))
+    text = _frontend(printing, descriptor_size, chip, options).compile(preprocessed).text
+    return text if "@__bk_print(" in text else None
 
 
 def _frontend(source: CSource, descriptor_size: int, chip: str, options: Options) -> Frontend:

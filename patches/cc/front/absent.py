@@ -11,8 +11,8 @@ _REASONS = (
     (
         r"v?(f|sn?)?(printf|scanf)|f?(puts|putc|getc|gets)|(put|get)char|f(open|close|flush|read|write)|perror"
         r"|std(in|out|err)",
-        "a kernel cannot use printf or the rest of <stdio.h>",
-        "Store the values in an output tensor, and print that on the host.",
+        "of <stdio.h>, a kernel can only call printf and its like, by name",
+        "Include <stdio.h>. Then printf, fprintf, puts and putchar print on the emulator.",
     ),
     (
         r"malloc|calloc|realloc|aligned_alloc|free",

@@ -163,7 +163,7 @@ def test_the_first_build_says_why_it_is_slow(tmp_path, monkeypatch, caplog):
         ("void other(void) {}", "no function controlled_act"),
         ("void controlled_act(unsigned p) { mystery(p); }", "nothing defines mystery"),
         ("void controlled_act(float a, float b) {}", "wrong type"),
-        ('#include <stdio.h>\nvoid controlled_act(unsigned p) { puts("hi"); }', "operating system"),
+        ('#include <stdio.h>\nvoid controlled_act(unsigned p) { perror("hi"); }', "operating system"),
     ],
 )
 def test_bad_source_is_refused_with_the_cause(text, message):

@@ -1,4 +1,4 @@
-/* Declarations only, so that shared sources compile. A call that the kernel can reach is refused. */
+/* Printing works on the emulator. The rest is declared, so that shared sources compile, but refused if reached. */
 #ifndef BLOBKIT_STDIO_H
 #define BLOBKIT_STDIO_H
 
@@ -36,5 +36,7 @@ int fflush(FILE *);
 size_t fread(void *__restrict, size_t, size_t, FILE *__restrict);
 size_t fwrite(const void *__restrict, size_t, size_t, FILE *__restrict);
 void perror(const char *);
+
+#include <blobkit/printing.h>
 
 #endif

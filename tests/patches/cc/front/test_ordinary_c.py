@@ -59,8 +59,7 @@ def test_every_header(level, fast_math):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ('printf("here\\n");', "cannot use printf"),
-        ('fprintf(stderr, "%d", a[i]);', "cannot use printf"),
+        ("y[i] = getchar();", "can only call printf"),
         ("y[i] = (int)malloc(4);", "no heap"),
         ("y[i] = errno;", "'errno' is not available"),
         ("y[i] = clock();", "no clock"),
