@@ -158,16 +158,25 @@ class Blob:
             return write_files(folder, blob_files(self._source))
 
     @job
-    def to_html(self, *, profile: Profile | None = None, model: StrPath | None = None) -> str:
+    def to_html(
+        self,
+        *,
+        profile: Profile | None = None,
+        model: StrPath | None = None,
+        errors: Mapping[str, Any] | StrPath | None = None,
+    ) -> str:
         """The page that `blobkit view` writes.
 
         A `profile` puts the kernels' cycles on the time axis. Without one, `model` names the nodes.
+        `errors` is the JSON of `debug`, or a file of it, to plot.
         """
+        from blobkit.inspection.views.layer_errors import plotted_errors
         from blobkit.inspection.views.page import render
         from blobkit.running.profile import time_axis
 
+        plot = None if errors is None else plotted_errors(errors)
         with blaming(self._name):
-            return render(self._parsed, Path(self._name).name, time_axis(self._parsed, profile, model))
+            return render(self._parsed, Path(self._name).name, time_axis(self._parsed, profile, model), plot)
 
     @job
     def disassemble(self, group: int | None = None) -> str:

@@ -140,8 +140,8 @@ _FIRST_COSTS = Costs(
     dma_bytes_per_us=25_000,
     dpu_task_us=3.5,
     dpu_f16_macs_per_us=900_000,
-    dpu_int8_macs_per_us=2_500_000,
-    cmx_bytes_per_us=80_000,
+    dpu_int8_macs_per_us=2_800_000,
+    cmx_bytes_per_us=100_000,
 )
 _LUNAR_COSTS = Costs(
     launch_us=220,

@@ -102,6 +102,7 @@ def extract(file: str, output: str | None, as_json: bool) -> None:
     "--input", "input_files", metavar="NAME=F.npy", multiple=True, help="For --profile.  [default: random]"
 )
 @click.option("--model", metavar="MODEL", help="The model that it was compiled from, to name its nodes.")
+@click.option("--errors", metavar="DEBUG.json", help="Plot the layers' errors that `debug --json` printed.")
 @options.as_json
 def view(
     file: str,
@@ -109,6 +110,7 @@ def view(
     profile: bool,
     input_files: tuple[str, ...],
     model: str | None,
+    errors: str | None,
     as_json: bool,
 ) -> None:
     """Write one self-contained page: a byte map, the schedule in time, CMX use, hex and the disassembly."""
@@ -119,10 +121,10 @@ def view(
 
     path, _ = split_part(file)
     output = f"{Path(path).name}.html" if output is None else output
-    refuse_overwriting(output, [path, model])
+    refuse_overwriting(output, [path, model, errors])
     blob = open_blob(file)
     profiled = _profile(blob, input_files, model) if profile or input_files else None
-    page = blob.to_html(profile=profiled, model=model).encode()
+    page = blob.to_html(profile=profiled, model=model, errors=errors).encode()
     write_atomic(output, page)
     if as_json:
         print_json({"schema": "blobkit.view.v1", "file": file, "output": output, "size": len(page)})
@@ -131,7 +133,8 @@ def view(
 
 
 def _profile(blob: Blob, input_files: Sequence[str], model: str | None) -> Profile:
-    from blobkit.running.arrays import DEFAULT_RANGE, random_inputs, read_inputs
+    from blobkit.running import DEFAULT_RANGE
+    from blobkit.running.arrays import random_inputs, read_inputs
 
     ports = blob.inputs
     inputs = read_inputs(ports, input_files)[0] if input_files else random_inputs(ports, 0, DEFAULT_RANGE)

@@ -1,8 +1,10 @@
 """The page of `view`, in headless Chromium, with real clicks."""
 
+import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import blobkit
@@ -15,6 +17,7 @@ from blobkit.oracle.timing.estimate import slots_of
 from tests.data import BLOBS
 from tests.data.later_chips import BLOBS as LATER
 from tests.data.later_chips.make_blobs import compile_graph
+from tests.debugging.test_debug import X, norm
 from tests.evidence import missing
 from tests.inspection.browser import Browser, find_chromium
 from tests.inspection.support import HOSTILE, MARKUP, with_names
@@ -130,6 +133,39 @@ def test_the_time_axis_follows_the_estimate(show, run, tmp_path, path):
     assert page.evaluate(f"timeShown.length < 11 && timeX({slot.start}) >= GUTTER - 1")
     click_link(page, "#node-times", "(group 0")
     assert page.text("#details h3").startswith("invocation")
+
+
+def test_the_errors_that_debug_found_are_plotted(show, cli, offline, tmp_path):  # noqa: F811
+    model = norm(tmp_path / "m.onnx", 1000)
+    np.save(tmp_path / "x.npy", X)
+    code, report, _ = cli("debug", model, "--input", tmp_path / "x.npy", "--backend", "emulator", "--json")
+    assert code == 1
+    (tmp_path / "debug.json").write_text(json.dumps(report), encoding="utf-16")  # as PowerShell redirects
+    blobkit.compile_model(model).save(tmp_path / "m.blob")
+    page = show(tmp_path / "m.blob")
+    assert page.evaluate("!byId('errors')")
+    options = ("--errors", tmp_path / "debug.json", "--model", model, "-o", tmp_path / "plot.html")
+    assert cli("view", tmp_path / "m.blob", *options)[0] == 0
+    page.open(tmp_path / "plot.html")
+    assert "The first wrong layer is square: FP16 overflow." in page.text("#errors")
+    nodes = [layer["node"] for layer in report["layers"]]
+    page.click("byId('error-plot')", f"layerX({nodes.index('square')})", "50")
+    assert page.text("#details h3") == "square" and "not finite" in page.text("#details")
+    at_the_top = f"""[...byId('error-plot').getContext('2d')
+        .getImageData(layerX({nodes.index("square")}), PLOT_MARGIN, 1, 1).data]"""
+    assert page.evaluate(at_the_top) == [0xE0, 0x8A, 0x1E, 255]  # the dot of its own error
+    page.click("byId('error-plot')", f"layerX({nodes.index('act')})", "50")
+    click_link(page, "#details", "in time")
+    assert page.text("#details h3").startswith("invocation") and "nodeact" in "".join(
+        page.text("#details").split()
+    )
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"schema": "blobkit.debug.v1"}', '{"schema": "other"}'])
+def test_errors_from_another_kind_of_file_are_refused(cli, tmp_path, text):
+    (tmp_path / "bad.json").write_text(text)
+    code, _, err = cli("view", samples.ABS_F16, "--errors", tmp_path / "bad.json", "-o", tmp_path / "p.html")
+    assert code == 2 and "bad.json: this is not a report of `debug`" in err
 
 
 def test_names_stay_text(show):

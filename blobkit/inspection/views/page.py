@@ -14,7 +14,7 @@ from blobkit.formats.blob import BlobFile
 from blobkit.inspection.views.page_data import page_data
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("model.js", "details.js", "bytes.js", "schedule.js", "time.js", "page.js")
+_SCRIPTS = ("model.js", "details.js", "bytes.js", "schedule.js", "time.js", "errors.js", "page.js")
 
 
 def _asset(name: str) -> str:
@@ -25,7 +25,9 @@ def _allowed(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
-def render(blob: BlobFile, name: str, time: Mapping[str, Any] | None = None) -> str:
+def render(
+    blob: BlobFile, name: str, time: Mapping[str, Any] | None = None, errors: Mapping[str, Any] | None = None
+) -> str:
     """Text from the blob reaches the page only as JSON, and the script sets it only as text."""
     script = "\n".join(map(_asset, _SCRIPTS))
     style = _asset("page.css")
@@ -33,8 +35,8 @@ def render(blob: BlobFile, name: str, time: Mapping[str, Any] | None = None) -> 
         "policy": f"default-src 'none'; script-src {_allowed(script)}; style-src {_allowed(style)}",
         "style": style,
         "script": script,
-        "data": json.dumps(page_data(blob, name) | {"time": time}, separators=(",", ":")).replace(
-            "<", "\\u003c"
-        ),
+        "data": json.dumps(
+            page_data(blob, name) | {"time": time, "errors": errors}, separators=(",", ":")
+        ).replace("<", "\\u003c"),
     }
     return re.sub(r"\{\{(\w+)\}\}", lambda slot: slots[slot[1]], _asset("page.html"))

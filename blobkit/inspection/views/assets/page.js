@@ -24,3 +24,4 @@ setUpHex();
 setUpCode();
 setUpSchedule();
 setUpTime();
+setUpErrors();

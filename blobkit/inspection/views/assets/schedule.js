@@ -27,7 +27,7 @@ function surface(id, height) {
   pen.scale(devicePixelRatio, devicePixelRatio);
   Object.assign(pen, { font: "12px system-ui, sans-serif", textBaseline: "middle" });
   const style = getComputedStyle(canvas);
-  const names = ["DMA", "DPU", "ACT", "control", "ink", "faint", "panel", "line", "paper"];
+  const names = ["DMA", "DPU", "ACT", "control", "ink", "faint", "panel", "line", "paper", "wrong"];
   const colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
   const scale = stepWidth();
   return { pen, colours, width, scale, x: (step) => GUTTER + (step - shown.first) * scale };
