@@ -8,7 +8,7 @@ from blobkit.formats.kernels.descriptor import KERNEL_DTYPE_CODES, WIDE_DESCRIPT
 from blobkit.formats.kernels.names import known_kernel
 from blobkit.formats.replay.walk import replay
 from blobkit.formats.tasks.ordering import execution_order
-from blobkit.formats.tasks.schedule import ActTask
+from blobkit.formats.tasks.schedule import ActTask, DmaTask
 from blobkit.oracle.emulator import Machine, Settings, emulate
 from blobkit.oracle.errors import NotModelled
 from tests.oracle.dpu import models
@@ -35,6 +35,18 @@ def leaky_pool():
 def pool_with_padding():
     net = Net()
     return net.case(net.op.avg_pool(net.input(1, 16, 14, 14), [2, 2], [1, 1], [1, 1], [3, 3], True))
+
+
+def pool_with_wide_padding():
+    net = Net()
+    return net.case(net.op.avg_pool(net.input(1, 1, 5, 5), [1, 1], [2, 2], [2, 2], [5, 5], True))
+
+
+def transposed_to_a_shape():
+    """The kernel reaches 9x7 pixels. The last row and column are to be zero."""
+    net = Net()
+    x = net.input(1, 1, 3, 3)
+    return net.case(net.op.convolution_backprop_data(x, net.weights(1, 2, 3, 3), [3, 2], np.int64([10, 8])))
 
 
 def last_quantiser():
@@ -64,6 +76,8 @@ FAULTS = {
     resize_after_convolution: ("3720",),
     leaky_pool: ("3720", "4000"),
     pool_with_padding: CHIPS,
+    pool_with_wide_padding: CHIPS,
+    transposed_to_a_shape: ("4000", "5010"),
     last_quantiser: ("3720", "4000"),
     peaked_attention: ("5010",),
     fp8_sum: ("5010",),
@@ -76,7 +90,7 @@ is_intels = pytest.mark.xfail(strict=True, raises=AssertionError, reason="a faul
     [
         pytest.param(build, chip, marks=is_intels if chip in faulty else ())
         for build, faulty in FAULTS.items()
-        for chip in (faulty if build is fp8_sum else CHIPS)
+        for chip in (faulty if build in (fp8_sum, transposed_to_a_shape) else CHIPS)
     ],
 )
 def test_it_matches_the_cpu(build, chip):
@@ -143,6 +157,45 @@ def test_one_corner_of_the_pool_has_a_kernel_a_row_short(chip):
     tasks = (task for task in pool_with_padding().compile(chip).schedule.tasks if task.queue == "DPU 0")
     works = (work for task in tasks for work in task.workloads())
     assert sum(work.kernel == (2, 2) for work in works) == 2
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_a_pool_with_padding_of_two_computes_nine_of_its_25_pixels(chip):
+    """Four corners, four sides and the centre. No task has the windows of four rows or columns."""
+    blob = pool_with_wide_padding().compile(chip)
+    tasks = (task for task in blob.schedule.tasks if task.queue == "DPU 0")
+    works = [work for task in tasks for work in task.workloads()]
+    assert sorted(work.kernel for work in works) == [(3, 3)] * 4 + [(3, 5)] * 2 + [(5, 3)] * 2 + [(5, 5)]
+    assert {work.kernel for work in workloads(blob)} == {work.kernel for work in works}
+    assert {(len(work.box.y), len(work.box.x), *work.padding) for work in works} == {(1, 1, 0, 0, 0, 0)}
+
+
+@pytest.mark.parametrize("chip", FAULTS[transposed_to_a_shape])
+def test_a_transposed_convolution_of_9x7_is_copied_out_as_10x8(chip):
+    case = transposed_to_a_shape()
+    blob = case.compile(chip)
+    assert {work.box.x for work in workloads(blob)} == {range(7)}
+    (output,) = blob.schedule.outputs
+    transfers = (task for task in blob.schedule.tasks if isinstance(task, DmaTask) and task.destinations)
+    (last,) = (task for task in transfers if task.destinations[0].address == output.address)
+    size = np.dtype("f4").itemsize
+    assert (last.source.width, last.source.loops) == (8 * size, ((2, 9 * 7 * size), (10, 7 * size)))
+
+    (got,) = emulate(blob, case.inputs).outputs
+    np.testing.assert_allclose(got[..., :9, :7], case.expected()[0][..., :9, :7], atol=1e-3)
+    np.testing.assert_array_equal(got[..., :8, 7], got[..., 1:9, 0])
+
+
+def test_npu3720_is_to_copy_10x8_pixels_in_rows_of_5x7_and_is_refused():
+    case = transposed_to_a_shape()
+    blob = case.compile("3720")
+    assert {work.box.x for work in workloads(blob)} == {range(7)}
+    refused = [task for task in blob.schedule.tasks if task.unsupported]
+    size = np.dtype("f2").itemsize
+    sides = {(task.source.width, task.destinations[0].size) for task in refused}
+    assert sides == {(5 * 7 * size, 10 * 8 * size)}
+    with pytest.raises(NotModelled, match="a partial last row"):
+        emulate(blob, case.inputs)
 
 
 @pytest.mark.parametrize("chip", CHIPS)

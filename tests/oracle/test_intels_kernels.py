@@ -1,0 +1,69 @@
+"""Wrong results of SHAVE tasks that lie in Intel's blob (2026.5.1), each shown from its bytes."""
+
+import numpy as np
+import pytest
+
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.chips import CORES
+from blobkit.formats.shave.listing import disassemble
+from blobkit.oracle.emulator import Settings, emulate
+from tests.oracle.later_chips.cases import Case, constant
+from tests.oracle.later_chips.sweep import compiled_case
+
+pytestmark = [pytest.mark.usefixtures("offline"), pytest.mark.parametrize("chip", CORES)]
+
+
+def calls(blob):
+    return [task for task in blob.schedule.invocations if task.code]
+
+
+def test_the_table_of_a_shrinking_resize_takes_half_of_the_last_column_from_past_the_row(chip):
+    def resize(op, x):
+        corners = {"coordinate_transformation_mode": "align_corners"}
+        return op.interpolate(x, np.float32([0.25] * 2), "linear_onnx", "scales", axes=[2, 3], **corners)
+
+    x = np.random.default_rng(0).uniform(1, 2, (1, 1, 64, 64)).astype("f2")
+    blob, inputs, (expected,), _ = compiled_case(Case(resize, [x]), chip)
+
+    # For each column: the offset of a pixel, and the weights of the next one and of itself.
+    pixels, fractions = np.divmod(np.arange(16) * 63, 15)
+    offsets = (pixels * x.itemsize).astype("i4").tobytes()
+    right = np.stack([fractions / 15, 1 - fractions / 15], axis=-1).astype("f2")
+    wrong = np.concatenate([right[:-1], np.float16([[0.5, 0.5]])])
+    raw = bytes(blob.raw)
+    assert offsets in raw
+    assert wrong.tobytes() in raw
+
+    settings = Settings(junk=0)  # a weight of zero does not hide a NaN
+    is_close = np.isclose(emulate(blob, inputs, settings).outputs[0], expected, atol=5e-3)
+    assert is_close.all(axis=(0, 1, 2)).tolist() == [True] * 15 + [False]
+    mended = BlobFile(raw.replace(wrong.tobytes(), right.tobytes()))
+    np.testing.assert_allclose(emulate(mended, inputs, settings).outputs[0], expected, atol=5e-3)
+
+
+def test_a_split_of_int64_passes_through_tensors_of_int32(chip):
+    x = np.random.default_rng(0).integers(2**33, 2**40, (2, 16))
+    blob, inputs, _, _ = compiled_case(Case(lambda op, x: op.split(x, constant(0), 2), [x]), chip)
+    types = {(task.inputs[0].dtype, task.outputs[0].dtype) for task in calls(blob)}
+    assert types == {("i64", "i32"), ("i32", "i64")}
+    np.testing.assert_array_equal(np.concatenate(emulate(blob, inputs).outputs), x.astype("i4"))
+
+
+def test_gather_elements_stores_two_bytes_of_each_int32(chip):
+    rng = np.random.default_rng(0)
+    data = rng.integers(2**17, 2**24, (4, 64), "i4")
+    indices = rng.integers(0, 64, (4, 8), "i4")
+    blob, inputs, _, _ = compiled_case(
+        Case(lambda op, *xs: op.gather_elements(*xs, 1), [data, indices]), chip
+    )
+    run = emulate(blob, inputs, Settings(profile=True, allow_unwritten=True))
+
+    lines = disassemble(blob.kernel(calls(blob)[0].code), chip).splitlines()
+    (store,) = (int(line.rpartition(";")[2], 16) for line in lines if "STX.16" in line)
+    for task in calls(blob):
+        (output,) = task.outputs
+        outcome = run.outcomes[task]
+        assert (output.dtype, outcome.profile[store].runs) == ("i32", output.count)
+        assert outcome.written[0].tolist() == [True, True, False, False] * output.count
+    expected = np.take_along_axis(data, indices, 1)
+    np.testing.assert_array_equal(run.outputs[0].astype("u2"), expected.astype("u2"))
