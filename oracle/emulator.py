@@ -294,7 +294,7 @@ class Machine(MemoryObserver):
             written = _written_within(operand.span, call, outcome)
             is_scratch = index > 0 and operand.dtype == "u8"  # as Intel's TopK is given
             excused = is_intels and (is_scratch or _skips_only_row_padding(operand, written))
-            if is_intels and (fault := intels_fault(task, self.kernels[code], bool(written.all()))):
+            if is_intels and (fault := intels_fault(task, self.kernels[code], operand, written)):
                 self.suspects.setdefault(fault, task)
                 excused = True
             if may_write_part:
@@ -323,6 +323,8 @@ def _skips_only_row_padding(operand: Operand, written: NDArray[np.bool_]) -> boo
         return False
     rows = written.reshape(-1, operand.shape[-1] * element_bytes)
     used = int(rows[0].sum())
+    if used % element_bytes:
+        return False
     return used > max(rows.shape[1] - _ROW_ALIGNMENT * element_bytes, 0) and bool(rows[:, :used].all())
 
 

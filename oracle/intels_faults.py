@@ -5,14 +5,42 @@ The emulator still gives what the chip would. This only puts a name to it.
 
 from __future__ import annotations
 
+import numpy as np
+from numpy.typing import NDArray
+
+from blobkit.formats.dtypes import dtype_bits
 from blobkit.formats.kernels.kernel import Kernel
 from blobkit.formats.kernels.names import known_kernel
+from blobkit.formats.kernels.parameters import Operand
 from blobkit.formats.tasks.schedule import ActTask
 
 _LINEAR_RESIZE_INPUTS = 3  # the image, and tables of coordinates and of weights
 
 
-def intels_fault(task: ActTask, kernel: Kernel, is_all_written: bool) -> str | None:
+def intels_fault(task: ActTask, kernel: Kernel, output: Operand, written: NDArray[np.bool_]) -> str | None:
+    """`written` says which bytes of this output the kernel stored."""
+    is_all_written = bool(written.all())
+    if fault := _resize_fault(task, kernel, is_all_written):
+        return fault
+    return None if is_all_written else _narrow_stores(kernel, output, written)
+
+
+def _narrow_stores(kernel: Kernel, output: Operand, written: NDArray[np.bool_]) -> str | None:
+    size = dtype_bits(output.dtype) // 8
+    if size < 2 or len(written) != output.count * size:
+        return None
+    stored = written.reshape(-1, size).sum(axis=1)
+    if not (0 < stored[0] < size and (stored == stored[0]).all()):
+        return None
+    known = known_kernel(kernel.text)
+    name = f" {known.names[0]}" if known else ""
+    return (
+        f"Intel's kernel{name} stores only {stored[0]} of the {size} bytes of each {output.dtype}, and the "
+        "rest is junk, on a device too. The manual lists such faults under Carriers."
+    )
+
+
+def _resize_fault(task: ActTask, kernel: Kernel, is_all_written: bool) -> str | None:
     if len(task.inputs) != _LINEAR_RESIZE_INPUTS or len(task.outputs) != 1:
         return None
     source = task.inputs[0]

@@ -65,5 +65,6 @@ def test_gather_elements_stores_two_bytes_of_each_int32(chip):
         outcome = run.outcomes[task]
         assert (output.dtype, outcome.profile[store].runs) == ("i32", output.count)
         assert outcome.written[0].tolist() == [True, True, False, False] * output.count
+    assert any("only 2 of the 4 bytes of each i32" in warning for warning in run.warnings)
     expected = np.take_along_axis(data, indices, 1)
     np.testing.assert_array_equal(run.outputs[0].astype("u2"), expected.astype("u2"))
