@@ -225,8 +225,9 @@ def origins_of(address: Value) -> set[Value]:
 
 
 def is_operand_address(value: Value) -> bool:
-    """Whether it comes straight from the parameter block, as what `bk_data` gives does."""
-    return isinstance(value, Inst) and value.op == "load" and "constant" in value.flags
+    """Whether it comes straight from a descriptor, as what `bk_data` gives does. A scalar is flagged safe."""
+    load = made_by(value, "load")
+    return load is not None and "constant" in load.flags and "safe" not in load.flags
 
 
 def lane_numbers(element: Type, length: int) -> Aggregate:
