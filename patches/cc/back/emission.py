@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from blobkit.formats.shave.forms import Reg, Unit
 from blobkit.formats.shave.isa import encode_nop
@@ -209,6 +210,19 @@ def _join_blocks(function: MachineFunction) -> None:
                     sources[successor].discard(following)
 
 
+def _slots_in(block: MachineBlock) -> int:
+    return sum(len(list(x.scheduled.ops())) if x.scheduled else len(x.ops) for x in block.everything())
+
+
+def _guess_far_labels(function: MachineFunction) -> None:
+    """A right guess saves emitting a long function twice."""
+    ends = dict(zip(function.blocks, accumulate(map(_slots_in, function.blocks)), strict=True))
+    for block in function.blocks:
+        for successor in block.successors:
+            if abs(ends[successor] - ends[block]) > 2 * _SLOTS_WITHIN_REACH:
+                successor.label.far = True
+
+
 def _laid_out(function: MachineFunction) -> list[MachineBlock]:
     """Cold blocks go after the others, but not so far that a branch cannot reach them."""
     order: list[MachineBlock] = []
@@ -216,7 +230,7 @@ def _laid_out(function: MachineFunction) -> list[MachineBlock]:
     slots = 0
     for block in Flow(function.blocks[0]).order:
         (cold if "cold" in block.hints else order).append(block)
-        slots += sum(len(list(x.scheduled.ops())) if x.scheduled else len(x.ops) for x in block.instrs)
+        slots += _slots_in(block)
         if slots > _SLOTS_WITHIN_REACH:
             order += cold
             cold = []
@@ -271,6 +285,7 @@ def emit(function: MachineFunction, target: Target, serial: bool) -> Code:
     if not serial:
         _join_blocks(function)
     function.blocks = _laid_out(function)
+    _guess_far_labels(function)
     while True:
         code = Code(target)
         for block, following in zip(function.blocks, [*function.blocks[1:], None], strict=True):
