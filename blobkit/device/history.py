@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import platform
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
@@ -15,8 +16,11 @@ from blobkit._base.errors import InputError
 from blobkit._base.files import write_atomic
 from blobkit.device.info import DeviceInfo
 from blobkit.device.options import loader_path
+from blobkit.formats.shave.forms import Form
+from blobkit.formats.shave.timing import latency
 
 _FORMAT = "devices-v1"
+_FORMS = "forms.txt"
 _LAST_LOSS = "last-loss.json"
 
 
@@ -26,6 +30,7 @@ class History:
     def __init__(self, device: DeviceInfo) -> None:
         versions = (device.driver_version, device.loader_abi, device.mapped_inference, VERSION)
         identity = (platform.node(), loader_path(), device.index, device.device_id, *versions)
+        self._chip = str(device.chip)
         self._folder = f"{_FORMAT}/{digest(map(str, identity))[:32]}"
 
     def has(self, entry: str) -> bool:
@@ -39,6 +44,21 @@ class History:
     def remove(self, entry: str) -> None:
         with suppress(OSError):
             self._path(entry).unlink()
+
+    def set_passed_forms(self, forms: Iterable[Form]) -> None:
+        lines = sorted(f"{self._form_entry(form)}\n" for form in forms)
+        write_atomic(cache_folder(self._folder) / _FORMS, "".join(lines).encode())
+
+    def untried_forms(self, forms: Iterable[Form]) -> list[str]:
+        """Their labels. No rung's entry stands for a form, so an older history vouches for none."""
+        passed: set[str] = set()
+        with suppress(OSError, ValueError):
+            passed.update(self._path(_FORMS).read_text("ascii").splitlines())
+        return sorted({form.label for form in forms if self._form_entry(form) not in passed})
+
+    def _form_entry(self, form: Form) -> str:
+        """A pass lapses if the form's encoding or latency is corrected."""
+        return f"{form.label} {form.size_class} {form.value:x} {latency(form, self._chip)}"
 
     def _path(self, entry: str) -> Path:
         return cache_root() / self._folder / entry

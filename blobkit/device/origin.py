@@ -12,6 +12,7 @@ from blobkit.device.info import DeviceInfo
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.groups.group import is_installed
 from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.shave.forms import Slot
 from blobkit.formats.tasks.schedule import Code, Schedule
 
 
@@ -50,8 +51,26 @@ def holds_external_kernels(blob: BlobFile) -> bool:
 
 def rungs_needed(blob: BlobFile) -> list[str]:
     """The rungs of the self-test that must have passed before `auto` sends this blob to a device."""
-    needs = {"open": set(toolchains(blob)) - {"movitools"}, "builtin": blob.versions.compiler == "builtin"}
+    needs = {
+        "open": set(toolchains(blob)) - {"movitools"},
+        "builtin": blob.versions.compiler == "builtin",
+        "external": holds_external_kernels(blob),
+    }
     return [rung for rung, needed in needs.items() if needed]
+
+
+def slots_to_vouch_for(blob: BlobFile) -> list[Slot]:
+    """The operations in kernels that neither Intel nor MoviTools built."""
+    from blobkit.formats.shave.flow import code_packets
+    from blobkit.formats.shave.isa import instruction_set
+
+    if "open" not in rungs_needed(blob):
+        return []
+    isa = instruction_set(blob.chip)
+    kernels = [
+        x for x in installed_kernels(blob).values() if x.notes.toolchain not in (None, "", "movitools")
+    ]
+    return [slot for kernel in kernels for packet in code_packets(kernel, isa) for slot in packet.slots]
 
 
 @dataclass(frozen=True)

@@ -15,19 +15,23 @@ from blobkit._base.errors import BlobkitError, MissingToolError, UnsupportedErro
 from blobkit._base.progress import log
 from blobkit.blob import Blob
 from blobkit.blob import open as open_blob
+from blobkit.compiling.compilers import CompilerOptions
 from blobkit.device import compiler
 from blobkit.device.compatibility import require_fit
 from blobkit.device.errors import DeviceLost, Refused
 from blobkit.device.history import History, rung_entry
 from blobkit.device.info import DeviceInfo
+from blobkit.device.origin import holds_external_kernels
+from blobkit.doctor.forms.survey import Survey
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.chips import NPU3720
 from blobkit.running.arrays import Array, random_inputs
 from blobkit.running.backends import open_session
 from blobkit.samples.reference import gelu
 
-RUNGS = ("stock", "transplant", "movitools", "open", "builtin")
-TIMEOUT = 20.0  # each blob needs under a millisecond
+RUNGS = ("stock", "transplant", "movitools", "open", "forms", "builtin", "external")
+_CASES_NAMED = 12
+TIMEOUT = 20.0  # each blob needs a few milliseconds at most
 
 # GELU covers FP32 arithmetic and the math library. This adds FP16, integers, a table, a call and a stack.
 _MIXED_KERNEL = b"""#include <blobkit/kernel.h>
@@ -46,6 +50,26 @@ BLOBKIT_KERNEL(args) {
     }
 }
 """
+# No carrier has this signature. Its operands lie in DDR.
+_EXTERNAL_KERNEL = b"""#include <blobkit/kernel.h>
+BLOBKIT_KERNEL(args) {
+    const float *x = bk_data(args, 0);
+    float *doubled = bk_data(args, 1);
+    long long *positives = bk_data(args, 2);
+    unsigned width = bk_dim(args, 0, 0);
+    for (unsigned row = 0; row < bk_count(args, 2); row++) {
+        positives[row] = 0;
+        for (unsigned i = row * width; i < (row + 1) * width; i++) {
+            doubled[i] = 2 * x[i];
+            positives[row] += x[i] > 0;
+        }
+    }
+}
+"""
+
+
+def _external(x: Array) -> Array:
+    return np.concatenate([2 * x.ravel(), (x > 0).sum(axis=-1)])
 
 
 def _mixed(x: Array) -> Array:
@@ -130,6 +154,22 @@ class _Ladder:
         ) as made:
             yield _Trial("FP32 GELU in a blob that blobkit linked", made.to_bytes(), gelu, 1e-4)
 
+    def external(self) -> Iterator[_Trial]:
+        x = blobkit.input("x", shape=(7, 300), dtype="f32")
+        outputs = [x.spec, ((7,), "i64")]
+        made = blobkit.custom(x, source=_EXTERNAL_KERNEL, scope="tensor", _outputs=outputs)
+        tiles = f'--config NPU_TILES="{self.device.tiles}"'
+        options: dict[str, Any] = {"chip": self.device.chip, "build_flags": tiles}
+        with closing(
+            blobkit.compile(
+                blobkit.Graph([x], made), compiler="offline", toolchain="open", backend="emulator", **options
+            )
+        ) as program:
+            content = program.to_bytes()
+        if not holds_external_kernels(BlobFile(content)):
+            raise UnsupportedError("Intel's compiler made no external kernel of the node")
+        yield _Trial("an external kernel with two outputs", content, _external, 0)
+
 
 def self_test(device: DeviceInfo) -> list[RungResult]:
     """Each run is in a child process. Rungs that pass are remembered for `auto`; the others are forgotten."""
@@ -138,12 +178,16 @@ def self_test(device: DeviceInfo) -> list[RungResult]:
     results: list[RungResult] = []
     for name in RUNGS:
         history.remove(rung_entry(name))
+    history.set_passed_forms(())
     for number, name in enumerate(RUNGS, start=1):
         if any(result.status == "lost" for result in results):
             results.append(RungResult(name, "not run", "the device was lost on an earlier rung"))
             continue
         log.info("[%d/%d] Self-test: %s", number, len(RUNGS), name)
-        results.append(_climb(name, getattr(ladder, name)(), device))
+        if name == "forms":
+            results.append(_try_forms(device, history))
+        else:
+            results.append(_climb(name, getattr(ladder, name)(), device))
         if results[-1].status == "passed":
             history.add(rung_entry(name))
     return results
@@ -175,9 +219,39 @@ def _climb(name: str, making: Iterator[_Trial], device: DeviceInfo) -> RungResul
     return RungResult(name, "passed", "; ".join(trial.what for trial in trials), worst)
 
 
+def _try_forms(device: DeviceInfo, history: History) -> RungResult:
+    """A wrong result costs only its own form. A rung that did not end vouches for none."""
+
+    def on_device(blob: BlobFile, given: Array) -> list[Array]:
+        backend = f"npu:{device.index}"  # the survey's own run on the emulator stands for the pre-flight
+        with closing(open_session(blob, backend, timeout=TIMEOUT, isolate=True, preflight=False)) as session:
+            return list(session.run([given]).values())
+
+    survey = Survey(str(device.chip))
+    options = CompilerOptions(chip=device.chip, config={"NPU_TILES": str(device.tiles)})
+    try:
+        survey.run(options, on_device)
+    except BlobkitError as error:
+        never_sent = isinstance(error, MissingToolError | UnsupportedError) and not isinstance(error, Refused)
+        if never_sent and not survey.tried:
+            return RungResult("forms", "skipped", error.cause)
+        if not survey.running:
+            return RungResult("forms", "failed", f"could not be built: {error}")
+        where = f"among {survey.running[0].id} to {survey.running[-1].id}"
+        return RungResult("forms", "lost" if isinstance(error, DeviceLost) else "failed", f"{where}: {error}")
+    history.set_passed_forms(survey.passed_forms)
+    tally = f"{len(survey.passed_forms)} instruction forms passed, in {len(survey.tried)} cases"
+    if not survey.wrong:
+        return RungResult("forms", "passed", tally)
+    named = " ".join(entry.id for entry in survey.wrong[:_CASES_NAMED])
+    advice = "`blobkit probe --suite --backend npu --only instruction --only latency` says how"
+    return RungResult("forms", "wrong", f"{tally}; {len(survey.wrong)} differ: {named}\n{advice}")
+
+
 def _run(trial: _Trial, device: DeviceInfo) -> tuple[Array, Array]:
     blob = BlobFile(trial.blob)
     (x,) = random_inputs(blob.metadata.inputs, 0, (-4, 4)).values()
     with closing(open_session(blob, f"npu:{device.index}", timeout=TIMEOUT, isolate=True)) as session:
-        (got,) = session.run([x]).values()
-    return got.astype(np.float64).ravel(), np.ravel(trial.reference(x.astype(np.float64)))
+        outputs = session.run([x]).values()
+    got = np.concatenate([output.astype(np.float64).ravel() for output in outputs])
+    return got, np.ravel(trial.reference(x.astype(np.float64)))

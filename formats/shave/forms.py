@@ -111,6 +111,15 @@ class Form:
     fields: tuple[Field, ...]
     is_guess: bool = False  # no kernel whose result was checked has run it
 
+    @property
+    def label(self) -> str:
+        """Such as `CMU.CP.32:v.e,i`. Two encodings of one operation share it."""
+        name = f"{self.unit.name}.{self.name}"
+        kinds = [
+            field.kind.replace("s", "#") + (".e" if field.element_width else "") for field in self.fields
+        ]
+        return f"{name}:{','.join(kinds)}" if kinds else name
+
     def encode(self, operands: Sequence[Operand]) -> int | None:
         if len(operands) != len(self.fields):
             return None

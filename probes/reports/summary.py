@@ -98,6 +98,7 @@ def findings(report: RunRecord, most: int | None = MOST_ROWS) -> list[Table]:
         deviations.setdefault(case.detail.rpartition("; ")[2], []).append(case.id.removeprefix("stock/"))
     skips = Counter(case.detail for case in report.cases if case.status == "skipped")
     warned = [case for case in report.cases if case.warning]
+    timed = [[c.id, c.detail] for c in report.cases if c.id.startswith("time/") and c.status == "recorded"]
     is_told = len(report.failures) <= len(report.counterexamples)
     return [
         *([_groups(report)] if report.kind == "suite" else []),
@@ -108,6 +109,7 @@ def findings(report: RunRecord, most: int | None = MOST_ROWS) -> list[Table]:
             [[why, " ".join(names)] for why, names in deviations.items()],
             most,
         ),
+        *capped("Times", ("Blob", "One inference"), timed, most),
         *capped("Skipped", ("Cases", "Why"), [[n, why] for why, n in skips.most_common()], most),
         *capped(
             "Warnings", ("Cases", "The first"), [[len(warned), case.warning] for case in warned[:1]], most
@@ -120,9 +122,7 @@ def _groups(report: RunRecord) -> Table:
     statuses = [status for status in STATUSES if status in report.counts]
     groups = dict.fromkeys(group for group, _ in counts)
     rows = [[group, *(counts[group, status] for status in statuses)] for group in groups]
-    note = (
-        "Recorded: it ran on the emulator, and only a device can judge it." if "recorded" in statuses else ""
-    )
+    note = "Recorded: it is a time, or only a device can judge it." if "recorded" in statuses else ""
     return Table("Checks", ("Group", *(status.capitalize() for status in statuses)), rows, note)
 
 

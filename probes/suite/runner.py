@@ -21,20 +21,21 @@ from blobkit.probes.journal import open_journal
 from blobkit.probes.reports.report import Report
 from blobkit.probes.results import Result
 from blobkit.probes.starts import announce_start
-from blobkit.probes.suite import c_kernels, instructions, stock
+from blobkit.probes.suite import c_kernels, instructions, stock, times
 from blobkit.probes.suite.checks import Check
-from blobkit.probes.suite.harness import Harness
 from blobkit.probes.tools import Tools
 
-VERSION = 1  # of the checks: an id means the same test for as long as this stays
+VERSION = 2  # of the checks: an id means the same test for as long as this stays
 
 
 def list_checks(tools: Tools, chip: str) -> Iterator[Check]:
     """From the best understood to the least."""
     graph_compiler = "auto" if tools.compiler in (None, "builtin") else tools.compiler
-    yield from stock.checks(Lab(chip, str(graph_compiler), tools.openvino, tools.toolchain, tools.backend))
+    lab = Lab(chip, str(graph_compiler), tools.openvino, tools.toolchain, tools.backend)
+    yield from stock.checks(lab)
     yield from c_kernels.checks(tools)
-    yield from instructions.checks(Harness(tools))
+    yield from times.checks(lab)
+    yield from instructions.checks(tools, chip)
 
 
 def run_suite(

@@ -40,6 +40,28 @@ def stand_in(tmp_path_factory, monkeypatch):
     assert not npu.violations
 
 
+@pytest.fixture
+def few_forms(stand_in, monkeypatch):
+    """The self-test tries only the forms whose labels start with one in this list, and one assumption.
+
+    All of them take the emulator a minute. Those listed at first make up an NPU3720's harness.
+    """
+    from blobkit.doctor.forms import cases, survey
+
+    labels = ["BRU.BRA", "BRU.JMP", "PEU.PCCX", "CMU.CMZ.I32:i", "VAU.XOR", "VAU.NOT", "LSU0.LDIL"]
+    labels += ["IAU.ADD:i,i,#", "IAU.SUB:i,i,#", "IAU.INCS", "IAU.NOT"]
+    labels += [f"LSU0.{verb}.{size}" for verb in ("LDO", "STO") for size in ("32", "64")]
+
+    def chosen(frame):
+        for entry in cases.entries(frame):
+            if entry.form.label.startswith(tuple(labels)) if entry.form else "store-then" in entry.id:
+                yield entry
+
+    monkeypatch.setattr(survey, "entries", chosen)
+    stand_in.config.has_compiler = False
+    return labels
+
+
 def _made(folder):
     folder.mkdir(parents=True, exist_ok=True)
     return folder

@@ -1,7 +1,7 @@
 import pytest
 
 from blobkit.probes import assertions, command, drawing, journal
-from tests.device.fixtures import stand_in  # noqa: F401
+from tests.device.fixtures import few_forms, stand_in  # noqa: F401
 from tests.intel.fixtures import offline  # noqa: F401
 
 

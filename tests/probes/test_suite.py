@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 
 from blobkit import probes
+from blobkit.doctor.forms import generated
 from blobkit.formats.kernels.descriptor import DESCRIPTORS
+from blobkit.formats.shave.flow import code_packets
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.kernels.reading import read_kernel
 from blobkit.oracle.emulator import Settings, emulate
 from blobkit.patches.cc import compile_c
+from blobkit.patches.cc.target.operations import selectable_forms
 from blobkit.probes.operations import OPERATIONS
-from blobkit.probes.suite import instructions, stock
-from blobkit.probes.suite.control import CONTROL
+from blobkit.probes.reports.summary import markdown
+from blobkit.probes.suite import stock
 from blobkit.probes.suite.runner import list_checks
 from blobkit.probes.tools import Tools
 from tests.evidence import ROOT
@@ -25,20 +28,32 @@ def test_ids_are_unique():
     assert len(set(ids)) == len(ids)
 
 
-def test_every_form_that_the_compiler_emits_has_a_check():
-    isa, emitted = instruction_set("3720"), set()
+@pytest.mark.parametrize("chip", ["3720", "4000", "5010"])
+def test_every_form_that_the_compiler_emits_has_a_check(chip):
+    isa, emitted = instruction_set(chip), set()
     others = ("gelu", "half_vectors", "integer_vectors", "float_vectors", "hash_64", "narrow_integers")
     for path in (
         *KERNELS.glob("[dhlos]*.c"),
         *(ROOT / f"tests/patches/cc/differential/kernels/{name}.c" for name in others),
     ):
-        kernel, offset = compile_c(read_kernel(path)).kernel, 0
-        while offset < kernel.notes.code_bytes:
-            packet = isa.decode_packet(kernel.text, offset)
-            emitted |= {instructions.name_of(slot.form) for slot in packet.slots}
-            offset = packet.end
+        kernel = compile_c(read_kernel(path), chip=chip).kernel
+        emitted |= {slot.form.label for packet in code_packets(kernel, isa) for slot in packet.slots}
     assert len(emitted) > 60
-    assert emitted - {*instructions.generated_forms(), *CONTROL} == set()
+    selectable = {form.label for form in selectable_forms(chip)}
+    checked = {check.id.removeprefix("instruction/") for check in list_checks(Tools(), chip)}
+    assert emitted <= selectable <= checked
+
+
+@pytest.mark.parametrize("chip", ["4000", "5010"])
+def test_instructions_and_latencies_are_checked_on_later_chips(offline, chip):
+    only = ["*/VAU.MUL.F16:v,v,v", "latency/LSU1.LDC.F16.F32:v,i", "instruction/PEU.PCIX"]
+    report = probes.run_suite(only=only, chip=chip, compiler="offline", backend="emulator")
+    assert report.counts == {"passed": 3, "recorded": 1}
+
+
+def test_a_time_stands_beside_its_estimate(stand_in, offline):
+    report = probes.run_suite(only=["time/launch"], compiler="offline", backend="npu")
+    assert re.search(r"time/launch.*estimated [\d,]+ us.*measured median [\d,]+ us", markdown(report))
 
 
 def test_a_sample_runs_with_no_compiler_of_intels():
@@ -51,11 +66,11 @@ def test_a_sample_runs_with_no_compiler_of_intels():
         "*/LSU1.*O.64.H*",
     ]
     report = probes.run_suite(only=only, **_WITHOUT_INTEL)
-    assert report.counts == {"passed": 18, "recorded": 4}
+    assert report.counts == {"passed": 19, "recorded": 8}
 
 
 def test_a_latency_check_measures_and_does_not_repeat_the_table(monkeypatch):
-    monkeypatch.setattr(instructions, "latency", lambda form, chip: 11)
+    monkeypatch.setattr(generated, "latency", lambda form, chip: 11)
     (case,) = probes.run_suite(only=["latency/SAU.DIV.F32"], **_WITHOUT_INTEL).cases
     assert "is 12 at [0], not 11" in case.detail
 
@@ -128,7 +143,7 @@ def test_the_evidence_that_integer_division_truncates(offline, name, instruction
     assert (output == (np.trunc(a / b) if name == "Divide" else np.fmod(a, b))).all()
 
 
-def test_by_default_the_self_test_opens_the_way_to_the_device(stand_in):
+def test_by_default_the_self_test_opens_the_way_to_the_device(few_forms):
     report = probes.run_suite(only=["instruction/IAU.NOT"], compiler="builtin")
     assert [(case.id.partition(".")[0], case.status, case.backend) for case in report.cases] == [
         ("self-test", "passed", "npu"),

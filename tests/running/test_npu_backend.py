@@ -8,6 +8,7 @@ import pytest
 
 import blobkit
 from blobkit import samples
+from blobkit.device.origin import slots_to_vouch_for
 from blobkit.device.runner import MAX_COMMAND_LISTS
 from blobkit.running.backends import open_session
 from tests.data import BLOBS
@@ -125,10 +126,15 @@ def test_the_commands_report_the_device(cli, tmp_path):
     assert "Median (us)" in cli("bench", *common, "--runs", 1, "--warmup", 0)[1]
 
 
-def test_the_self_test_passes(cli):
+def test_the_self_test_passes(cli, request):
+    if "stand_in" in request.node.name:
+        request.getfixturevalue("few_forms")[:] = {
+            x.form.label for x in slots_to_vouch_for(doubling()._parsed)
+        }
     code, report, _ = cli("doctor", "--self-test", "--json")
     statuses = {rung["name"]: rung["status"] for rung in report["self_test"]["rungs"]}
-    assert list(statuses) == ["stock", "transplant", "movitools", "open", "builtin"]
+    assert list(statuses) == ["stock", "transplant", "movitools", "open", "forms", "builtin", "external"]
+    assert statuses.pop("external") in ("passed", "skipped")
     assert statuses.pop("movitools") in ("passed", "skipped")
     assert (code, set(statuses.values())) == (0, {"passed"})
     assert doubling().run(inputs_for(doubling())).backend == "npu"

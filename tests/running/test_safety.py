@@ -16,6 +16,7 @@ from blobkit.doctor import selftest
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.container import elf
 from blobkit.oracle.emulator import Settings
+from blobkit.patches.cc.target.operations import selectable_forms
 from blobkit.running.backends import open_session
 from blobkit.running.preflight import preflight
 from tests.data import BLOBS
@@ -100,7 +101,9 @@ def test_auto_sends_only_tried_kinds_of_code_to_the_device(stand_in, caplog):
     assert backends() == ["npu", "npu", "emulator", "emulator"]
     assert "doctor --self-test" in caplog.text
     past = history.History(discovery.find_device())
-    past.add(history.rung_entry("open"))
+    past.add(history.rung_entry("open"))  # all that the first release recorded of open code
+    assert backends() == ["npu", "npu", "emulator", "emulator"]
+    past.set_passed_forms(selectable_forms("3720"))
     assert backends() == ["npu", "npu", "npu", "emulator"]
     past.add(history.rung_entry("builtin"))
     assert backends() == ["npu"] * 4
@@ -135,7 +138,7 @@ def test_the_self_test_stops_at_the_first_loss_and_forgets_earlier_passes(stand_
     ladder = [
         line[2:10].strip() for line in out.partition("Self-test on")[2].splitlines() if line[2:3].strip()
     ]
-    assert (code, ladder[1:]) == (1, ["passed", "lost", "not run", "not run", "not run"])
+    assert (code, ladder[1:]) == (1, ["passed", "lost", *["not run"] * 5])
     assert stand_in.jobs == ["child", "child"]
     assert open_session(doubling()._parsed).backend == "emulator"
     checks = cli("doctor", "--json")[1]["checks"]
@@ -143,12 +146,13 @@ def test_the_self_test_stops_at_the_first_loss_and_forgets_earlier_passes(stand_
 
 
 @pytest.mark.parametrize("junk", [1234, np.nan])
-def test_a_wrong_result_fails_its_rung(stand_in, junk):
+def test_a_wrong_result_fails_its_rung(stand_in, junk, monkeypatch):
     def spoil_open_code(blob, outputs):
         if "open" in origin.toolchains(blob):
             outputs[0].flat[7] = junk
 
     stand_in.tamper = spoil_open_code
+    monkeypatch.setattr(selftest, "RUNGS", ("stock", "transplant", "movitools", "open", "builtin"))
     results = selftest.self_test(discovery.find_device())
     assert statuses(results) == ["passed", "passed", "wrong", "wrong"]
     assert "1 of 2048 differ; element 7" in results[3].detail

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.device.fixtures import stand_in  # noqa: F401
+from tests.device.fixtures import few_forms, stand_in  # noqa: F401
 from tests.surface import record
 
 

@@ -122,7 +122,7 @@ def test_commands_on_any_machine(assert_kept, keys_of):
     assert_kept("json-commands", keys_of(ON_ANY_MACHINE))
 
 
-def test_commands_with_an_npu(assert_kept, keys_of, stand_in):
+def test_commands_with_an_npu(assert_kept, keys_of, few_forms):
     lines = list(keys_of(WITH_AN_NPU))
     ran_on = npu.open("f32.blob").check(np.abs, backend="npu").device
     lines += key_lines("DeviceRecord", ran_on.to_json())

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from blobkit.formats.chips import core_of
 from blobkit.formats.shave import isa
 from blobkit.formats.shave.forms import Form, Unit
 from blobkit.formats.shave.timing import latency
@@ -34,6 +36,16 @@ _UNIT_GROUPS = {
     "MOVE": (Unit.LSU1, Unit.LSU0, Unit.CMU),
     "LOGIC": (Unit.IAU, Unit.SAU),
 }
+
+# By label. The self-test tries every other form on the device: one that leaves this list needs a case there.
+_NEVER_SELECTED = re.compile(
+    r"BRU\.(BANK|RP)|PEU\.PC(1|XC|IC)|IAU\.(CMP|SUBSU)|SAU\.(SWZ|ORX)"
+    r"|CMU\.(CPIT|CPTI\.16|CPX|LUT|TP4R|SHRIV|VSIGNF|VSZM|CMASK)"
+    r"|LSU.\.((LD|ST)C?[IX]\.|(LD|ST)\.128:v,|STC.*SAT|SWZ(?!V\.))"
+    r"|CMU\.(VD?ILV|MINMAX)"  # two results
+    r"|.*\.(64|128):i|.*CP\.(64|128):.*,i$|CMU\.LOWBITS\.X8"  # several i registers as one
+)
+_POLLING = re.compile(r"CMU\.(CMTI|CPTI)|PEU\.ANDACC")
 
 # Resources are bits: each unit's slot, each unit's write port to each register file, and the flags.
 _PORTS = {"i": 8, "v": 16}
@@ -67,9 +79,20 @@ def _kinds(form: Form) -> str:
     return "".join(field.kind for field in form.fields).replace("s", "#")
 
 
+def _is_selectable(form: Form, core: str) -> bool:
+    if form.is_guess or _NEVER_SELECTED.match(form.label):
+        return False
+    return core_of(core).polls_for_preemption or not _POLLING.match(form.label)
+
+
+def selectable_forms(core: str) -> list[Form]:
+    """All that `find_operation` can give, and so all that the compiler can emit."""
+    return [form for form in isa.instruction_set(core).forms if _is_selectable(form, core)]
+
+
 @cache
 def find_operation(core: str, key: str, kinds: str) -> Operation | None:
-    """The operation `UNIT.NAME`, unless the core lacks it or its meaning is a guess.
+    """The operation `UNIT.NAME`, if it is among the core's `selectable_forms`.
 
     `kinds` has a letter for each operand: i, v, or # for a number. Trailing numbers may be left out.
     """
@@ -78,7 +101,7 @@ def find_operation(core: str, key: str, kinds: str) -> Operation | None:
         unit: form
         for unit in _UNIT_GROUPS.get(group) or (Unit[group],)
         for form in isa.instruction_set(core).forms_named(unit, name)
-        if _kinds(form).rstrip("#") == kinds.rstrip("#") and not form.is_guess
+        if _kinds(form).rstrip("#") == kinds.rstrip("#") and _is_selectable(form, core)
     }
     if not forms:
         return None
