@@ -42,7 +42,9 @@ def timing_json(profile: Profile) -> dict[str, Any]:
 def print_timing(profile: Profile, has_model: bool) -> None:
     assert profile.estimate
     total = profile.estimate.total_us
-    say(f"\nOn a device: {estimate_line(profile.estimate)}\n")
+    say()
+    say(f"On a device: {estimate_line(profile.estimate)}")
+    say()
     shown = profile.nodes[:_ROWS_SHOWN]
     rows = [
         (

@@ -11,8 +11,9 @@ from difflib import SequenceMatcher
 
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.readers.profiling import node_of, task_names
-from blobkit.formats.tasks.schedule import ActTask, DmaTask, DpuTask, Task
+from blobkit.formats.tasks.schedule import ActTask, DmaTask, DpuTask, Schedule, Task
 from blobkit.patches.splice import KernelSummary
+from blobkit.running.deliveries import first_readers
 
 CONTROL = "(control)"  # fetching task records, signals and cache operations
 TRANSFERS = "(transfers)"
@@ -65,6 +66,16 @@ def _signatures(blob: BlobFile, tasks: Sequence[Task]) -> list[Hashable]:
 def label_tasks(blob: BlobFile, names: Mapping[Task, str]) -> dict[Task, str]:
     """A label for every task. Where no node is known, it says in brackets what the task is."""
     labels = dict(_descriptions(blob)) | dict(names)
+    labels |= _label_transfers(blob.schedule, labels)
+    return {task: labels.get(task, CONTROL) for task in blob.schedule.tasks}
+
+
+def _label_transfers(schedule: Schedule, labels: Mapping[Task, str]) -> dict[Task, str]:
+    """A transfer into CMX serves the node that reads it; any other, the node that it waits for.
+
+    Where the reader is not seen, it is the node that waits for it. One without such a barrier relies on the
+    order of its queue, and so goes with its neighbour there.
+    """
     readers: dict[int, str] = {}
     writers: dict[int, str] = {}
     for task, label in labels.items():
@@ -72,16 +83,21 @@ def label_tasks(blob: BlobFile, names: Mapping[Task, str]) -> dict[Task, str]:
             readers.setdefault(barrier, label)
         for barrier in task.posts:
             writers.setdefault(barrier, label)
-    for task in blob.schedule.tasks:
-        if isinstance(task, DmaTask) and task.kind == "data":
-            # A transfer serves the node that waits for it, or else the one whose result it carries off.
-            served = [readers.get(index) for index in task.posts] + [
-                writers.get(index) for index in task.waits
-            ]
-            labels[task] = next(filter(None, served), TRANSFERS)
-        else:
-            labels.setdefault(task, CONTROL)
-    return labels
+    transfers = [task for task in schedule.tasks if isinstance(task, DmaTask) and task.kind == "data"]
+    loads = [task for task in transfers if _writes_to_cmx(schedule, task)]
+    stores = [task for task in transfers if not _writes_to_cmx(schedule, task)]
+    found: dict[Task, str] = {}
+    for tasks, owners, side in ((loads[::-1], readers, "posts"), (stores, writers, "waits")):
+        neighbours: dict[str, str] = {}  # by queue
+        for task in tasks:
+            own = (owners[barrier] for barrier in getattr(task, side) if barrier in owners)
+            found[task] = neighbours[task.queue] = next(own, neighbours.get(task.queue, TRANSFERS))
+    return found | {task: labels.get(reader, CONTROL) for task, reader in first_readers(schedule).items()}
+
+
+def _writes_to_cmx(schedule: Schedule, task: DmaTask) -> bool:
+    segments = (schedule.segment_at(pattern.span) for pattern in task.destinations)
+    return any(segment and segment.tile is not None for segment in segments)
 
 
 def _descriptions(blob: BlobFile) -> Iterator[tuple[Task, str]]:

@@ -57,6 +57,9 @@ def test_a_custom_kernel_stands_beside_the_layers_that_it_replaced(offline, mode
     assert nodes["wide"]["dpu_us"] > 2 * nodes["second"]["dpu_us"] > 0 < nodes["/stem/first"]["dpu_us"]
     assert nodes["wave"]["shave_us"] > 0 == nodes["wide"]["shave_us"] and nodes["wide"]["dma_us"] > 0
     assert "turn" not in nodes
+    transfers = [task for task in profile._labels if task.engine == "DMA" and task.kind == "data"]
+    wide_weights = [task for task in transfers if not task.waits and task.source.size > 40_000]
+    assert {profile._labels[task] for task in wide_weights} == {"wide"}  # though fetched at the start
     after_launch = profile.estimate.total_us - profile.estimate.parts_us["launch"]
     assert sum(row["critical_us"] for row in profile.nodes) == pytest.approx(after_launch)
     assert sum(step["us"] for step in profile.critical_path) == pytest.approx(after_launch)
