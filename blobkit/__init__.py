@@ -97,9 +97,11 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.oracle.call import PacketCount as PacketCount
     from blobkit.oracle.compare import Comparison as Comparison
     from blobkit.oracle.compare import Mismatch as Mismatch
+    from blobkit.oracle.console import Printed as Printed
     from blobkit.oracle.errors import NotModelled as NotModelled
     from blobkit.oracle.host import HostKernel as HostKernel
     from blobkit.oracle.host import build_host_kernel as build_host_kernel
+    from blobkit.oracle.timing.estimate import Estimate as Estimate
     from blobkit.patches.cc.report import LoopReport as LoopReport
     from blobkit.patches.splice import Change as Change
     from blobkit.patches.splice import KernelSummary as KernelSummary
@@ -194,6 +196,8 @@ _EXPORTS = {
     "programs.program_set": "ProgramSet",
     "programs.records": "IrCompileResult NpuProvenance PatchReport",
     "running.checking": "CheckResult",
+    "oracle.console": "Printed",
+    "oracle.timing.estimate": "Estimate",
     "running.profile": "Profile",
     "running.sessions": "RunResult",
 }

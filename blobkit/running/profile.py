@@ -27,19 +27,19 @@ from blobkit.running.sessions import EmulatorSession, RunResult
 if TYPE_CHECKING:
     from blobkit.running.stock_build import StockBuild
 
-Rows = list[dict[str, Any]]
-
 
 @dataclass(frozen=True)
 class Profile:
     """Its lists are as `run --profile --json` gives them."""
 
     result: RunResult
-    groups: Rows  # within each, the costliest functions and lines come first
+    groups: list[dict[str, Any]]  # within each, the costliest functions and lines come first
     estimate: Estimate | None = None
-    nodes: Rows = field(default_factory=list)
-    critical_path: Rows = field(default_factory=list)
-    replacements: Rows = field(default_factory=list)  # with a model: each custom kernel beside Intel's layer
+    nodes: list[dict[str, Any]] = field(default_factory=list)
+    critical_path: list[dict[str, Any]] = field(default_factory=list)
+    replacements: list[dict[str, Any]] = field(
+        default_factory=list
+    )  # with a model: each custom kernel beside Intel's layer
     stock_estimate: Estimate | None = None  # with those: of the model with no custom kernel
     _labels: Mapping[Task, str] = field(default_factory=dict, repr=False)
 

@@ -162,6 +162,7 @@ def objects_with_to_json():
     yield program.patch_evidence[0]
     yield npu.ArtifactIdentity.from_bytes(program.graph_blob)
     yield npu.open(samples.ABS_F32).check(np.negative, backend="emulator")
+    yield npu.open(samples.ABS_F32).estimate()
     group = npu.ActGroupContract(("f16",), "f16", (32,), 32, 1)
     yield group
     yield npu.CarrierContract((group,))
