@@ -14,6 +14,8 @@ from blobkit._base.errors import InputError
 MISMATCHES_KEPT = 10
 _DEFAULTS = {2: (2e-3, 2e-3), 4: (1e-6, 1e-5), 8: (1e-12, 1e-12)}  # by the float's size in bytes
 _WORST_OVER_TYPICAL = 6
+_DEEP = 0.03  # the share from which a model may amplify rounding in a few places
+_ELEMENTS_AN_OUTLIER = 10_000
 _SMALLEST_HALF = 2.0**-24
 
 
@@ -64,12 +66,13 @@ class Comparison:
     cosine: float | None = None  # these three are for floats, from `check`
     top1_agreement: float | None = None  # the share of rows whose largest element is in the right place
     rms_error: float | None = None  # over the reference's root mean square
-    rms_tolerance: float | None = None  # only against a model
+    rms_tolerance: float | None = None  # these two only against a model
+    mismatches_allowed: int = 0
 
     @property
     def passed(self) -> bool:
         is_too_far = self.rms_tolerance is not None and (self.rms_error or 0) > self.rms_tolerance
-        return not (self.mismatch_count or is_too_far)
+        return not (self.mismatch_count > self.mismatches_allowed or self.not_finite or is_too_far)
 
 
 @dataclass(frozen=True)
@@ -201,4 +204,5 @@ def compare_within(got: NDArray[Any], expected: NDArray[Any], share: float) -> C
         return compare(got, expected)
     atol = max(_WORST_OVER_TYPICAL * share * rms(expected), _SMALLEST_HALF)
     found = with_agreement(compare(got, expected, Tolerance(atol, 2 * share)), got, expected)
-    return replace(found, rms_tolerance=share)
+    outliers = got.size // _ELEMENTS_AN_OUTLIER if share >= _DEEP else 0
+    return replace(found, rms_tolerance=share, mismatches_allowed=outliers)

@@ -203,6 +203,8 @@ def print_outputs(result: CheckResult) -> None:
             say("  The blob computes it through FP16, so it has FP16's tolerance")
         if found.flushed_subnormals:
             say(f"  {found.flushed_subnormals:,} subnormal results came out as zero, which is accepted")
+        if found.mismatch_count and found.mismatches_allowed:
+            say(f"  So deep a model may have {found.mismatches_allowed:,} finite elements further off")
         if found.mismatch_count:
             allowed = f"atol {found.atol:g}, rtol {found.rtol:g}, {found.ulp:g} ULP"
             say(f"  {found.mismatch_count:,} elements are outside the tolerance ({allowed}); the first:")

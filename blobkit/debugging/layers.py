@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from blobkit.graph import NUMPY_TYPES, Graph, Tensor, serialize_ir
+from blobkit.graph import NUMPY_TYPES, Graph, Node, Tensor, constant, serialize_ir
 from blobkit.graph.converting import import_openvino, relayed
 from blobkit.graph.cutting import part_of
 from blobkit.graph.graph import UniqueNames
@@ -21,6 +21,7 @@ from blobkit.running.model_reference import IN_FP32, evaluate, with_references
 
 Values = dict[str, Array]  # by tensor name
 
+_RESHAPES = {"Reshape", "Squeeze", "Unsqueeze"}
 _WIDE_INTEGERS = ("i64", "u64", "u32")  # the CPU plugin narrows them to i32, as the NPU may
 
 
@@ -55,7 +56,7 @@ class LayeredModel:
         references: Sequence[Replacement],
         preprocessor: Mapping[str, Any],
     ) -> None:
-        self.graph = _all_named(graph)
+        self.graph = _all_named(_with_constant_shapes(graph))
         self.tensors = _by_name(self.graph)
         self.names = {tensor: name for name, tensor in reversed(self.tensors.items())}
         self.names |= {one: one.name for one in self.names if one.name and self.tensors.get(one.name) is one}
@@ -94,6 +95,9 @@ class LayeredModel:
 
     def compute(self, layer: Layer, values: Mapping[str, Array]) -> Values:
         """The layer's right answer for these inputs."""
+        if layer.operations <= _RESHAPES and len(layer.inputs) == len(layer.outputs) == 1:
+            (name,) = layer.outputs  # compiling it would take far longer
+            return {name: values[layer.inputs[0]].reshape(self.tensors[name].shape)}
         if layer not in self._functions:
             self._functions[layer] = self.function(layer.inputs, layer.outputs)
         return self._functions[layer](values)
@@ -118,7 +122,7 @@ class LayeredModel:
         ir = serialize_ir(part)
         with relayed("compute a layer on the CPU", ""):
             model = self._core.read_model(ir.xml, ir.weights)
-            request = self._core.compile_model(model, "CPU", IN_FP32).create_infer_request()
+            compiled = self._core.compile_model(model, "CPU", IN_FP32)
         has_wide_integers = any(one.dtype in _WIDE_INTEGERS for one in (*part.inputs, *part.outputs))
         exact = model if has_wide_integers else None
 
@@ -126,6 +130,7 @@ class LayeredModel:
             if exact and (results := _interpreted(exact, part, arrays)):
                 return results
             with relayed("compute a layer on the CPU", ""):
+                request = compiled.create_infer_request()  # one that is kept would hold its buffers
                 return list(request.infer(dict(enumerate(arrays))).to_tuple())
 
         return run
@@ -197,6 +202,17 @@ def _interpreted(model: Any, part: Graph, arrays: Sequence[Array]) -> list[Array
 
 def _by_name(graph: Graph) -> dict[str, Tensor]:
     return {**graph.named_tensors, **dict(zip(graph.input_names, graph.inputs, strict=True))}
+
+
+def _with_constant_shapes(graph: Graph) -> Graph:
+    """A static IR may still ask for shapes. As the input of a part, one would make that part dynamic."""
+
+    def fold(node: Node, inputs: tuple[Tensor, ...]) -> list[Tensor] | None:
+        if node.op != "ShapeOf":
+            return None
+        return [constant(np.array(inputs[0].shape, NUMPY_TYPES[node.output_specs[0].dtype]))]
+
+    return graph.rewritten(fold)
 
 
 def _all_named(graph: Graph) -> Graph:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -13,13 +13,14 @@ from blobkit.debugging.runs import EMULATOR, Built, Parts
 from blobkit.debugging.tracing import Standard, Trace
 from blobkit.oracle.compare import compare_within
 
-_FIRST_WINDOW = 24  # layers; the compiler rarely fuses more into one step
+_WINDOW = 24  # layers; the compiler rarely fuses more into one step
 
 
 @dataclass(frozen=True)
 class Culprit:
     layer: Layer
     values: Values  # of every tensor, with the layer's own as they came out
+    seen: Values  # those of them that come from a run: its own, and some before it
     part: Built | None = None  # the part that gave those; None for the real blob
     is_confirmed: bool = True  # whether the run of the real blob bears them out
     fused: Sequence[Layer] = ()  # earlier layers whose error cannot be told from its own
@@ -69,13 +70,13 @@ class Search:
             return self._among(self.model.layers, explained, self.exact, None), trace
         cleared = trace.cleared(self.model)
         suspects = [layer for layer in self.model.ancestors(self.standard.failed) if layer not in cleared]
-        if len(suspects) == 1:
+        if not suspects or (len(suspects) == 1 and not cleared):
             return self._among(suspects, trace.read, trace.values, None), trace
         tapped = self._tapped(suspects, trace.values)
         if tapped and (confirmed := self._confirmed(tapped)):
             return tapped, confirmed
         # More outputs change what the compiler fuses, which can hide a fault or make one.
-        guess = suspects.index(tapped.layer) if tapped else 0
+        guess = suspects.index(tapped.layer) if tapped and tapped.layer in suspects else 0
         culprit = self.by_cuts(suspects, trace.values, EMULATOR, guess)
         if culprit is None and cleared:
             culprit = self.by_cuts(self.model.layers, self.exact, EMULATOR)
@@ -90,7 +91,7 @@ class Search:
 
     def _confirmed(self, culprit: Culprit) -> Trace | None:
         """If the real blob holds the same wrong values, or what follows from them, and is then wrong too."""
-        trace = self.retrace(culprit.got)
+        trace = self.retrace(culprit.seen)
         is_seen = culprit.layer in trace.cleared(self.model)
         return trace if is_seen and not self.standard.is_met(trace.values) else None
 
@@ -103,7 +104,11 @@ class Search:
         def up_to(last: int) -> Values:
             return {name: seen[name] for layer in shown[: last + 1] for name in layer.outputs if name in seen}
 
-        first = first_true(len(shown), lambda last: self.standard.is_broken_by(up_to(last), before))
+        def is_broken(last: int) -> bool:
+            log.info("Computing what follows %s on the CPU", shown[last].name)
+            return self.standard.is_broken_by(up_to(last), before)
+
+        first = first_true(len(shown), is_broken)
         if first is None:
             return None
         layer = shown[first]
@@ -111,11 +116,22 @@ class Search:
             one for one in self.model.ancestors(layer.outputs, seen) if one in layers and one is not layer
         ]
         earlier = self.model.completed(before, up_to(first - 1))
-        return Culprit(layer, earlier | up_to(first), part, fused=fused)
+        return Culprit(layer, earlier | up_to(first), up_to(first), part, fused=fused)
+
+    def _windows(self, suspects: Sequence[Layer]) -> Iterator[Sequence[Layer]]:
+        first = suspects[:_WINDOW]
+        yield first
+        # A layer is cleared in error if another tensor of the run happens to hold its right answer.
+        start = self.model.layers.index(first[0])
+        nearby = self.model.layers[max(start - _WINDOW, 0) : self.model.layers.index(first[-1]) + 1]
+        if list(nearby) != list(first):
+            yield nearby[: 4 * _WINDOW]
+        if len(suspects) > _WINDOW:
+            yield suspects[: 4 * _WINDOW]
 
     def _tapped(self, suspects: Sequence[Layer], values: Values) -> Culprit | None:
         """The first suspects, with the inputs that they really had, and an output for each."""
-        for layers in (suspects[:_FIRST_WINDOW], suspects[: 4 * _FIRST_WINDOW]):
+        for layers in self._windows(suspects):
             try:
                 part = self.parts.tapped(layers)
                 seen = part.run(values).values
@@ -124,8 +140,7 @@ class Search:
             except BlobkitError as error:
                 log.info("That part cannot be used: %s", error.cause)
                 return None
-            culprit = self._among(layers, seen, values, part)
-            if culprit or len(layers) == len(suspects):
+            if culprit := self._among(layers, seen, values, part):
                 return culprit
         return None
 
@@ -145,9 +160,8 @@ class Search:
         before = run(first - 1) if first else {}
         earlier = self.model.completed(values, before or {})
         fused = layers[:first] if before is None else ()  # no cut tells them apart
-        return Culprit(
-            layers[first], earlier | (run(first) or {}), self.parts.cut(layers[: first + 1]), fused=fused
-        )
+        seen = run(first) or {}
+        return Culprit(layers[first], earlier | seen, seen, self.parts.cut(layers[: first + 1]), fused=fused)
 
     def parting(self, backend: str, share: float) -> Layer | None:
         """The first layer after which a device and the emulator differ."""

@@ -73,6 +73,31 @@ def test_a_harmless_overflow_is_not_blamed(tmp_path):
     assert debug(model, {"act": elementwise("a", ["f32"])}, inputs=inputs).first_wrong.node == "act"
 
 
+def test_a_layer_whose_right_answer_lies_elsewhere_in_the_run(tmp_path):
+    text = """g (float[16,64] x) => (float[16,64] y) {
+        a = MatMul(x, w)  [size] b = Abs(a)  n = Neg(a)  m = Max(a, n)  zero = Sub(b, m)  c = Add(a, zero)
+        y = MatMul(c, w) }"""
+    model = write_model(tmp_path / "m.onnx", text, w=W)
+    wrong = debug(model, {"size": elementwise("a", ["f32"])}, inputs=X, chip="5010").first_wrong
+    assert (wrong.node, wrong.cause, wrong.confirmed) == ("size", "custom kernel", True)
+
+
+def test_an_ir_that_asks_for_shapes(tmp_path):
+    import openvino as ov
+
+    text = """g (float[16,64] x) => (float[16,64] y) {
+        a = Tanh(x)  b = Mul(a, s)  c = Abs(b)  [square] d = Mul(c, c)  shape = Shape(d)
+        flat = Flatten <axis = 0> (d)  root = Sqrt(flat)  y = Reshape(root, shape) }"""
+    model = ov.Core().read_model(write_model(tmp_path / "m.onnx", text, s=np.float32(1000)))
+    ov.serialize(model, tmp_path / "m.xml", tmp_path / "m.bin")
+    report = debug(tmp_path / "m.xml", inputs=X, reproducer=tmp_path / "small.xml")
+    assert (report.first_wrong.cause, report.reproducer.nodes) == (
+        "FP16 overflow",
+        (report.first_wrong.node,),
+    )
+    assert "ShapeOf" not in {layer.op for layer in report.layers}
+
+
 def test_a_node_of_ones_own_needs_a_reference(tmp_path):
     text = "g (float[16,64] x) => (float[16,64] y) { a = MatMul(x, w)  [own] b = my.Twice(a)  y = Tanh(b) }"
     model = write_model(tmp_path / "m.onnx", text, w=W)

@@ -58,3 +58,15 @@ def test_the_rule_for_models():
         assert compare_within(got, expected, 0.004).mismatch_count == 1
     assert np.isnan(compare_within(got, expected, 0.004).cosine)
     assert not compare_within(np.zeros_like(expected), expected * 1e-5, 0.004).passed
+
+
+def test_only_a_deep_model_may_have_a_few_outliers():
+    expected = np.tile(WEIGHTS.ravel(), 5)
+
+    def passes(count, error, share):
+        got = expected.copy()
+        got[:count] += error
+        return compare_within(got, expected, share).passed
+
+    assert passes(2, 0.3, 0.03)
+    assert not any([passes(3, 0.3, 0.03), passes(1, np.inf, 0.03), passes(1, 0.3, 0.02)])
