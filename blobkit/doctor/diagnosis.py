@@ -115,7 +115,14 @@ def _device_checks(device: DeviceInfo) -> Iterator[Check]:
             detail = f"with a blob from Intel's current compiler, {error.cause}"
             yield Check("versions", "warning", detail, error.advice, "version_mismatch")
     past = history.History(device)
-    if passed := [rung for rung in RUNGS if past.has(history.rung_entry(rung))]:
+    passed = [rung for rung in RUNGS if past.has(history.rung_entry(rung))]
+    if "open" in passed and "forms" not in passed:
+        detail = (
+            f"npu:{device.index} has passed {', '.join(passed)} but not forms, "
+            "so `auto` keeps kernels with untried instructions on the emulator"
+        )
+        yield Check("self_test", "warning", detail, "Run `blobkit doctor --self-test`.", "no_self_test")
+    elif passed:
         yield Check("self_test", "ok", f"npu:{device.index} has passed {', '.join(passed)}")
     else:
         detail = f"not passed on npu:{device.index}, so `auto` keeps untried code on the emulator"

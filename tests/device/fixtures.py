@@ -44,7 +44,7 @@ def stand_in(tmp_path_factory, monkeypatch):
 def few_forms(stand_in, monkeypatch):
     """The self-test tries only the forms whose labels start with one in this list, and one assumption.
 
-    All of them take the emulator a minute. Those listed at first make up an NPU3720's harness.
+    All of them take up to 50 child processes. Those listed at first make up an NPU3720's harness.
     """
     from blobkit.doctor.forms import cases, survey
 

@@ -58,12 +58,10 @@ def test_all_that_the_compiler_can_find_has_a_case_that_holds_it(chip):
 
 
 @each_chip
-def test_a_sample_of_the_cases_and_all_assumptions_hold_on_the_emulator(offline, chip, monkeypatch):
-    sample = [entry for at, entry in enumerate(entries(Frame(chip))) if at % 37 == 0 or not entry.form]
-    monkeypatch.setattr(survey, "entries", lambda frame: sample)
+def test_every_case_runs_and_gives_its_answer_on_the_emulator(offline, chip):
     found = survey.Survey(chip)
     found.run(CompilerOptions("offline", chip), lambda blob, x: emulate(blob, [x], Settings()).outputs)
-    assert (found.tried, found.wrong) == (sample, [])
+    assert {form.label for form in found.passed_forms} == {form.label for form in selectable_forms(chip)}
 
 
 @pytest.mark.parametrize("chip", ["4000", "5010"])
@@ -121,3 +119,15 @@ def test_external_kernels_wait_for_their_rung(stand_in, offline, monkeypatch):
     assert [result.status for result in climb(monkeypatch, "external")] == ["passed"]
     past.set_passed_forms(selectable_forms("3720"))
     assert objection(blob, 0) is None
+
+
+def test_the_forms_need_none_of_intels_compilers_on_npu3720(few_forms, monkeypatch):
+    monkeypatch.setattr("blobkit.intel.offline.is_available", lambda *_: False)
+    few_forms[:] = ["IAU.NOT"]
+    assert [result.status for result in climb(monkeypatch, "forms")] == ["passed"]
+
+
+def test_doctor_says_that_an_older_pass_leaves_the_forms_untried(stand_in, cli):
+    history.History(discovery.find_device()).add(history.rung_entry("open"))
+    (check,) = (one for one in cli("doctor", "--json")[1]["checks"] if one["name"] == "self_test")
+    assert check["status"] == "warning" and "but not forms" in check["detail"]
