@@ -72,6 +72,18 @@ def test_the_devices_code_is_that_of_the_kernel_without_printf(chip):
     assert loud.notes.printing_text and quiet.notes.printing_text is None
 
 
+def test_a_node_prints_under_its_name_and_an_elf_keeps_the_printing(capsys):
+    x = npu.input("x", shape=(1, 64), dtype="f16")
+    y = npu.custom(x, source=source('if (!i) puts("hello");').encode(), name="double")
+    program = npu.compile(npu.Graph([x], [y]), compiler="builtin", backend="emulator")
+    program.run_one(np.ones(x.shape, np.float16))
+    assert {line[1:] for line in program.last_run.printed} == {("double", "hello")}
+    assert "[double, invocation 0, tile 0] hello" in capsys.readouterr().err
+    blob, ones = patched('if (!i) puts("hello");')
+    again = npu.open(samples.ABS_F16).patch(blob.kernel_elf())
+    assert again.run(ones, backend="emulator").printed[0].text == "hello"
+
+
 def test_arguments_are_evaluated_once_and_results_are_the_real_codes():
     blob, x = patched('if (i < 2) printf("%g\\n", (double)(y[i] += 1));')
     result = blob.run(x, backend="emulator")

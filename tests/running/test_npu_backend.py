@@ -118,7 +118,9 @@ def test_the_commands_report_the_device(cli, tmp_path):
 
     code, report, _ = cli("bench", BLOBS["exp_f16"], *common, "--runs", 4, "--warmup", 1, "--json")
     first, second = report["results"]
-    assert (code, first["relative"], second["runs"], report["notes"]) == (0, 1, 4, [])
+    assert (code, first["relative"], second["runs"]) == (0, 1, 4)
+    (note,) = report["notes"]
+    assert "not a measurement" in note and second["estimated_us"] > 0
     latency = second["latency_us"]
     assert 0 < latency["min"] <= latency["median"] <= latency["p99"]
     assert 1e6 / latency["p99"] <= second["throughput_per_second"] <= 1e6 / latency["min"]
