@@ -12,7 +12,7 @@ import click
 
 from blobkit._base.errors import InputError
 from blobkit._base.files import refuse_overwriting, write_atomic
-from blobkit.cli import deploying, options, replacements
+from blobkit.cli import deploying, generated, options, replacements
 from blobkit.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def setup(version: str | None, as_json: bool) -> None:
     + replacements.SETTINGS_HELP,
 )
 @replacements.shared_settings
+@generated.generating
 @click.option("--stub", metavar="NODE", help="Write a C file to start from, to -o or stdout, and stop.")
 @click.option(
     "--shape",
@@ -96,7 +97,7 @@ def compile_command(
     shared = replacements.take_shared(rest)
     custom = replacements.parse_customs(customs, shared, needs_kernel=not list_only)
     if list_only:
-        _list_nodes(model, _read(model, variants[0], custom), list(custom), as_json)
+        _list_nodes(model, _read(model, variants[0], custom), [*custom, *rest["generate"]], as_json)
         return
     if stub is not None:
         wanted = replacements.parse_customs([stub], shared, needs_kernel=False)
@@ -109,8 +110,10 @@ def compile_command(
     kernels = [settings["kernel"] for settings in custom.values()]
     refuse_overwriting(output, [model, Path(model).with_suffix(".bin"), *kernels])
     flags = format_build_flags(options.pairs(rest.pop("settings"), "--config", "KEY=VALUE"))
+    folder = rest.pop("keep_generated")
     programs = [compile_model(model, custom, shapes=one, build_flags=flags, **rest) for one in variants]
-    _report(model, output, programs, deploying.write_programs(programs, output, format), as_json)
+    made = generated.describe([kernel for one in programs for kernel in one.generated], folder)
+    _report(model, output, programs, deploying.write_programs(programs, output, format), made, as_json)
 
 
 def shape_sets(arguments: Sequence[str]) -> list[dict[str, tuple[int, ...]]]:
@@ -193,7 +196,12 @@ def _print_kernels(kernels: Sequence[KernelInfo]) -> None:
 
 
 def _report(
-    model: str, output: str, programs: Sequence[Program], written: dict[str, Any], as_json: bool
+    model: str,
+    output: str,
+    programs: Sequence[Program],
+    written: dict[str, Any],
+    made: list[dict[str, Any]],
+    as_json: bool,
 ) -> None:
     from blobkit.inspection.summary import port_summary
     from blobkit.kernels.listing import list_kernels
@@ -215,6 +223,8 @@ def _report(
             "chip": first.blob.chip,
             "custom_nodes": nodes,
             "kernels": [kernel.to_json() for kernel in kernels],
+            "generated": made,
+            "known_faults": [fault.to_json() for one in programs for fault in one.known_faults],
             "programs": ports,
         }
         print_json({"schema": "blobkit.compile.v1", "file": model, "output": output, **written, **facts})
@@ -226,6 +236,7 @@ def _report(
         )
         say(f"  {inputs} -> {outputs}")
     _print_kernels(kernels)
+    generated.print_generated(made)
     if written["openvino"]:
         say(f"  It is {deploying.describe_output(written)}.")
 

@@ -26,3 +26,9 @@ def keeping_f32(operations: Iterable[str], config: Mapping[str, str] | None = No
         kept.update(parameter.removeprefix(_KEEP_PRECISION).split(","))
     others = (one for one in parameters if not one.startswith(_KEEP_PRECISION))
     return config | {_MODE_PARAMETERS: " ".join([*others, _KEEP_PRECISION + ",".join(sorted(kept))])}
+
+
+def kept_in_f32(config: Mapping[str, str]) -> list[str]:
+    """The types of operation that `config` keeps in FP32, by the compiler's own names."""
+    named = (one for one in config.get(_MODE_PARAMETERS, "").split() if one.startswith(_KEEP_PRECISION))
+    return [name for one in named for name in one.removeprefix(_KEEP_PRECISION).split(",")]

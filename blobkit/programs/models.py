@@ -4,26 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, overload
 
 from blobkit._base.errors import blaming
 from blobkit._base.files import StrPath
 from blobkit._base.jobs import job
-from blobkit.graph import Graph, Shape
+from blobkit.graph import Shape
 from blobkit.graph.cutting import cut
 from blobkit.graph.models import read_model
-from blobkit.graph.unhandled import unhandled_error, unread
-from blobkit.intel.diagnostics import CompilerCrashed, GraphRefused
 from blobkit.kernels.replacing import Replacements, parse_replacements, replace_nodes
-from blobkit.programs.building import compile, prepare
 from blobkit.programs.program import Program
 from blobkit.programs.program_set import ProgramSet
-from blobkit.programs.refusals import refused_nodes
+from blobkit.programs.repairing import ModelBuild
 
 Shapes = Mapping[str, Shape]
-
-_COMPILER_OPTIONS = ("compiler", "chip", "openvino", "build_flags", "timeout_ms")
 
 
 @overload
@@ -46,6 +40,8 @@ def compile_model(
     shapes: Shapes | Sequence[Shapes] | None = None,
     cut_from: Sequence[str] = (),
     cut_to: Sequence[str] = (),
+    generate: str | Sequence[str] = (),
+    generate_missing: bool = False,
     **options: Any,
 ) -> Program | ProgramSet:
     """Compile a model file. Other keywords go to `compile`.
@@ -54,8 +50,12 @@ def compile_model(
     `capacity` say what a node gives where the model does not. `shapes` fixes dynamic inputs by name; a list
     of such mappings gives a ProgramSet. UnhandledNodes lists the nodes that still need a kernel.
     `cut_from` and `cut_to` name the tensors at which the model starts and ends instead.
+
+    `generate` selects ONNX nodes whose kernels blobkit writes, and `generate_missing` adds every node that
+    Intel's stack refuses or gets wrong. The program's `generated` lists them.
     """
     if shapes is not None and not isinstance(shapes, Mapping):
+        options |= {"generate": generate, "generate_missing": generate_missing}
         options |= {"cut_from": cut_from, "cut_to": cut_to}
         return ProgramSet(compile_model(path, custom, shapes=one, **options) for one in shapes)
     with blaming(os.fspath(path)):
@@ -65,20 +65,7 @@ def compile_model(
             graph = cut(graph, cut_from, cut_to)
         for one in replacements:
             graph = replace_nodes(graph, one.selector, one.kernel, **one.options)
-        program = _compile_or_list(graph, options)
+        build = ModelBuild(options)
+        graph = build.with_generated(graph, [generate] if isinstance(generate, str) else generate)
+        program = build.repaired(graph) if generate_missing else build.as_it_is(graph)
         return program if cut_from or cut_to else program._compiled_from(path)
-
-
-def _compile_or_list(graph: Graph, options: Mapping[str, Any]) -> Program:
-    unreadable = unread(graph)
-    refusal = None
-    if not unreadable:
-        try:
-            return compile(graph, **options)
-        except (GraphRefused, CompilerCrashed) as error:
-            refusal = error
-    compile_part = partial(prepare, **{key: options[key] for key in _COMPILER_OPTIONS if key in options})
-    refused = refused_nodes(graph, compile_part, refusal)
-    if refusal and not refused:
-        raise refusal
-    raise unhandled_error(graph, [*unreadable, *refused])

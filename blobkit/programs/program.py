@@ -25,11 +25,13 @@ from blobkit._base.files import StrPath, write_atomic
 from blobkit._base.jobs import job, note_use
 from blobkit._base.keywords import also_named
 from blobkit.blob import Blob
+from blobkit.faults.finding import KnownFault
 from blobkit.formats.container.metadata import Port
 from blobkit.formats.container.variables import ASSIGN_PREFIX, READ_PREFIX, is_state, without_state
 from blobkit.formats.dtypes import numpy_dtype
 from blobkit.formats.wrappers.bundle_zip import Bundle, member_entry, write_bundle
 from blobkit.formats.wrappers.interface import Interface
+from blobkit.generating.records import GeneratedKernel
 from blobkit.graph import Graph, SerializedIR, TensorSpec
 from blobkit.oracle.emulator import Settings
 from blobkit.programs.records import IrCompileResult, NpuProvenance, PatchReport
@@ -122,6 +124,8 @@ class Program:
         self.output_contracts = tuple(without_state(outputs))
         self.closed = False
         self.last_run: RunResult | None = None  # says what ran it, and for how many cycles
+        self.generated: tuple[GeneratedKernel, ...] = ()  # these two are set by `compile_model`
+        self.known_faults: tuple[KnownFault, ...] = ()
         self._origin = origin
         self._wanted_backend = backend
         self._allow_unwritten = allow_unwritten

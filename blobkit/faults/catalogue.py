@@ -1,0 +1,219 @@
+"""The entries. `blobkit discover faults` runs their cases again, and prints the manual's table."""
+
+from __future__ import annotations
+
+from blobkit.faults import conditions
+from blobkit.faults.entries import Case, Fault
+
+_ALL = ("3720", "4000", "5010")
+_UNWRITTEN = "The kernel writes nothing"
+_RETURNS = "Given that type in its descriptor, it returns within 70 cycles, whatever the length"
+
+FAULTS = (
+    Fault(
+        "negative-cube",
+        ("Negative",),
+        "[N, C, H, W] with C = W, a multiple of 16, beside a convolution, a Relu or a Clamp",
+        "The result is stored in the wrong order of axes",
+        "Both DPU tasks write NHWC as NCHW, and none turns the input into NHWC, as a third does in 2026.2.1",
+        _ALL,
+        conditions.negates_a_cube,
+        Case(
+            "(float[1,16,16,16] x) => (float[1,16,16,16] y) { n = Neg(x) y = Conv(n, w) }",
+            {"w": (16, 16, 1, 1)},
+        ),
+        absent_from=("2026.2.1",),
+    ),
+    Fault(
+        "resize-to-fp32",
+        ("Interpolate",),
+        "Bilinear, giving an FP32 output of the model, on channels that are no multiple of 16",
+        "It is written as FP16, and the rest is junk",
+        "The kernel's output is described as f32. With f16 there, it gives the same bytes in the same cycles",
+        ("5010",),
+        conditions.resizes_to_fp32,
+        Case(
+            "(float[1,3,32,32] x) => (float[1,3,48,48] y) <float[4] s = {1, 1, 1.5, 1.5}>"
+            ' { y = Resize<mode = "linear">(x, "", s) }'
+        ),
+    ),
+    Fault(
+        "resize-layout",
+        ("Interpolate",),
+        "Bilinear by 4, between a convolution and an output of the model",
+        "It is written in the wrong layout",
+        "The kernel's input is described as NHWC and its output as NCHW. With NHWC there, it gives the same "
+        "bytes in the same cycles",
+        ("3720",),
+        conditions.resizes_a_convolution,
+        Case(
+            "(float[1,32,8,8] x) => (float[1,32,32,32] y) <float[4] s = {1, 1, 4, 4}>"
+            ' { c = Conv(x, w) y = Resize<mode = "linear">(c, "", s) }',
+            {"w": (32, 32, 1, 1)},
+        ),
+    ),
+    Fault(
+        "attention-one-key",
+        ("Softmax",),
+        "In attention without a mask, over 384 keys or more, where a query's weight falls on one key alone",
+        "That row is multiplied by 65,504",
+        "In the table of reciprocals, the flat range for 65,504 runs from 0 to 1, and such a row sums to 1",
+        ("5010",),
+        conditions.is_long_attention,
+        Case(
+            "(float[1,2,384,32] q, float[1,2,384,32] k, float[1,2,384,32] v) => (float[1,2,384,32] y)"
+            " <float c = {0.176777}> { t = Transpose<perm = [0, 1, 3, 2]>(k) m = MatMul(q, t) s = Mul(m, c)"
+            " p = Softmax(s) y = MatMul(p, v) }",
+            magnitude=3,
+        ),
+    ),
+    Fault(
+        "leaky-pool",
+        ("PRelu",),
+        "With one slope, after an average pool",
+        "Negative results are sums, not means",
+        "One multiplier serves for the scale and the slope. It holds a quantiser's scale, but not a pool's",
+        ("3720", "4000"),
+        conditions.follows_an_average_pool,
+        Case(
+            "(float[1,32,8,8] x) => (float[1,32,4,4] y)"
+            " { p = AveragePool<kernel_shape = [2, 2], strides = [2, 2]>(x) y = LeakyRelu<alpha = 0.125>(p) }"
+        ),
+    ),
+    Fault(
+        "pool-corner",
+        ("AvgPool",),
+        "3x3 with stride 2 on even lengths, with padding that does not count",
+        "The bottom left corner leaves out a row",
+        "Two tasks have a 2x2 kernel, where only the top left window has that size",
+        _ALL,
+        conditions.has_one_padded_corner,
+        Case(
+            "(float[1,16,14,14] x) => (float[1,16,7,7] y)"
+            " { y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(x) }"
+        ),
+    ),
+    Fault(
+        "dropped-quantiser",
+        ("FakeQuantize",),
+        "After a convolution or a MatMul, with no quantised operation after it",
+        "It is dropped, and its clipping with it",
+        "The DPU task writes floats with no clamp. On NPU5010 it has the quantiser's range as its clamp",
+        ("3720", "4000"),
+        conditions.is_last_quantiser,
+        Case(
+            "(float[32,128] x) => (float[32,64] y) <float s = {0.0078125}, int8 z = {0}>"
+            " { m = MatMul(x, w) q = QuantizeLinear(m, s, z) y = DequantizeLinear(q, s, z) }",
+            {"w": (128, 64)},
+        ),
+    ),
+    Fault(
+        "one-weight-a-scale",
+        ("Convolution",),
+        "1x1 on one channel, with int8 weights and a scale for each",
+        "The weights are rounded to whole numbers",
+        "The weights, already scaled, go through the kernel fake_quantize with the limits -128 and 127",
+        _ALL,
+        conditions.has_one_weight_a_scale,
+        Case(
+            "(float[1,1,8,8] x) => (float[1,4,8,8] y)"
+            " <int8[4,1,1,1] c = {127, 127, 127, 127}, float[4] s = {0.001, 0.003, 0.005, 0.011}>"
+            " { w = DequantizeLinear<axis = 0>(c, s) y = Conv(x, w) }",
+            as_ir=True,
+        ),
+    ),
+    Fault(
+        "fp8-sum",
+        ("Add",),
+        "With FP8 inputs and output",
+        "The output's scale is inverted",
+        "To store a tensor with scale 2, a pool multiplies by 2. For scale 4, the addition multiplies by 1/4",
+        ("5010",),
+        conditions.adds_in_fp8,
+        Case(
+            "(float[1,32,8,8] a, float[1,32,8,8] b) => (float[1,32,4,4] y)"
+            " <float s = {0.5}, float t = {0.25}, float8e4m3fn z = {0}>"
+            " { p = QuantizeLinear(a, s, z) c = DequantizeLinear(p, s, z)"
+            " q = QuantizeLinear(b, s, z) d = DequantizeLinear(q, s, z) e = Add(c, d)"
+            " r = QuantizeLinear(e, t, z) f = DequantizeLinear(r, t, z)"
+            " y = AveragePool<kernel_shape = [2, 2], strides = [2, 2]>(f) }"
+        ),
+    ),
+    Fault(
+        "floor-mod-sign",
+        ("FloorMod",),
+        "On i32 or i64, with operands of different signs",
+        "-46 mod 90 gives -46, not 44",
+        "It stores the result of MOD.I32 uncorrected, as Mod does, so the two cannot both be right",
+        _ALL,
+        conditions.of_type("i32", "i64"),
+        Case("(int32[64] a, int32[64] b) => (int32[64] y) { y = Mod(a, b) }", magnitude=50),
+    ),
+    Fault(
+        "clamped-divisor",
+        ("Divide",),
+        "With a divisor that is computed, used only there, and may be negative",
+        "Divisors below 1e-4, negative ones included, become 1e-4",
+        "The divisor passes through a clamp that the model lacks: a kernel, or on NPU5010 a DPU task",
+        _ALL,
+        conditions.has_a_signed_divisor,
+        Case("(float[1,64] a, float[1,64] b) => (float[1,64] y) { t = Sin(b) y = Div(a, t) }"),
+    ),
+    Fault(
+        "integer-extremes",
+        ("Maximum", "Minimum"),
+        "On i8, u8 or u32, which includes ONNX's Clip",
+        _UNWRITTEN,
+        _RETURNS,
+        _ALL,
+        conditions.of_type("i8", "u8", "u32"),
+        Case("(int8[64] a, int8[64] b) => (int8[64] y) { y = Max(a, b) }", magnitude=20),
+    ),
+    Fault(
+        "bitwise-not",
+        ("BitwiseNot",),
+        "On u16",
+        _UNWRITTEN,
+        _RETURNS,
+        _ALL,
+        conditions.of_type("u16"),
+        Case("(uint16[64] x) => (uint16[64] y) { y = BitwiseNot(x) }", magnitude=50),
+    ),
+    Fault(
+        "narrowed-split",
+        ("Split", "VariadicSplit"),
+        "On an i64 input of the model, giving one of its outputs",
+        "The values keep 32 bits",
+        "Kernels convert the data to i32 and back",
+        _ALL,
+        conditions.passes_i64_through,
+        Case("(int64[2,16] x) => (int64[1,16] y) { y, z = Split<num_outputs = 2>(x) }", magnitude=2**38),
+    ),
+    Fault(
+        "fp32-taken-for-fp16",
+        (
+            *("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceiling", "Cos", "Cosh", "Elu", "Erf"),
+            *("Floor", "Gelu", "HSigmoid", "HSwish", "LogSoftmax", "Mish", "PRelu", "Round", "Selu"),
+            *("Sigmoid", "Sin", "Sinh", "SoftPlus", "SoftSign", "Swish", "Tan", "Tanh"),
+        ),
+        "Kept in FP32 with compute-layers-with-higher-precision",
+        "The kernel takes the data for FP16, and writes half of each chunk",
+        "Its code is that of the FP16 blob, byte for byte",
+        ("3720",),
+        conditions.is_kept_in_fp32,
+        Case("(float[1,64] x) => (float[1,64] y) { y = Tanh(x) }", keep_in_fp32=("Tanh",)),
+    ),
+    Fault(
+        "fp32-unwritten",
+        (
+            *("CumSum", "FloorMod", "HardSigmoid", "Maximum", "Minimum", "ReduceL1", "ReduceMax", "Sign"),
+            "SquaredDifference",
+        ),
+        "Kept in FP32 with compute-layers-with-higher-precision",
+        _UNWRITTEN,
+        _RETURNS,
+        ("3720",),
+        conditions.is_kept_in_fp32,
+        Case("(float[1,64] x) => (float[1,64] y) { y = Sign(x) }", keep_in_fp32=("Sign",)),
+    ),
+)

@@ -1,0 +1,61 @@
+"""The nodes of a graph that meet an entry of the catalogue."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from blobkit.faults.catalogue import FAULTS
+from blobkit.faults.entries import Fault, Site
+from blobkit.graph import Graph, Node, Tensor
+from blobkit.graph.matches import shown_name
+
+
+@dataclass(frozen=True)
+class KnownFault:
+    node: str  # as a selector names it
+    fault: Fault
+
+    def __str__(self) -> str:
+        fault = self.fault
+        return f"Intel's fault {fault.name} ({_lower(fault.condition)}): {_lower(fault.effect)}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"node": self.node, **self.fault.to_json()}
+
+
+def known_faults(
+    graph: Graph, chip: str, release: str | None = None, kept_in_fp32: Iterable[str] = ()
+) -> list[KnownFault]:
+    """`release` is that of Intel's compiler, if it is known."""
+    faults = [one for one in FAULTS if chip in one.chips and release not in one.absent_from]
+    readers: dict[Tensor, list[Node]] = {}
+    for node in graph.nodes:
+        for tensor in node.inputs:
+            readers.setdefault(tensor, []).append(node)
+    kept = frozenset(map(str.lower, kept_in_fp32))
+    found = (
+        KnownFault(shown_name(graph, node), fault)
+        for node in graph.nodes
+        for fault in faults
+        if node.op.lower() in map(str.lower, fault.operators)
+        and node in graph.varying_nodes
+        and not node.custom
+        if fault.applies(Site(node, graph, readers, kept))
+    )
+    return list({(one.node, one.fault.name): one for one in found}.values())
+
+
+def fault_warnings(found: Sequence[KnownFault], advice: str) -> Iterator[str]:
+    """One for each fault."""
+    by_fault: dict[str, list[KnownFault]] = {}
+    for one in found:
+        by_fault.setdefault(one.fault.name, []).append(one)
+    for first, *others in by_fault.values():
+        nodes = f"{first.node!r} and {len(others)} more" if others else repr(first.node)
+        yield f"node {nodes} may meet {first}. {advice}"
+
+
+def _lower(text: str) -> str:
+    return text[0].lower() + text[1:]
