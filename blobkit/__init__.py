@@ -60,7 +60,6 @@ if TYPE_CHECKING:  # for editors and type checkers; a test keeps it equal to _EX
     from blobkit.debugging.session import debug_model as debug_model
     from blobkit.device.info import DeviceInfo as DeviceInfo
     from blobkit.device.origin import DeviceRecord as DeviceRecord
-    from blobkit.faults.entries import Fault as Fault
     from blobkit.faults.finding import KnownFault as KnownFault
     from blobkit.formats.container.metadata import Port as Port
     from blobkit.generating.records import GeneratedKernel as GeneratedKernel
@@ -163,7 +162,6 @@ _EXPORTS = {
     "device.info": "DeviceInfo",
     "device.origin": "DeviceRecord",
     "formats.container.metadata": "Port",
-    "faults.entries": "Fault",
     "faults.finding": "KnownFault",
     "generating.records": "GeneratedKernel",
     "graph": "CustomOp DType Graph ModelNode Node SerializedIR Shape Tensor TensorSpec constant custom "

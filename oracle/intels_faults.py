@@ -36,7 +36,7 @@ def _narrow_stores(kernel: Kernel, output: Operand, written: NDArray[np.bool_]) 
     name = f" {known.names[0]}" if known else ""
     return (
         f"Intel's kernel{name} stores only {stored[0]} of the {size} bytes of each {output.dtype}, and the "
-        "rest is junk, on a device too. The manual lists such faults under Carriers."
+        "rest is junk, on a device too. The manual has a catalogue of such faults."
     )
 
 
@@ -53,7 +53,7 @@ def _resize_fault(task: ActTask, kernel: Kernel, is_all_written: bool) -> str | 
     asked = "FP32 output" if is_mistyped else "an output in another layout than its input"
     return (
         f"Intel's compiler asks its Resize kernel for {asked}, which that kernel does not write. The result "
-        "is wrong on a device too. The manual lists such faults under Carriers."
+        "is wrong on a device too. The manual has a catalogue of such faults."
     )
 
 

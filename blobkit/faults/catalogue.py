@@ -190,6 +190,116 @@ FAULTS = (
         Case("(int64[2,16] x) => (int64[1,16] y) { y, z = Split<num_outputs = 2>(x) }", magnitude=2**38),
     ),
     Fault(
+        "pool-border",
+        ("AvgPool",),
+        "With padding of 2 that does not count",
+        "Most of the output is misplaced or junk",
+        "It becomes nine pools, as if the border were one pixel wide",
+        _ALL,
+        conditions.has_a_wide_border,
+        Case(
+            "(float[1,1,5,5] x) => (float[1,1,5,5] y)"
+            " { y = AveragePool<kernel_shape = [5, 5], pads = [2, 2, 2, 2]>(x) }"
+        ),
+    ),
+    Fault(
+        "transposed-shape",
+        ("ConvolutionBackpropData",),
+        "With an output shape beyond the kernel's reach",
+        "The extra row and column hold other pixels",
+        "For 10x8, the DPU writes 9x7, and the last DMA task reads 10 rows of 8 that lie 7 apart",
+        ("4000", "5010"),
+        conditions.exceeds_its_reach,
+        Case(
+            "(float[1,1,3,3] x) => (float[1,2,10,8] y)"
+            " { y = ConvTranspose<strides = [3, 2], output_shape = [10, 8]>(x, w) }",
+            {"w": (1, 2, 3, 3)},
+        ),
+    ),
+    Fault(
+        "resize-edge",
+        ("Interpolate",),
+        "Bilinear and shrinking, with aligned corners",
+        "The last column mixes in what follows it",
+        "The tables give that column the last pixel's offset, and the weights 0.5 and 0.5",
+        _ALL,
+        conditions.shrinks_with_aligned_corners,
+        Case(
+            "(float[1,1,64,64] x) => (float[1,1,16,16] y) <float[4] s = {1, 1, 0.25, 0.25}>"
+            ' { y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, "", s) }'
+        ),
+    ),
+    Fault(
+        "gather-16-bits",
+        ("GatherElements",),
+        "On i32 or i64",
+        "Only the low 16 bits are right",
+        "It moves each element with one LDX.16 and one STX.16",
+        _ALL,
+        conditions.of_type("i32", "i64"),
+        Case(
+            "(int32[4,8] x) => (int32[4,2] y) <int32[4,2] i = {0, 1, 2, 3, 4, 5, 6, 7}>"
+            " { y = GatherElements<axis = 1>(x, i) }",
+            magnitude=2**22,
+        ),
+    ),
+    Fault(
+        "negative-indices",
+        ("GatherElements", "GatherND"),
+        "With negative indices; only constant ones draw the warning",
+        "It reads before the data",
+        "No task adjusts the indices",
+        _ALL,
+        conditions.has_negative_indices,
+        Case(
+            "(float[2,8] x) => (float[2,2] y) <int32[2,2] i = {0, 1, -2, -3}>"
+            " { y = GatherElements<axis = 1>(x, i) }"
+        ),
+    ),
+    Fault(
+        "cast-to-boolean",
+        ("Convert",),
+        "From floats to boolean",
+        "2 stays 2, and 0.5 becomes 0",
+        "The task is that of a conversion to int8: the same code, types and attributes",
+        _ALL,
+        conditions.makes_booleans_of_floats,
+        Case("(float[64] x) => (bool[64] y) { y = Cast<to = 9>(x) }"),
+    ),
+    Fault(
+        "infinity-sign",
+        ("IsInf",),
+        "For one sign",
+        "Both signs count",
+        "The task has no attributes, and the kernel masks the sign off",
+        _ALL,
+        conditions.looks_for_one_sign,
+        Case("(float[64] x) => (bool[64] y) { y = IsInf<detect_negative = 0>(x) }", magnitude=1e6),
+    ),
+    Fault(
+        "grid-ties",
+        ("GridSample",),
+        "Nearest, at points halfway between pixels",
+        "Ties round away from zero, and not to even",
+        "It rounds the magnitude up when its fraction is at least 0.5",
+        _ALL,
+        lambda site: site.node.attrs.get("mode") == "nearest",
+        Case(
+            "(float[1,1,4,4] x) => (float[1,1,1,2] y) <float[1,1,2,2] g = {-0.5, -0.5, 0.5, 0.5}>"
+            ' { y = GridSample<mode = "nearest">(x, g) }'
+        ),
+    ),
+    Fault(
+        "reversed-halves",
+        ("ReverseSequence",),
+        "Along the outer axis",
+        "Each half is reversed alone",
+        "Each invocation gets two of the four steps",
+        ("3720",),
+        lambda site: site.numbers("seq_axis") == (0,),
+        Case("(float[4,4] x) => (float[4,4] y) <int64[4] n = {4, 3, 2, 1}> { y = ReverseSequence(x, n) }"),
+    ),
+    Fault(
         "fp32-taken-for-fp16",
         (
             *("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceiling", "Cos", "Cosh", "Elu", "Erf"),

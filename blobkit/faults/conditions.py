@@ -63,6 +63,36 @@ def has_one_padded_corner(site: Site) -> bool:
     return geometry == [(3, 3), (2, 2), (1, 1)] and is_even and excludes_padding
 
 
+def has_a_wide_border(site: Site) -> bool:
+    return site.node.attrs.get("exclude-pad") == "true" and 2 in site.numbers("pads_begin")
+
+
+def exceeds_its_reach(site: Site) -> bool:
+    kernel = site.node.inputs[1].shape[2:]
+    axes = zip(site.data.shape[2:], kernel, site.numbers("strides"), site.numbers("dilations"), strict=True)
+    reach = [(length - 1) * stride + (size - 1) * dilation + 1 for length, size, stride, dilation in axes]
+    is_beyond = any(length > most for length, most in zip(site.result.shape[2:], reach, strict=True))
+    return is_beyond and not any(site.numbers("output_padding"))
+
+
+def shrinks_with_aligned_corners(site: Site) -> bool:
+    is_aligned = site.node.attrs.get("coordinate_transformation_mode") == "align_corners"
+    return _is_bilinear(site) and is_aligned and site.result.shape[-1] < site.data.shape[-1]
+
+
+def has_negative_indices(site: Site) -> bool:
+    indices = site.node.inputs[1].producer.value
+    return indices is not None and bool((indices < 0).any())
+
+
+def makes_booleans_of_floats(site: Site) -> bool:
+    return site.result.dtype == "boolean" and site.data.dtype.startswith("f")
+
+
+def looks_for_one_sign(site: Site) -> bool:
+    return site.node.attrs.get("detect_negative") != site.node.attrs.get("detect_positive")
+
+
 def is_last_quantiser(site: Site) -> bool:
     """Its result reaches the model's outputs, and no operation with weights."""
     if _source(site.data).op not in _QUANTISED_READERS:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from blobkit.faults.catalogue import FAULTS
-from blobkit.faults.entries import Fault, Site
+from blobkit.faults.entries import Site
 from blobkit.graph import Graph, Node, Tensor
 from blobkit.graph.matches import shown_name
 
@@ -15,14 +15,16 @@ from blobkit.graph.matches import shown_name
 @dataclass(frozen=True)
 class KnownFault:
     node: str  # as a selector names it
-    fault: Fault
+    name: str  # of the catalogue's entry
+    condition: str
+    effect: str
+    evidence: str
 
     def __str__(self) -> str:
-        fault = self.fault
-        return f"Intel's fault {fault.name} ({_lower(fault.condition)}): {_lower(fault.effect)}"
+        return f"Intel's fault {self.name} ({_lower(self.condition)}): {_lower(self.effect)}"
 
     def to_json(self) -> dict[str, Any]:
-        return {"node": self.node, **self.fault.to_json()}
+        return asdict(self)
 
 
 def known_faults(
@@ -36,7 +38,7 @@ def known_faults(
             readers.setdefault(tensor, []).append(node)
     kept = frozenset(map(str.lower, kept_in_fp32))
     found = (
-        KnownFault(shown_name(graph, node), fault)
+        KnownFault(shown_name(graph, node), fault.name, fault.condition, fault.effect, fault.evidence)
         for node in graph.nodes
         for fault in faults
         if node.op.lower() in map(str.lower, fault.operators)
@@ -44,14 +46,14 @@ def known_faults(
         and not node.custom
         if fault.applies(Site(node, graph, readers, kept))
     )
-    return list({(one.node, one.fault.name): one for one in found}.values())
+    return list(dict.fromkeys(found))
 
 
 def fault_warnings(found: Sequence[KnownFault], advice: str) -> Iterator[str]:
     """One for each fault."""
     by_fault: dict[str, list[KnownFault]] = {}
     for one in found:
-        by_fault.setdefault(one.fault.name, []).append(one)
+        by_fault.setdefault(one.name, []).append(one)
     for first, *others in by_fault.values():
         nodes = f"{first.node!r} and {len(others)} more" if others else repr(first.node)
         yield f"node {nodes} may meet {first}. {advice}"

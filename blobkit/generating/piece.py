@@ -16,6 +16,7 @@ from blobkit.generating.operators import ELEMENT_WISE, RANDOM, SIZED_BY_DATA
 from blobkit.graph import NUMPY_TYPES, Graph, Tensor, TensorSpec
 from blobkit.graph.matches import Selection
 from blobkit.graph.onnx_import.files import subgraphs
+from blobkit.graph.onnx_import.sizing import declared_dims
 from blobkit.graph.tensor import CONSTANT, ModelNode
 from blobkit.kernels.signatures import usual_operands
 
@@ -85,6 +86,20 @@ def piece_of(graph: Graph, match: Selection) -> Piece:
         ir_version=_IR_VERSION,
     )
     return Piece(match, steps, operands, fed, model)
+
+
+def is_misread(graph: Graph, match: Selection) -> bool:
+    try:
+        model = piece_of(graph, match).model
+    except CannotGenerate:
+        return False
+    for port in model.graph.output:
+        port.type.tensor_type.ClearField("shape")
+    inferred = [declared_dims(port.type) for port in onnx.shape_inference.infer_shapes(model).graph.output]
+    return any(
+        dims is not None and all(isinstance(dim, int) for dim in dims) and dims != spec.shape
+        for dims, spec in zip(inferred, match.output_specs, strict=True)
+    )
 
 
 def has_value(tensor: Tensor) -> bool:

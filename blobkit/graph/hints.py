@@ -42,6 +42,7 @@ class PartialSpec(NamedTuple):
 class Hint:
     outputs: tuple[PartialSpec, ...] = ()
     capacity: int | None = None  # the length of each axis that depends on the data
+    misread: bool = False  # OpenVINO's reading of the node is not to be used
 
 
 def to_hint(given: Any) -> Hint:

@@ -11,11 +11,12 @@ from blobkit._base.files import StrPath
 from blobkit._base.jobs import job
 from blobkit.graph import Shape
 from blobkit.graph.cutting import cut
+from blobkit.graph.hints import Hint
 from blobkit.graph.models import read_model
 from blobkit.kernels.replacing import Replacements, parse_replacements, replace_nodes
 from blobkit.programs.program import Program
 from blobkit.programs.program_set import ProgramSet
-from blobkit.programs.repairing import ModelBuild
+from blobkit.programs.repairing import ModelBuild, misread_nodes
 
 Shapes = Mapping[str, Shape]
 
@@ -60,7 +61,10 @@ def compile_model(
         return ProgramSet(compile_model(path, custom, shapes=one, **options) for one in shapes)
     with blaming(os.fspath(path)):
         replacements = parse_replacements(custom)
-        graph = read_model(path, shapes, {one.selector: one.hint for one in replacements})
+        hints = {one.selector: one.hint for one in replacements}
+        graph = read_model(path, shapes, hints)
+        if generate_missing and (misread := misread_nodes(graph)):
+            graph = read_model(path, shapes, dict.fromkeys(misread, Hint(misread=True)) | hints)
         if cut_from or cut_to:
             graph = cut(graph, cut_from, cut_to)
         for one in replacements:

@@ -31,6 +31,15 @@ _REPAIR = "`--generate-missing`, or `generate_missing=True`, repairs that in an 
 Reasons = dict[Selection, str]
 
 
+def misread_nodes(graph: Graph) -> list[str]:
+    """The ONNX nodes whose outputs OpenVINO sizes otherwise than ONNX's rules do."""
+    if not graph.model_nodes:
+        return []
+    from blobkit.generating.piece import is_misread
+
+    return [match.name for match in units(graph) if not match.stand_ins and is_misread(graph, match)]
+
+
 class ModelBuild:
     """`options` are the keywords of `compile`."""
 

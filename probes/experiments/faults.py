@@ -61,7 +61,8 @@ def _model_and_inputs(case: Case) -> tuple[Any, list[Any]]:
         dtype = onnx.helper.tensor_dtype_to_np_dtype(port.elem_type)
         values: Any = random.normal(0, case.magnitude, [dim.dim_value for dim in port.shape.dim])
         if dtype.kind == "f":
-            values = values.astype(np.float16)
+            with np.errstate(over="ignore"):  # one case wants infinities
+                values = values.astype(np.float16)
         else:  # never 0, which may be a divisor
             values = np.ceil(np.abs(values)) * (np.sign(values) if dtype.kind == "i" else 1)
         inputs.append(values.astype(dtype))
@@ -119,7 +120,7 @@ def run(lab: Lab, *, only: str = "", repair: bool = False) -> Findings:
     results = []
     for name in lab.track(names, "Running the cases"):
         program, stock = _outcome(lab, by_name[name].case, repair=False)
-        is_warned = program is not None and any(one.fault.name == name for one in program.known_faults)
+        is_warned = program is not None and any(one.name == name for one in program.known_faults)
         repaired = _outcome(lab, by_name[name].case, repair=True)[1] if repair and stock == "wrong" else None
         results.append({"name": name, "stock": stock, "predicted": is_warned, "repaired": repaired})
     rows = [

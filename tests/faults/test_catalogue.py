@@ -30,10 +30,11 @@ def test_each_case_meets_its_condition_and_comes_out_wrong(offline, fault):
 
 
 def test_other_chips_and_releases_are_not_warned(tmp_path):
-    (cube,) = (fault for fault in FAULTS if fault.name == "negative-cube")
     text = "g (float[1,16,8,16] x) => (float[1,16,8,16] y) { [neg] n = Neg(x) y = Relu(n) }"
     graph = npu.read_model(write_model(tmp_path / "m.onnx", text))
-    assert known_faults(graph, "3720", "2026.5.1") == [npu.KnownFault("neg", cube)]
+    assert [(one.node, one.name) for one in known_faults(graph, "3720", "2026.5.1")] == [
+        ("neg", "negative-cube")
+    ]
     assert not known_faults(graph, "3720", "2026.2.1")
     assert not known_faults(graph, "9999")
 

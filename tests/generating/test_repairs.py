@@ -42,6 +42,15 @@ def test_a_trial_finds_what_the_catalogue_lacks(tmp_path):
     assert got.tolist() == np.take_along_axis(ramp(3, 8), indices, 1).tolist()
 
 
+def test_a_node_that_openvino_sizes_wrongly_is_read_again(tmp_path):
+    text = """g (float[1,1,2,4] x) => (float[1,1,1,2] y) <int64[2] sizes = {1, 3}> {
+        y = Resize<axes = [2, 3], keep_aspect_ratio_policy = "not_larger">(x, "", "", sizes) }"""
+    program = npu.compile_model(write_model(tmp_path / "m.onnx", text), generate_missing=True, **TOOLS)
+    assert "another shape" in program.generated[0].reason
+    x = ramp(1, 1, 2, 4)
+    assert program.run_one(x).tolist() == x[..., :1, ::2].tolist()
+
+
 def test_a_sound_node_is_left_to_intel(tmp_path):
     assert not npu.compile_model(
         write_model(tmp_path / "m.onnx", TANH), generate_missing=True, **TOOLS

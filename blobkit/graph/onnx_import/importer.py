@@ -26,6 +26,7 @@ _Item = TypeVar("_Item")
 _UNKNOWN_OPERATOR = "OpenVINO does not know this operator"
 _FAILED = "OpenVINO cannot convert it"
 _OPEN_SIZE = "a size in it depends on the data"
+_MISREAD = "OpenVINO gives it another shape than ONNX does"
 _KEPT_CALL = "it was read as one node, for a kernel to replace"
 
 
@@ -61,6 +62,9 @@ def imported(path: Path, choose: ChooseShapes, hints: Mapping[str, Hint]) -> Ite
     _apply_hints([step.node for step in steps], hints, declarations)
     frame = _frame(file.model, shaped, flat.opsets)
     refusals = {step: _KEPT_CALL for step in steps if step.node in flat.kept_calls}
+    for selector in (selector for selector, hint in hints.items() if hint.misread):
+        nodes = matching([step.node for step in steps], selector)
+        refusals |= {step: _MISREAD for step in steps if step.node in nodes}
     while True:
         with relayed("read the model", EXPORT_AGAIN):
             conversion = Conversion(frame, steps, file.weights, refusals, declarations)
