@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from blobkit._base.progress import log
 from blobkit.debugging import causes
 from blobkit.debugging.layers import Layer, LayeredModel, Values
 from blobkit.debugging.report import NextStep
 from blobkit.debugging.searching import Culprit
+from blobkit.faults.finding import KnownFault
 from blobkit.intel.precision import keeping_f32
 
 # Whether the model passes with this configuration of Intel's compiler, and without this selector's kernel.
@@ -52,6 +53,15 @@ def next_step(
     kernel = f"your own kernel, which `compile --stub {shlex.quote(layer.name)}` starts"
     text = f"{_ADVICE[cause]}, or give it {kernel}." if cause in _ADVICE else f"Give it {kernel}."
     return NextStep(f"Keeping it in FP32 did not mend the model. {text}" if tried else text)
+
+
+def citing(step: NextStep, known: Sequence[KnownFault]) -> NextStep:
+    """A remedy that was seen to work comes before the catalogue's."""
+    if not known or step.verified:
+        return step
+    return NextStep(
+        f"It is like {known[0]}. For an ONNX model, compile with --generate-missing. Or else: {step.text}"
+    )
 
 
 def _for_kernel(layer: Layer, cause: str, config: Mapping[str, str], passes: Attempt) -> NextStep:

@@ -17,12 +17,13 @@ from blobkit.debugging import causes
 from blobkit.debugging.chunks import Recorder
 from blobkit.debugging.layers import Layer, LayeredModel, Values
 from blobkit.debugging.reducing import files_of, write_reproducer
-from blobkit.debugging.remedies import next_step
+from blobkit.debugging.remedies import citing, next_step
 from blobkit.debugging.report import DebugReport, NextStep, Reproducer, WrongLayer
 from blobkit.debugging.runs import EMULATOR, Built, Parts
 from blobkit.debugging.searching import Culprit, Search, agree
 from blobkit.debugging.table import Table, chosen_tensors
 from blobkit.debugging.tracing import Standard, Trace, follow
+from blobkit.faults.finding import KnownFault
 from blobkit.formats.container.metadata import Port
 from blobkit.graph import Graph, Shape
 from blobkit.graph.models import is_onnx, read_model
@@ -105,6 +106,7 @@ class _Subject:
         self.custom = custom
         self.shapes = shapes
         self.options = options
+        self.known_faults: Sequence[KnownFault] = ()
         kernels = parse_replacements(custom)
         hints = {one.selector: one.hint for one in (*parse_replacements(references), *kernels)}
         self.graph: Graph = read_model(path, shapes, hints)
@@ -135,6 +137,8 @@ class _Subject:
     def build(self, without: str | None = None, **changes: Any) -> Built:
         custom = {key: kernel for key, kernel in self.custom.items() if key != without}
         program = compile_model(self.path, custom, shapes=self.shapes, **{**self.options, **changes})
+        if without is None and not changes:
+            self.known_faults = program.known_faults
         outputs = list(self.model.outputs.values())
         return Built.of(program.blob._parsed, self.graph, self.graph.input_names, outputs)
 
@@ -259,6 +263,7 @@ class _Session:
         config = parse_build_flags(self.subject.options.get("build_flags", ""))
         step = next_step(self.model, culprit, cause, self.exact, config, self._passes)
         fused = tuple(one.name for one in culprit.fused)
+        step = citing(step, [one for one in self.subject.known_faults if one.node in (layer.name, *fused)])
         return WrongLayer(layer.name, layer.op, cause, evidence, culprit.is_confirmed, fused, step)
 
     def _misread(self) -> WrongLayer:

@@ -119,8 +119,9 @@ def difference(got: Array, expected: Array, margin: Margin, is_rounded: bool = F
     have = got.ravel().astype(np.float64)
     want = expected.ravel().astype(np.float64)
     judged = np.abs(want) <= np.finfo(np.float16 if margin is INTELS else np.float64).max
-    if got.dtype.kind == "f" and judged.any():
-        allowed = margin.absolute + margin.relative * (np.abs(want) + np.abs(want[judged]).mean())
+    if got.dtype.kind == "f":
+        typical = np.abs(want[judged]).mean() if judged.any() else 0
+        allowed = margin.absolute + margin.relative * (np.abs(want) + typical)
     else:
         judged = np.isfinite(want)
         allowed = np.array(1 if is_rounded and got.dtype in (np.int8, np.uint8) else 0)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import blobkit as npu
 from blobkit.cli import main
 from blobkit.generating import rendering
+from tests.evidence import ROOT
 from tests.onnx_models import ramp, write_model
 
 pytestmark = pytest.mark.usefixtures("offline")
@@ -88,3 +90,15 @@ def test_kept_c_compiles_to_the_same_code_and_edits_are_spared(tmp_path, capsys)
     kept.write_text("// mine")
     assert main([*command, "-o", str(first)]) == 2
     assert kept.read_text() == "// mine"
+
+
+def test_the_readmes_three_commands(tmp_path, monkeypatch, capsys):
+    section = (ROOT / "README.md").read_text(encoding="utf-8").partition("## A model that comes out wrong")[2]
+    debug, compile_, check = (line.split() for line in re.findall(r"^blobkit ([^#\n]+)", section, re.M)[:3])
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples" / "repair" / "make_model.py"))
+    assert main(debug) == 1
+    assert "Intel's fault pool-corner" in capsys.readouterr().out
+    assert main(compile_) == 0
+    assert "Generated for pool (AveragePool)" in capsys.readouterr().out
+    assert main(check) == 0

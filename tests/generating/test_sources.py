@@ -94,4 +94,5 @@ def test_the_margins_pass_fp16_rounding_only_for_intels_code():
     assert difference(rounded, right, INTELS) is None
     assert "values differ" in difference(rounded, right, EXACT)
     assert difference(np.where(np.arange(100) == 7, np.nan, right), right, INTELS).startswith("1 of 100")
+    assert difference(np.float32([-np.inf]), np.float32([-3e38]), INTELS) is None  # an attention mask
     assert difference(np.int32([5]), np.int32([6]), INTELS)
