@@ -16,6 +16,8 @@ from blobkit.running.arrays import Array
 # Floats are multiples of this, which FP16 holds exactly. Up to DISTINCT_FLOATS of them all differ.
 _STEP = 1 / 512
 DISTINCT_FLOATS = 2000
+_ENOUGH_VALUES = 32
+_MOST_ROUNDS = 8
 _COUNTING_FROM_THE_END = ("Gather", "GatherElements", "ScatterElements")
 _SHIFTS_ARE_DEFINED_FROM = 28  # the opset
 
@@ -28,12 +30,13 @@ class Example:
 
 
 def examples_for(piece: Piece) -> list[Example]:
-    """One of mixed signs and one that is positive; failing both, one whose integers are all 1 or all 0."""
+    """Of mixed signs and positive, and more for a small node. Failing those, with integers all 1 or all 0."""
     is_unsigned_cast = piece.steps[-1].op == "Cast" and piece.match.output_specs[0].dtype.startswith("u")
     has_integers = any(one.dtype[0] in "iu" for one in piece.inputs)
     is_touchy = has_integers and any(map(_has_undefined_results, piece.steps))
     kinds = ["positive"] if is_unsigned_cast or is_touchy else ["signed", "positive"]
-    found = [example for kind in kinds for example in _answered(piece, kind)]
+    rounds = min(math.ceil(_ENOUGH_VALUES / piece.match.output_specs[0].element_count), _MOST_ROUNDS)
+    found = [one for seed in range(rounds) for kind in kinds for one in _answered(piece, kind, seed)]
     return found or [*_answered(piece, "ones")] or [*_answered(piece, "zeros")]
 
 
@@ -45,8 +48,8 @@ def _has_undefined_results(step: ModelNode) -> bool:
     return step.op == "Pow" or (step.op == "BitShift" and step.opset < _SHIFTS_ARE_DEFINED_FROM)
 
 
-def _answered(piece: Piece, kind: str) -> Iterator[Example]:
-    random = np.random.default_rng(0)
+def _answered(piece: Piece, kind: str, seed: int = 0) -> Iterator[Example]:
+    random = np.random.default_rng(seed)
     inputs = [_draw(piece, tensor, kind, random) for tensor in piece.inputs]
     for reference, expected in answers(piece.model, inputs):
         if fits(piece, expected) and any(np.isfinite(one).any() for one in expected):
@@ -74,7 +77,8 @@ def _draw(piece: Piece, tensor: Tensor, kind: str, random: np.random.Generator) 
         if kind == "signed" and step.op in _COUNTING_FROM_THE_END and not is_table:
             values[::2] -= bound
     else:  # never 0, which may be a divisor
-        values = random.integers(1, 100 if kind == "signed" else 8, count)
+        is_shift = piece.steps[0].op == "BitShift"  # by a large count, every result is alike
+        values = random.integers(1, 100 if kind == "signed" and not is_shift else 8, count)
         if kind == "signed" and dtype.kind == "i":
             values *= random.choice([-1, 1], count)
     return values.astype(dtype).reshape(tensor.shape)
