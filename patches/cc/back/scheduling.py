@@ -78,10 +78,12 @@ class _Tracker:
                 writes.append((index, op.lands, mask))
         if instr.access:
             access = BARRIER if len(self._accesses) >= _REMEMBERED_ACCESSES else instr.access
+            # A volatile load is ordered like a store, so only the operations tell which this is.
+            stores = any(map(_is_store, instr.ops))
             for earlier, other in self._accesses:
                 if access.conflicts(other):
-                    needs.append((earlier, 1 if instr.access.store else self._settled[earlier]))
-            self._settled[index] = duration(instr) if instr.access.store else 1
+                    needs.append((earlier, 1 if stores else self._settled[earlier]))
+            self._settled[index] = duration(instr) if stores else 1
             if access.store and access.base is None:
                 self._accesses.clear()
             self._accesses.append((index, access))
