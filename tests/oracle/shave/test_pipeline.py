@@ -53,7 +53,9 @@ def test_slots_of_a_packet_read_before_any_writes():
 
 
 def test_a_load_does_not_see_a_store_of_its_packet():
-    body = "LSU0.STO.32 i1 i19 -4\nLSU0.STO.32 i2 i19 -4 || LSU1.LDO.32 i0 i19 -4\nLSU0.LDO.32 i3 i19 -4"
+    body = (
+        "LSU0.STO.32 i1 i19 -4\nNOP 1\nLSU0.STO.32 i2 i19 -4 || LSU1.LDO.32 i0 i19 -4\nLSU0.LDO.32 i3 i19 -4"
+    )
     assert scalars_after(body, i1=1, i2=2)[:4] == [1, 1, 2, 2]
 
 

@@ -30,7 +30,7 @@ RAMP = np.linspace(-2, 2, 300, dtype=np.float32)
         (f"{ENTRY} {{ static int seen;\n *(int *)p = seen++; }}", "kernel.c:2: 'seen' is a mutable global"),
         (
             f'{ENTRY} {{\n printf("%u", p); }}',
-            "kernel.c:2: 'printf' is not available: a kernel cannot use printf",
+            "kernel.c:2: 'printf' is not available: .*\\nInclude <stdio.h>",
         ),
         (f'{ENTRY} {{\n __asm__("nop"); }}', "kernel.c:2: inline assembly is not supported"),
         (f'__asm__("nop");\n{ENTRY} {{}}', "kernel.c: inline assembly is not supported"),
