@@ -18,7 +18,7 @@ from blobkit.oracle.shave.steps import Routine
 from blobkit.oracle.shave.translate import OWN_ROUTINES
 
 # What generated code depends on. From formats come the forms, the latencies and the address of the text.
-SOURCE_FOLDERS = (Path(__file__).parent, Path(chips.__file__).parent)
+SOURCE_FOLDERS = (Path(__file__).parents[1], Path(chips.__file__).parent)
 
 _RESUME = "resume"
 _llvm_lock = threading.RLock()
