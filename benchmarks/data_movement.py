@@ -46,6 +46,7 @@ def main() -> None:
         "One shared row and 32 KB of scratch": custom(rows(), weight(), scratch=32 << 10),
         "One shared row and an index": custom(rows(), weight(), index=True),
         "One shared row and two whole inputs": custom(rows(), rows("residual"), weight()),
+        "One shared row and an index, FP32": custom(rows(dtype="f32"), weight(np.float32), index=True),
         "One shared row, i32": custom(rows(dtype="i32"), weight(np.int32)),
     }
     print(f"| [{ROWS}, {WIDTH}] | {' | '.join(f'NPU{chip}' for chip in CHIPS)} |\n|---|---|---|---|")

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from blobkit._base.errors import UnsupportedError
+from blobkit.compiling.apart import Apart
 from blobkit.compiling.external import MAX_OPERANDS, External
 from blobkit.compiling.markers import MARKER_DTYPES
 from blobkit.compiling.packing import Packed, Rows
@@ -36,6 +37,9 @@ EXTERNAL_ADVICE = (
 _PACKED_DTYPES = ("f16", "f32", "i8", "u8", "i16", "u16", "i32", "u32")
 _SHAVES = 4  # that every chip has
 _SCRATCH_SLOTS = (2, 4, 8)  # a tile has two SHAVEs, but its invocations may come in steps that overlap
+# With fewer or wider rows, the compiler tends to cut a Select within them.
+_FEWEST_ROWS_APART = 16
+_WIDEST_ROW_APART = 1 << 15
 _MOST_FOLDS = 256  # rows into which a flat tensor is folded, unless they would be too long
 
 
@@ -117,7 +121,7 @@ class Chooser:
             if _is_bound_to_its_carrier(request):
                 return found
         single = list(_single_operations(request, number))
-        rows = _row_carriers(request, number, self.abilities.row_bytes)
+        rows = _apart(request, self.abilities) + _row_carriers(request, number, self.abilities.row_bytes)
         own = [one for one in (*single, *rows) if one.op != custom.carrier or not found]
         return found + sorted(own, key=lambda one: one in single and one.op in self._stock_ops)
 
@@ -201,6 +205,18 @@ def _rotated(operations: tuple[str, ...], number: int) -> tuple[str, ...]:
     """The best first. Nodes that fail on it together then try different ones, which tells them apart."""
     best, *rest = operations
     return (best, *rest[number % len(rest) :], *rest[: number % len(rest)])
+
+
+def _apart(request: Request, abilities: Abilities) -> list[Strategy]:
+    """For rows that another carrier would concatenate. It rests on how one release treats booleans."""
+    if request.custom.scope != "row" or request.custom.scratch or abilities.no_external:
+        return []
+    (shapes,) = _flat_layouts(request, abilities.row_bytes)
+    apart = Apart(request, shapes)
+    whole_inputs = sum(shape[0] > 1 for shape in shapes[:-1])
+    is_worthwhile = whole_inputs + request.indexed > 1
+    keeps_rows_whole = apart.count >= _FEWEST_ROWS_APART and apart.width <= _WIDEST_ROW_APART
+    return [apart] if is_worthwhile and keeps_rows_whole and apart.is_possible else []
 
 
 def _row_carriers(request: Request, number: int, row_bytes: int) -> list[Strategy]:

@@ -140,11 +140,16 @@ class Rows:
         digits = markers.decode(np.ascontiguousarray(columns), self.dtype)
         if digits is None:
             raise Misfit("the positions of its chunks could not be established")
-        numbers = index_map(digits[:, 0] + digits[:, 1] * markers.base_of(self.dtype))
-        if len(numbers.levels) == 1 and numbers.levels[0].step == 1:
-            return IndexMap.contiguous(numbers.first * length, rows * length)
-        outer = (level._replace(step=level.step * length) for level in numbers.levels)
-        return IndexMap(numbers.first * length, (IndexLevel(0, length, 1), *outer))
+        return index_of_rows(digits[:, 0] + digits[:, 1] * markers.base_of(self.dtype), length)
+
+
+def index_of_rows(numbers: markers.Integers, length: int) -> IndexMap:
+    """For a chunk that holds the rows with these numbers, each of `length` elements."""
+    rows = index_map(numbers)
+    if len(rows.levels) == 1 and rows.levels[0].step == 1:
+        return IndexMap.contiguous(rows.first * length, len(numbers) * length)
+    outer = (level._replace(step=level.step * length) for level in rows.levels)
+    return IndexMap(rows.first * length, (IndexLevel(0, length, 1), *outer))
 
 
 @dataclass(frozen=True)

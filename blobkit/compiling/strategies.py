@@ -137,7 +137,7 @@ class Direct:
                 if is_whole and operand.count != task.outputs[0].count:
                     raise Misfit("its operands were swapped")
                 if tensor.producer.value is not None:
-                    _require_same_values(tensor.producer.value, found.constants(task, 0)[at], at)
+                    require_same_values(tensor.producer.value, found.constants(task, 0)[at], at)
         if request.extension is None:
             return {}
         if any(len(task.inputs) != len(dtypes) for task in found.tasks):
@@ -146,7 +146,7 @@ class Direct:
         return {task.index: Block(views[: len(dtypes)], views[len(dtypes) :]) for task in found.tasks}
 
 
-def _require_same_values(value: NDArray[Any], chunk: NDArray[Any], position: int) -> None:
+def require_same_values(value: NDArray[Any], chunk: NDArray[Any], position: int) -> None:
     bits = markers.bits_of(chunk)
     known = bits[(bits != 0) & (bits != np.iinfo(bits.dtype).max)]  # padding, and what the DPU delivers
     if not np.isin(known, markers.bits_of(value.reshape(-1))).all():

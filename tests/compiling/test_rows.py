@@ -69,6 +69,47 @@ def test_shared_rows_are_stored_once_and_moved_once_a_tile(site, dtype, bias_dty
     assert_spread(program)
 
 
+def test_two_whole_inputs_and_a_shared_row_move_once(site):
+    x, residual = (tensor(name, (3, 43, 1001)) for name in ("x", "residual"))
+    gain = whole_numbers((1001,))
+    y = npu.custom(x, npu.constant(gain), residual, source=affine("f16", "f16", "f16"), scope="row")
+    program = build([x, residual], [y], *site)
+    values, residuals = (whole_numbers(x.shape, seed=seed) / 8 - 0.5 for seed in (1, 2))
+    np.testing.assert_array_equal(*run(program, values, residuals), values[..., ::-1] * gain + residuals)
+    assert moved_bytes(program) < 1.05 * 3 * values.nbytes
+    assert_spread(program)
+
+
+NUMBERED = kernel("""
+    for (unsigned r = 0, n = bk_row_length(args, 0); r < bk_rows(args); r++) {
+        const __fp16 *x = bk_row(args, 0, r);
+        __fp16 *y = bk_row(args, 1, r);
+        for (unsigned i = 0; i < n; i++) y[i] = x[n - 1 - i] + bk_row_index(args, r);
+    }""")
+
+
+def test_rows_that_know_their_number_move_once(site):
+    x = tensor("x", (131, 1001))
+    program = build([x], [npu.custom(x, source=NUMBERED, scope="row")], *site)
+    values = whole_numbers(x.shape) / 4
+    np.testing.assert_array_equal(*run(program, values), values[:, ::-1] + np.arange(131)[:, None])
+    assert moved_bytes(program) < 1.05 * 2 * values.nbytes
+    assert_spread(program)
+
+
+@pytest.mark.parametrize("chip", ["3720", "4000", "5010"])
+def test_numbered_rows_between_transposes_and_the_dpu(offline, chip):
+    x = tensor("x", (1, 32, 32))
+    weights = npu.constant(np.eye(32, k=1, dtype=np.float16) / 4)
+    turned = npu.Transpose(npu.MatMul(x, weights), [0, 2, 1])
+    y = npu.Transpose(npu.custom(turned, source=NUMBERED, scope="row"), [0, 2, 1])
+    program = build([x], [y + y], chip)
+    values = whole_numbers(x.shape) - 4
+    rows = (values @ weights.producer.value).swapaxes(1, 2)
+    expected = (rows[..., ::-1] + np.arange(32)[:, None]).swapaxes(1, 2)
+    np.testing.assert_array_equal(*run(program, values), 2 * expected)
+
+
 @pytest.mark.parametrize("dtype", ["i32", "u8"])
 def test_integer_rows_share_their_constants(site, dtype):
     x = tensor("x", (301, 1001), dtype)
