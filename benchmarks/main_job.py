@@ -1,7 +1,7 @@
 """How long the main job takes: `demo`, compiling a kernel, compiling a graph, and running MiniLM.
 
-Each case gets its own cache folder where it must be cold. The peers are the tools that blobkit calls: Intel's
-compiler and clang, timed inside the same compile. Cases that need `blobkit setup`, or MiniLM's path in
+Each case gets its own cache folder where it must be cold. The peer is the tool that blobkit calls: Intel's
+compiler, timed inside the same compile. Cases that need `blobkit setup`, or MiniLM's path in
 BLOBKIT_TEST_MINILM, are left out without them.
 """
 
@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
@@ -20,8 +19,8 @@ import numpy as np
 import blobkit as npu
 from benchmarks.bytecode import compile_blobkit
 from blobkit import samples
-from blobkit._base import clang
 from blobkit.intel import offline, worker
+from blobkit.kernels import building
 from tests.kernels import elementwise
 
 ROOT = Path(__file__).parent.parent
@@ -71,25 +70,27 @@ def quick_start(length=2048):
 
 
 def own_share(name, action):
-    """blobkit's time as a share of that spent waiting for Intel's compiler and clang."""
-    waited = []
+    """blobkit's time, and that of compiling the C, as shares of that spent waiting for Intel's compiler."""
+    intels = []
+    c_compilers = []
 
-    def timed(function):
+    def timed(owner, attribute, times):
+        function = getattr(owner, attribute)
+
         def call(*arguments, **keywords):
             started = time.perf_counter()
             try:
                 return function(*arguments, **keywords)
             finally:
-                waited.append(time.perf_counter() - started)
+                times.append(time.perf_counter() - started)
 
-        return call
+        return mock.patch.object(owner, attribute, call)
 
-    with ExitStack() as patches:
-        patches.enter_context(mock.patch.object(worker.Worker, "compile", timed(worker.Worker.compile)))
-        patches.enter_context(mock.patch.object(clang, "run_tool", timed(clang.run_tool)))
+    with timed(worker.Worker, "compile", intels), timed(building, "build_kernel", c_compilers):
         total = seconds(action)
-    show(f"{name}: Intel's compiler and clang", sum(waited))
-    show(f"{name}: blobkit's own work on top", 100 * (total / sum(waited) - 1), "%")
+    show(f"{name}: Intel's compiler", sum(intels))
+    show(f"{name}: compiling the C", 100 * sum(c_compilers) / sum(intels), "%")
+    show(f"{name}: blobkit's other work", 100 * ((total - sum(c_compilers)) / sum(intels) - 1), "%")
 
 
 def graphs():

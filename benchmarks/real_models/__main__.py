@@ -15,6 +15,7 @@ from benchmarks.real_models.table import describe, is_within_targets, table, wri
 from blobkit._base.files import write_atomic
 
 ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "wiki" / "real-models.md"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -81,10 +82,9 @@ def main():
             rows = [Row(folder, model, form, chip) for chip in options.chips]
             if rows := [row for row in rows if not is_done(row, options.again)]:
                 measure(rows, options)
-    text = table(folder)
-    print(f"\n{text}")
+    print(f"\n{table(folder)}")
     if options.write:
-        write_page(ROOT / "wiki" / "real-models.md", text)
+        write_page(PAGE, table(folder, PAGE))
 
 
 if __name__ == "__main__":

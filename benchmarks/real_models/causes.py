@@ -2,7 +2,7 @@
 
 # From "MODELS: FORMS: CHIPS" to the layer and the cause.
 _CAUSES = {
-    "dinov2: int8: 3720 4000": (
+    "dinov2: w8 w4 int8: 3720 4000": (
         "The patch embedding, a 14x14 convolution. Intel's compiler makes it one on 592 channels, but still "
         "marks it as a first layer with 3 of 16. What the chip does with [such a record]"
         "(evidence.md#faults-in-intels-blobs) is not known, so the emulator refuses it."

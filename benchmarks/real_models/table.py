@@ -9,6 +9,7 @@ from benchmarks.real_models.causes import cause_of
 from blobkit._base.files import write_atomic
 
 MAX_TIME_RATIO = 50
+_NOT_RUN = ["not run", "", ""]
 _GENERATED = re.compile(r"(?<=<!-- measured -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 
@@ -43,8 +44,6 @@ def describe(result):
 
 
 def _cells(row, result):
-    if result is None:
-        return ["not run", "", ""]
     if "error" in result:
         return ["**not compiled**" if result["stopped"] == "compile" else "**stopped**", "", ""]
     figures = (
@@ -55,53 +54,74 @@ def _cells(row, result):
     return [text if is_met else f"**{text}**" for text, is_met in figures]
 
 
-def _summary(results):
-    ran = {row: result for row, result in results.items() if result and "error" not in result}
-    unmeasured = sum(result is None for result in results.values())
-    text = f"Of {len(results)} cases, {unmeasured} were not run, and {len(ran)} ran to the end."
+def _is_missed(cell):
+    return cell.startswith("**")
+
+
+def _summary(cases):
+    ran = [cells for cells in cases.values() if cells[1]]
+    unmeasured = sum(cells == _NOT_RUN for cells in cases.values())
+    text = f"Of {len(cases)} cases, {len(ran)} ran to the end."
+    if unmeasured:
+        text += f" {unmeasured} were not tried."
     if not ran:
         return text
-    first_ratios = (result["first_seconds"] / result["cpu_seconds"] for result in ran.values())
+    matching, quick, small = (
+        sum(not _is_missed(cell) for cell in column) for column in zip(*ran, strict=True)
+    )
+    typical = median(float(cells[1].strip("*")) for cells in ran)
     return (
-        f"{text} Of those, {sum(map(matches, ran, ran.values()))} match the CPU,\n"
-        f"{sum(map(is_quick, ran.values()))} are within the time and {sum(map(is_small, ran.values()))} "
-        f"within the memory.\n"
-        f"The median time is {median(map(time_ratio, ran.values())):.0f} times the CPU's, and "
-        f"{median(first_ratios):.0f} times for a first run."
+        f"{text} Of those, {matching} match the CPU, {quick} are within the time and {small} within the "
+        f"memory.\nThe median time is {typical:.0f} times the CPU's."
     )
 
 
-def _notes(results):
+def _result(row):
+    return json.loads(row.result.read_text()) if row.result.exists() else None
+
+
+def _notes(cases):
     """One for each cause, with the cases that it explains."""
-    cases = {}
-    for row, result in results.items():
-        if result and not matches(row, result):
-            cause = cause_of(row) or result.get("error") or "The layer and the cause are not known."
-            title = f"{MODELS[row.model].title}, {FORMS[row.form]}"
-            cases.setdefault(cause, {}).setdefault(title, []).append(row.chip)
-    for cause, titles in cases.items():
+    explained = {}
+    for row in (row for row, cells in cases.items() if _is_missed(cells[0])):
+        cause = cause_of(row) or (_result(row) or {}).get("error") or "The layer and the cause are not known."
+        title = f"{MODELS[row.model].title}, {FORMS[row.form]}"
+        explained.setdefault(cause, {}).setdefault(title, []).append(row.chip)
+    for cause, titles in explained.items():
         named = "; ".join(f"{title} ({', '.join(chips)})" for title, chips in titles.items())
         yield f"- **{named}.** {cause}"
 
 
-def table(folder):
+def _rows_of(page):
+    """From a model's title and form to the CPU's time and the cells of each chip."""
+    rows = {}
+    for line in _GENERATED.search(page.read_text("utf-8"))[0].splitlines():
+        if line.startswith("| "):
+            title, form, cpu, *cells = (cell.strip() for cell in line.split("|")[1:-1])
+            rows[title, form] = cpu, {chip: cells[3 * at :][:3] for at, chip in enumerate(CHIPS)}
+    return rows
+
+
+def table(folder, page=None):
+    """A case that the folder lacks keeps the figures that it has on `page`."""
     headings = [heading for chip in CHIPS for heading in (f"NPU{chip}: cosine", "time", "MB")]
     lines = [
         f"| Model | Form | CPU, ms | {' | '.join(headings)} |",
         "|---|---|" + "--:|" * (1 + len(headings)),
     ]
-    results = {}
+    standing = _rows_of(page) if page else {}
+    cases = {}
     for name, model in MODELS.items():
         for form in model.forms:
-            rows = [Row(folder, name, form, chip) for chip in CHIPS]
-            results |= {
-                row: json.loads(row.result.read_text()) if row.result.exists() else None for row in rows
-            }
-            times = [results[row]["cpu_seconds"] for row in rows if results[row]]
-            cells = [model.title, FORMS[form], f"{median(times) * 1e3:.0f}" if times else ""]
-            cells += [cell for row in rows for cell in _cells(row, results[row])]
-            lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join([_summary(results), "", *lines, "", *_notes(results)]) + "\n"
+            cpu, kept = standing.get((model.title, FORMS[form]), ("", {}))
+            cells = []
+            for row in (Row(folder, name, form, chip) for chip in CHIPS):
+                if result := _result(row):
+                    cpu = f"{result['cpu_seconds'] * 1e3:.0f}"
+                cases[row] = _cells(row, result) if result else kept.get(row.chip, _NOT_RUN)
+                cells += cases[row]
+            lines.append(f"| {' | '.join([model.title, FORMS[form], cpu, *cells])} |")
+    return "\n".join([_summary(cases), "", *lines, "", *_notes(cases)]) + "\n"
 
 
 def write_page(page, text):
