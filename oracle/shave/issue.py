@@ -126,7 +126,7 @@ def steps_for(slots: tuple[Slot, ...], chip: str) -> Steps:
     swizzles: dict[Unit, Slot] = {}
     for slot in slots:
         if slot.form is None:
-            raise Refusal(f"{slot} is not an instruction that Intel's kernels use")
+            raise Refusal(f"{slot} is not an instruction that blobkit can decode")
         if slot.form.is_guess or (_UNPINNED_ON_FIRST_CORE.fullmatch(slot.name) and not core_of(chip).is_wide):
             raise Refusal(f"the meaning of {slot.unit.name}.{slot.name} on NPU{chip} is only a guess")
         if _is_swizzle(slot):

@@ -45,7 +45,7 @@ def staged_bytes():
         ("BRU.BRA -100\nNOP 6", ["outside the kernel's code", "(BRU.BRA -100"]),
         ("LSU0.LDIL i1 0\nBRU.RPL i1 i1 0", ["a hardware loop ends at 0x0"]),
         ("LSU0.LDIL i1 0\nSAU.MOD.U32 i0 i0 i1", ["integer division by zero", "SAU.MOD.U32"]),
-        ("IAU.RAW3 0x1e", ["refused: IAU.RAW3 30 is not an instruction that Intel's kernels use"]),
+        ("IAU.RAW3 0x1e", ["refused: IAU.RAW3 30 is not an instruction that blobkit can decode"]),
         ("CMU.TP4R v0 v4", ["refused: the meaning of CMU.TP4R is only a guess"]),
         ("CMU.SHRIV.X16 v0 v0 i0", ["the meaning of CMU.SHRIV.X16"]),
         ("LSU0.STC.U8.F16.SAT v0 i29", ["the meaning of LSU0.STC.U8.F16.SAT"]),
