@@ -53,6 +53,7 @@ class Core:
     latencies: Latencies
     polls_for_preemption: bool  # whether its kernels' loops must look for a request to yield
     flushed_float_bits: tuple[int, ...] = (16, 32)  # the widths of float whose subnormals become zero
+    loads_fresh_stores: bool = False  # a device loaded what the other LSU had stored one cycle before
 
     @property
     def is_wide(self) -> bool:
@@ -128,7 +129,9 @@ _FIRST_CORE = Core(
     polls_for_preemption=True,
     flushed_float_bits=(16,),
 )
-_LUNAR_CORE = Core("4000", 64, (24, 28, 32), _WIDE_LATENCIES, polls_for_preemption=True)
+_LUNAR_CORE = Core(
+    "4000", 64, (24, 28, 32), _WIDE_LATENCIES, polls_for_preemption=True, loads_fresh_stores=True
+)
 _PANTHER_CORE = Core("5010", 64, (24, 28, 32), _WIDE_LATENCIES, polls_for_preemption=False)
 
 _FIRST_COSTS = Costs(

@@ -1,7 +1,8 @@
 """Instruction forms: how one unit's operation and operands sit in a slot's bits.
 
-The tables beside this file list only forms that Intel's own kernels use. Field positions and
-mnemonics are facts established by qwen.rs (see NOTICE).
+The tables beside this file list only forms that Intel's own kernels use, and the few with no uses that
+moviCompile's published listings have. Field positions and mnemonics are facts established by qwen.rs
+(see NOTICE).
 """
 
 from __future__ import annotations

@@ -334,10 +334,11 @@ class _Checker:
         return 1 if needs.compares else age
 
 
-def check_hazards(kernel: Kernel, chip: str = DEFAULT_CHIP, *, flag_reach: int | None = None) -> list[Hazard]:
+def check_hazards(kernel: Kernel, chip: str | None = None, *, flag_reach: int | None = None) -> list[Hazard]:
     """The packets that break a rule on some path, whichever way each predicate goes.
 
+    Without `chip`, the rules are those of the chip that the kernel's notes name.
     `flag_reach` adds a rule that Intel's kernels do not keep: a branch comes at most that many cycles
     after its compare. One kernel hung a device at 28 cycles and ran at 1, for no known reason.
     """
-    return _Checker(kernel, chip, flag_reach).hazards()
+    return _Checker(kernel, chip or kernel.notes.chip or DEFAULT_CHIP, flag_reach).hazards()

@@ -56,6 +56,16 @@ def _is_ours(kernel: Kernel) -> bool:
     return kernel.notes.toolchain in ("open", "asm")
 
 
+def _must_wait_for_stores(kernel: Kernel, chip: str) -> bool:
+    """Intel's kernels read past their inputs, and may so touch fresh bytes that they have no use for.
+
+    The open compiler waits on every core, but moviCompile's listings do not where the core needs no wait.
+    """
+    if core_of(chip).loads_fresh_stores:
+        return kernel.notes.toolchain == "open"
+    return _is_ours(kernel)
+
+
 class ShaveCore:
     """`junk` seeds what registers hold before a kernel sets them."""
 
@@ -90,8 +100,7 @@ class ShaveCore:
         is_stray = size and not call.surroundings
         warnings = (self._reporter(kernel, call).stray_read(site, address, size),) if is_stray else ()
         (early_load,) = _LONG.unpack_from(self._state, state.EARLY_LOAD.offset)
-        # Intel's kernels read past their inputs, and may so touch fresh bytes that they have no use for.
-        if early_load and _is_ours(kernel):
+        if early_load and _must_wait_for_stores(kernel, self.chip):
             raise self._reporter(kernel, call).early_load(early_load)
         (flushes,) = _LONG.unpack_from(self._state, state.FLUSHES.offset)
         flushes += call.surroundings.flushes if call.surroundings else 0

@@ -74,10 +74,11 @@ def _copy(op: Operation) -> list[Step]:
 
 @means(r"CMU\.CPZV")
 def _clear(op: Operation) -> list[Step]:
-    places = [op.place(0).element(index, 16) for index in range(op.number(1) + 1)]
+    size = op.vector_bytes
+    places = [op.place(0).element(index, size) for index in range(op.number(1) + 1)]
     if places[-1].end > op.vector_file.end:
         raise Refusal("it names registers past the last one")
-    return [step(copy, 16, op.result_at(place), Constant(0, 16)) for place in places]
+    return [step(copy, size, op.result_at(place), Constant(0, size)) for place in places]
 
 
 def convert(

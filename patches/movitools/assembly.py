@@ -127,6 +127,8 @@ class _Translator:
     def _slot(self, operation: str = "", *operands: str) -> str:
         if not operation:
             raise InputError("there is no operation beside ||")
+        if operation.upper() == "NOP" and not operands:  # moviAsm encodes it unlike `NOP 1`
+            return "EMPTY"
         unit_name, _, spelled = operation.upper().partition(".")
         if unit_name not in Unit.__members__:  # NOP, or a mistake that the assembler explains
             return " ".join([operation, *operands])
@@ -139,7 +141,7 @@ class _Translator:
         if fitted is None and (operands or not forms):
             raise InputError(
                 f"blobkit knows no encoding of {' '.join([operation, *operands])} on NPU{self.isa.chip}",
-                "Its tables hold the forms that Intel's own kernels use. Give the linked ELF instead.",
+                "Its tables hold only the forms that were seen in real code. Give the linked ELF instead.",
             )
         if _UNSEEN_ORDER.match(name):
             self.doubtful.add(operation)

@@ -81,7 +81,7 @@ class FormTest:
         limit = 1 << field.width
         bits = 8 * numpy_dtype(self.source_type).itemsize
         if self.family in _FIXED_IMMEDIATES:
-            return _FIXED_IMMEDIATES[self.family]
+            return [number % limit for number in _FIXED_IMMEDIATES[self.family]]
         if self.accumulates:
             return 0, 1, 0, 1
         if self.source_type.startswith("f"):

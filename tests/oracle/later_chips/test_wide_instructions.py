@@ -137,6 +137,22 @@ def test_a_shave_knows_its_place(run):
     assert (identity >> 5 & 7, identity >> 4 & 1) == (5, 1)
 
 
+def test_a_clear_takes_one_whole_register(run):
+    expected = registers()
+    lanes(expected, "v1", "u1")[:] = 0
+    assert run(["CMU.CPZV v1 0"], registers()).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "result"),
+    [("I16.I32", "i2", "i4"), ("U16.U32", "u2", "u4"), ("I32.I16.WRAP", "i4", "i2")],
+)
+def test_four_lanes_are_converted(run, name, source, result):
+    expected = registers()
+    lanes(expected, "v0", result)[:4] = lanes(expected, "v1", source)[:4].astype(result)
+    assert run([f"CMU.CV4.{name} v0.0 v1.0"], registers()).tolist() == expected.tolist()
+
+
 def test_not_equal_holds_for_nan_in_a_condition_of_three_bits(run):
     before = registers()
     lanes(before, "i3", "f4")[:] = np.nan
@@ -159,7 +175,9 @@ def test_fused_blocks_agree_on_a_sample_of_the_vector_forms(run, seed):
     for form in rng.sample(forms, 40):
         numbers = rng.sample(range(COUNT), COUNT)
         operands = [
-            Reg(field.kind, numbers.pop(), 0 if field.element_width else None) if field.kind in "iv" else 1
+            Reg(field.kind, numbers.pop(), 0 if field.element_width else None)
+            if field.kind in "iv"
+            else min(field.width, 1)
             for field in form.fields
         ]
         lines.append(" ".join([f"{form.unit.name}.{form.name}", *map(str, operands)]))

@@ -1,6 +1,7 @@
 """Each rule, as the core and the static checker apply it."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -122,10 +123,12 @@ def test_the_distance_from_compare_to_branch_is_checked_on_request():
 ACROSS_BRANCHES = r"attention|(flash_)?sdpa|softmax|pad$|topk"
 
 
-def run_on(chip, body):
+def run_on(chip, body, toolchain="asm"):
     staged = stage([np.zeros(64, np.uint8)], [np.zeros(64, np.uint8)])
     kernel = assemble(f".chip {chip}\n" + whole("NOP 2;" + body))
+    kernel = replace(kernel, notes=replace(kernel.notes, toolchain=toolchain))
     ShaveCore(staged.memory, chip).run(kernel, staged.call)
+    return staged.outputs[0]
 
 
 @pytest.mark.parametrize("chip", LATER_CHIPS)
@@ -159,5 +162,19 @@ def test_intels_kernels_for_the_wide_cores_keep_them(kernel_library, chip, pytes
 def test_a_load_keeps_its_distance_from_the_other_lsus_store(chip, body, mend):
     body = body.format(whole_load="LD.128 v0.0" if chip in LATER_CHIPS else "LDI.128 v0")
     with pytest.raises(KernelFault, match=r"hazard: .*other LSU stored.*LSU.\.LD"):
-        run_on(chip, body)
-    run_on(chip, body.replace(*mend))
+        run_on(chip, body, "open")
+    run_on(chip, body.replace(*mend), "open")
+
+
+def test_assembly_may_load_a_fresh_store_only_where_a_device_did():
+    body = "LSU0.LDIL i1 77; LSU1.ST.32 i1 i29; LSU0.LD.32 i2 i29; NOP 8; LSU0.STO.32 i2 i29 4"
+    assert run_on("4000", body)[:8].view("u4").tolist() == [77, 77]
+    for chip in ("3720", "5010"):
+        with pytest.raises(KernelFault, match="other LSU stored"):
+            run_on(chip, body)
+
+
+def test_the_static_check_takes_the_kernels_own_chip():
+    text = "LSU0.LDO.32 i1 i18 8\nNOP {}\nLSU0.LDIL i2 0\nBRU.JMP i30\nNOP 6"
+    assert len(check_hazards(assemble(text.format(7), chip="4000"))) == 1
+    assert check_hazards(assemble(text.format(5), chip="4000")) == []

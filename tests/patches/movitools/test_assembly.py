@@ -84,6 +84,12 @@ def test_functions_and_line_numbers_are_kept():
 @pytest.mark.parametrize(
     ("chip", "theirs", "ours"),
     [
+        ("4000", "NOP", "EMPTY"),
+        ("4000", "NOP 1", "NOP"),
+        ("4000", "CMU.CPZV v3 0", "CMU.RAW1 0x8c01"),
+        ("4000", "CMU.CP.128.i16.i32 v1.0 v2.0", "CMU.RAW3 0x9900455"),
+        ("4000", "CMU.CP.64.i32.i16 v1.0 v2.0", "CMU.CV4.I32.I16.WRAP v1.0 v2.0"),
+        ("4000", "CMU.CP.512.16.R v1 i2.0", "CMU.SPLAT.U16.U16 v1 i2.0"),
         ("4000", "PEU.PC1C NEQ", "PEU.PC1C 14"),
         ("4000", "PEU.PCCX NEQ 43", "PEU.PCCX 6 43"),
         ("4000", "PEU.PVV32 GTE", "PEU.PVV32 3"),
@@ -112,7 +118,8 @@ def test_each_spelling_is_the_same_operation(chip, theirs, ours):
 @pytest.mark.parametrize(
     ("line", "complaint"),
     [
-        ("CMU.CPZV v1 0", "no encoding of CMU.CPZV v1 0 on NPU4000"),
+        ("CMU.VSIGNF.f32 v1 v2", "no encoding of CMU.VSIGNF.f32 v1 v2 on NPU4000"),
+        ("CMU.CPZV v1 3", "CMU.CPZV cannot take v1 3"),  # where its count goes is not known
         ("LSU0.LD.128.f16.f32 v1 i1", "no encoding"),  # ours fills the whole register
         ("CMU.CP.32.f32.i32 i1 i2", "no encoding"),  # ours saturates
         ("SAU.ADD.f32 i1 i1 4.0", "not a float that an operation can hold"),
