@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import math
 import re
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -31,6 +33,8 @@ _SETTINGS = re.compile(r"\A/\*.*?\*/\s*", re.DOTALL)
 _LOADER = re.compile(r"^_Bool node_load\(.*?^\}\s*", re.DOTALL | re.MULTILINE)
 _ENTRY = re.compile(r"^void node\(", re.MULTILINE)
 _BYTES = {"_Bool": 1, "bool": 1, "float": 4, "double": 8}
+
+_turn = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -63,12 +67,19 @@ def renderings(piece: Piece, spread: Spread, failures: list[str]) -> Iterator[Re
 
 
 def _generated(model: Any) -> str:
+    with _turn:
+        text = _compiler().compile(copy.deepcopy(model))
+    return _LOADER.sub("", _SETTINGS.sub("", text))
+
+
+@cache
+def _compiler() -> Any:
+    """Each new one would spend over a second on loading its templates."""
     generator = import_module("emx_onnx_cgen.compiler")
     options = generator.CompilerOptions(
         model_name="node", large_temp_threshold_bytes=_LARGEST_ON_STACK, large_weight_threshold=0
     )
-    text = generator.Compiler(options).compile(copy.deepcopy(model))
-    return _LOADER.sub("", _SETTINGS.sub("", text))
+    return generator.Compiler(options)
 
 
 def _in_fp32(original: Any) -> Any:
