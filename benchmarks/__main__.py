@@ -19,6 +19,7 @@ BENCHMARKS = {
     "planted_faults": [MINILM, "--shape", "1,32"],
     "device_overhead": [],
     "probe_rate": ["--examples", "150"],
+    "model_probe_rate": [],
 }
 
 names = sys.argv[1:] or BENCHMARKS

@@ -16,6 +16,7 @@ _EXPORTS = {
     "domains": "Domain Signature",
     "example": "Example",
     "inference": "Field infer_fields",
+    "models.campaign": "run_model_campaign",
     "reports.comparison": "Change ReportComparison compare_reports",
     "reports.record": "Counterexample",
     "reports.report": "Report load_report merge_reports",

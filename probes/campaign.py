@@ -6,14 +6,11 @@ import json
 import math
 import random
 import time
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from itertools import chain, count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from blobkit._base.cache import digest
 from blobkit._base.errors import InputError, UnsupportedError
@@ -29,6 +26,7 @@ from blobkit.probes.shrinking import shrink
 from blobkit.probes.strategies import fill
 from blobkit.probes.subject import Subject
 from blobkit.probes.trial import bench_of
+from blobkit.probes.workers import Runner, Setup, outcomes_of
 
 if TYPE_CHECKING:
     from blobkit.probes.discovery import Progress
@@ -39,6 +37,7 @@ _MOST_EXAMPLES = 10_000_000
 _LEAST_SHRINKING_SECONDS = 10.0  # even once the time budget is spent
 
 Named = tuple[str, Example]
+_Case = TypeVar("_Case")
 
 
 @job
@@ -64,15 +63,9 @@ def run_campaign(
     """
     check_limits(seconds, shard)
     is_open_ended = examples is None and seconds is not None and not exhaustive
-    if examples is None:
-        examples = _MOST_EXAMPLES if is_open_ended else DEFAULT_EXAMPLES
-    if not 1 <= examples <= _MOST_EXAMPLES or not 1 <= jobs <= MAX_JOBS:
-        raise InputError(
-            f"cannot run {examples} examples on {jobs} processes",
-            f"Give 1 to {_MOST_EXAMPLES:,}, on 1 to {MAX_JOBS}.",
-        )
-    if seed is None and shard[1] > 1 and not exhaustive:
-        raise InputError("shards need a seed in common", "Give each the same --seed.")
+    examples = example_count(examples, is_open_ended, jobs)
+    if not exhaustive:
+        require_common_seed(seed, shard)
     whole = drawing.every_input(subject)[shard[0] - 1 :: shard[1]] if exhaustive else None
     environment = subject.tools.environment()
     started = time.monotonic()
@@ -85,10 +78,10 @@ def run_campaign(
     new_seed = random.SystemRandom().getrandbits(32) if seed is None else seed
     with open_journal(key, new_seed, uses_device, journal, fresh) as kept:
         earlier = store.examples() if store else []
-        total = sum(min(drawing.BATCH, examples - start) for start in drawing.shard_starts(examples, shard))
+        total = drawing.shard_size(examples, shard)
         total = len(earlier) + total if whole is None else len(whole)
         named = chain(earlier, drawing.drawn(subject, kept.seed, examples, shard)) if whole is None else whole
-        in_time = _while_allowed(named, kept, deadline)
+        in_time = while_allowed(named, kept, deadline)
         with closing(_outcomes(subject, in_time, kept, jobs)) as outcomes:
             results, failures = _collect(outcomes, 0 if is_open_ended else total, keep_going, progress)
         shrunk = [_shrunk(subject, *one, deadline, progress) for one in failures]
@@ -115,6 +108,22 @@ def check_limits(seconds: float | None, shard: tuple[int, int]) -> None:
         raise InputError(f"there is no shard {shard[0]} of {shard[1]}", "Count them from 1.")
 
 
+def example_count(examples: int | None, is_open_ended: bool, jobs: int) -> int:
+    if examples is None:
+        examples = _MOST_EXAMPLES if is_open_ended else DEFAULT_EXAMPLES
+    if not 1 <= examples <= _MOST_EXAMPLES or not 1 <= jobs <= MAX_JOBS:
+        raise InputError(
+            f"cannot run {examples} examples on {jobs} processes",
+            f"Give 1 to {_MOST_EXAMPLES:,}, on 1 to {MAX_JOBS}.",
+        )
+    return examples
+
+
+def require_common_seed(seed: int | None, shard: tuple[int, int]) -> None:
+    if seed is None and shard[1] > 1:
+        raise InputError("shards need a seed in common", "Give each the same --seed.")
+
+
 def _behaviour(subject: Subject) -> str:
     """Changes with the kernel's headers or with the reference, so that stale results are not resumed."""
     signature = subject.signatures[0]
@@ -126,7 +135,9 @@ def _behaviour(subject: Subject) -> str:
     return bench_of(subject).code_digest(example) + arrays_digest(bench_of(subject).expected(example) or ())
 
 
-def _while_allowed(named: Iterable[Named], journal: Journal, deadline: float) -> Iterator[Named]:
+def while_allowed(
+    named: Iterable[tuple[str, _Case]], journal: Journal, deadline: float
+) -> Iterator[tuple[str, _Case]]:
     for number, (name, example) in enumerate(named):
         is_late = number and name not in journal.results and time.monotonic() > deadline
         if is_late or journal.is_device_down:
@@ -141,27 +152,12 @@ def _outcomes(
     blanks = (
         (Result(name, "skipped", signature=str(one.signature), shapes=one.shapes), one) for name, one in named
     )
-    if jobs == 1:
-        for blank, example in blanks:
-            yield example, journal.run(blank, partial(bench_of(subject).run, blank.id, example))
-        return
-    from blobkit.probes.workers import Workers
+    return outcomes_of(blanks, bench_of(subject).run, Setup(_open_bench, subject.to_json), journal, jobs)
 
-    pending: deque[tuple[Example, Future[Result]]] = deque()
-    with closing(Workers(subject, jobs)) as workers, ThreadPoolExecutor(jobs) as threads:
-        try:
-            for blank, example in blanks:
-                pending.append(
-                    (example, threads.submit(journal.run, blank, partial(workers.run, blank, example)))
-                )
-                if len(pending) >= 4 * jobs:
-                    first, future = pending.popleft()
-                    yield first, future.result()
-            yield from ((example, future.result()) for example, future in pending)
-        finally:
-            for _, future in pending:
-                future.cancel()
-            workers.stop()
+
+def _open_bench(settings: Mapping[str, Any]) -> Runner:
+    bench = bench_of(Subject(**settings))
+    return lambda name, example: bench.run(name, Example.from_json(example))
 
 
 def _collect(

@@ -18,6 +18,7 @@ from blobkit._base.files import refuse_overwriting
 from blobkit._base.progress import log
 from blobkit.probes import reproducers
 from blobkit.probes.campaign import run_campaign
+from blobkit.probes.models.campaign import run_model_campaign
 from blobkit.probes.reports import summary
 from blobkit.probes.reports.comparison import ReportComparison, compare_reports
 from blobkit.probes.reports.files import read_stored
@@ -30,27 +31,32 @@ if TYPE_CHECKING:
     from blobkit.probes.discovery import Progress
     from blobkit.probes.example import Example
 
-_MODES = ("suite", "replay", "merge", "compare")
+_MODES = ("models", "suite", "replay", "merge", "compare")
 _FILES = {
     "campaign": (
         range(1, 2),
-        "Give one kernel: blobkit probe K.c. Or use --suite, --replay, --merge or --compare.",
+        "Give one kernel: blobkit probe K.c. Or use --models, --suite, --replay, --merge or --compare.",
     ),
+    "models": (range(2), "--models takes at most one model."),
     "suite": (range(1), "--suite takes no file."),
     "replay": (range(2), "--replay takes at most one kernel."),
     "merge": (range(1, sys.maxsize), "--merge takes one or more reports."),
     "compare": (range(2, 3), "--compare takes two reports: before, and after."),
 }
 _ROWS_ON_A_TERMINAL = 12
+_FINDINGS_ON_A_TERMINAL = 3
+_FINDINGS_FOLDER = "findings"
 
 
 @dataclass(frozen=True)
 class Outcome:
     found: Report | ReportComparison
     reproducer: str | None = None
+    findings: str | None = None  # the folder that has a small model for each
 
     def to_json(self) -> dict[str, Any]:
-        return self.found.to_json() | ({"reproducer": self.reproducer} if self.reproducer else {})
+        files = {"reproducer": self.reproducer, "findings": self.findings}
+        return self.found.to_json() | {key: path for key, path in files.items() if path}
 
     @property
     def heading(self) -> str:
@@ -74,17 +80,27 @@ class Outcome:
         if isinstance(self.found, ReportComparison):
             return ["", self.found.tally]
         lines = []
-        for one in self.found.counterexamples:
-            lines += ["", f"Counterexample, blamed on {summary.blame(one.result)}:"]
+        shown = self.found.counterexamples
+        for one in shown[:_FINDINGS_ON_A_TERMINAL] if self.found.kind == "models" else shown:
+            lines += ["", f"{summary.caption(self.found, one.result)}:"]
             lines += [f"  {line}" for line in (*one.inputs, one.result.detail)]
         if self.reproducer:
-            path = (
-                self.reproducer if re.fullmatch(r"[\w./\\:-]+", self.reproducer) else f'"{self.reproducer}"'
-            )
-            lines.append(f"Run it again: blobkit probe --replay {path}")
+            lines.append(f"Run it again: blobkit probe --replay {_quoted(self.reproducer)}")
+        if self.findings:
+            stem = Path(self.findings, shown[0].result.finding or "")
+            chip = self.found.environments[0]["chip"]
+            files = f"{_quoted(f'{stem}.onnx')} --input {_quoted(f'{stem}.npz')}"
+            lines += [
+                "",
+                f"Each has its model in {self.findings}. Run one again: blobkit debug {files} --chip {chip}",
+            ]
         if lines or self.tables:
             lines.append("")
         return [*lines, *summary.overview(self.found)]
+
+
+def _quoted(path: str) -> str:
+    return path if re.fullmatch(r"[\w./\\:-]+", path) else f'"{path}"'
 
 
 def run(
@@ -100,6 +116,7 @@ def run(
     source = settings.pop(mode, None)
     accepted = {
         "campaign": {*_keywords(Subject), *_keywords(run_campaign), "reproducer"},
+        "models": _keywords(run_model_campaign),
         "suite": _keywords(run_suite),
         "replay": _keywords(Subject) - {"dtype", "inputs"},
     }
@@ -111,6 +128,10 @@ def run(
     reference = re.sub(r":[\w.]+$", "", settings.get("against", ""))
     outputs = [*reports, *(settings[key] for key in ("reproducer", "journal") if key in settings)]
     _check_outputs(outputs, [*files, reference or None, source if mode == "replay" else None])
+    if mode == "models":
+        folder = settings.setdefault("findings", _FINDINGS_FOLDER)
+        report = run_model_campaign(*files, **settings, progress=progress)
+        return Outcome(report, findings=folder if report.counterexamples else None)
     if mode == "suite":
         return Outcome(run_suite(**settings, progress=progress))
     if mode == "replay":

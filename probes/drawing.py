@@ -6,12 +6,13 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 from unittest.mock import patch
 
 import hypothesis
 import numpy as np
 from hypothesis.database import DirectoryBasedExampleDatabase
+from hypothesis.strategies import SearchStrategy
 
 from blobkit._base.cache import cache_root, digest
 from blobkit._base.errors import InputError
@@ -27,39 +28,66 @@ _CONSTANT_SOURCE = "hypothesis.internal.conjecture.providers.HypothesisProvider.
 _EXHAUSTIVE_BITS = 16
 
 
+class _Digested(Protocol):
+    @property
+    def digest(self) -> str: ...
+
+
+_Drawn = TypeVar("_Drawn", bound=_Digested)
+
+
 def drawn(subject: Subject, seed: int, total: int, shard: tuple[int, int]) -> Iterator[tuple[str, Example]]:
     """Shard K of N, counted from 1. Together the shards have exactly the examples of an unsharded run."""
     for start in shard_starts(total, shard):
-        batch = _batch(subject, int(digest([f"{seed} {start}"])[:16], 16), _WARM_UP if start else 0)
+        skipped = _WARM_UP if start else 0
+        batch = _batch(examples(subject), _derived(seed, start), BATCH + skipped)[skipped:]
         for number, example in zip(range(start, total), batch, strict=False):
             yield f"{seed}/{number}/{example.digest[:8]}", example
+
+
+def drawn_apart(
+    strategy: SearchStrategy[_Drawn], seed: int, total: int, shard: tuple[int, int]
+) -> Iterator[tuple[str, _Drawn]]:
+    """Each from a seed of its own. Within a batch, half are near copies: too dear where each is compiled."""
+    for start in shard_starts(total, shard):
+        for number in range(start, min(start + BATCH, total)):
+            for example in _batch(strategy, _derived(seed, number), 2)[-1:]:  # the first is the simplest
+                yield f"{seed}/{number}/{example.digest[:8]}", example
+
+
+def _derived(seed: int, number: int) -> int:
+    return int(digest([f"{seed} {number}"])[:16], 16)
 
 
 def shard_starts(total: int, shard: tuple[int, int]) -> range:
     return range(0, total, BATCH)[shard[0] - 1 :: shard[1]]
 
 
-def _batch(subject: Subject, seed: int, skipped: int) -> list[Example]:
-    found: list[Example] = []
+def shard_size(total: int, shard: tuple[int, int]) -> int:
+    return sum(min(BATCH, total - start) for start in shard_starts(total, shard))
+
+
+def _batch(strategy: SearchStrategy[_Drawn], seed: int, count: int) -> list[_Drawn]:
+    found: list[_Drawn] = []
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
         hypothesis.settings.get_profile("default"),
-        max_examples=BATCH + skipped,
+        max_examples=count,
         phases=[hypothesis.Phase.generate],
         database=None,
         deadline=None,
         derandomize=False,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(examples(subject))
-    def collect(example: Example) -> None:
+    @hypothesis.given(strategy)
+    def collect(example: _Drawn) -> None:
         found.append(example)
 
     # Hypothesis also draws the constants of whatever modules are imported, so a seed would not say it all.
     with patch(_CONSTANT_SOURCE, lambda *_, **__: None, create=True):
         collect()
-    return found[skipped:]
+    return found
 
 
 def every_input(subject: Subject) -> list[tuple[str, Example]]:

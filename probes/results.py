@@ -14,7 +14,8 @@ from blobkit.running.arrays import Array
 
 FAILURES = ("failed", "lost", "crashed")
 # "recorded": it ran, and only a device can judge it. "deviates": Intel's kernel itself differs from NumPy.
-STATUSES = ("passed", "recorded", "deviates", "skipped", *FAILURES)
+# "refused": OpenVINO or Intel's compiler does not take the graph.
+STATUSES = ("passed", "recorded", "deviates", "refused", "skipped", *FAILURES)
 
 _EXPONENTS = (-126, -64, -32, -24, -19, -14, -11, *np.arange(-8, 8.5, 0.5), 10, 12, 14, 16, 24, 32, 64)
 _SIZES = np.array([0.0, *np.exp2(_EXPONENTS), np.finfo(np.float64).max])
@@ -100,8 +101,8 @@ def _worst_of_each_bin(inputs: Array, errors: Array, ulps: Array, failed: Array)
 class Result:
     id: str
     status: str
-    blame: str | None = None  # "kernel", "toolchain", "device" or "emulator"
-    symptom: str | None = None  # "mismatch", "fault", "unstable", "loss" or "crash"
+    blame: str | None = None  # "kernel", "toolchain", "device" or "emulator"; see also summary.blame
+    symptom: str | None = None  # "mismatch", "fault", "unstable", "loss", "crash" or "gap"
     detail: str = ""
     backend: str | None = None  # the last that ran it
     compiler: str | None = None  # the graph compiler, where it was chosen for this case
@@ -113,6 +114,9 @@ class Result:
     digest: str | None = None  # of the outputs' bytes
     warning: str | None = None
     points: tuple[Point, ...] = field(default=(), repr=False)
+    finding: str | None = None  # of a graph: the name that it shares with those that go wrong alike
+    known_fault: str | None = None  # the catalogue's entries that it meets
+    recipe: str | None = field(default=None, repr=False)  # the smaller graph, as JSON; only in a journal
 
     @property
     def is_failure(self) -> bool:

@@ -1,4 +1,4 @@
-"""Examples on several processes. A process that dies costs the one example that it held."""
+"""Cases on several processes. A process that dies costs the one case that it held."""
 
 from __future__ import annotations
 
@@ -7,33 +7,82 @@ import os
 import subprocess
 import sys
 import warnings
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import blobkit
 from blobkit._base import errors
 from blobkit._base.process import kill_tree
 from blobkit.patches import movitools
-from blobkit.probes.example import Example
+from blobkit.probes.journal import Journal
 from blobkit.probes.results import Result
 from blobkit.probes.starts import announce_start, on_start
-from blobkit.probes.subject import Subject
-from blobkit.probes.trial import bench_of
 
 # The first entry of the path would be the working folder, where a user's json.py may lie.
 _START = "import sys; sys.path[0] = sys.argv[1]; from blobkit.probes.workers import serve; serve()"
 _SET_UP = "set up"  # a process says this before it runs the kernel, and waits for a line
 
 
+class _Sendable(Protocol):
+    def to_json(self) -> dict[str, Any]: ...
+
+
+_Case = TypeVar("_Case", bound=_Sendable)
+Runner = Callable[[str, Any], Result]  # takes a case's name and its JSON
+
+
+class Setup(NamedTuple):
+    """How another process gets ready: it calls `opener`, a function of a module, with the settings."""
+
+    opener: Callable[[Mapping[str, Any]], Runner]
+    settings: Callable[[], Mapping[str, Any]]
+
+
+def outcomes_of(
+    cases: Iterable[tuple[Result, _Case]],
+    run: Callable[[str, _Case], Result],
+    setup: Setup,
+    journal: Journal,
+    jobs: int,
+) -> Generator[tuple[_Case, Result], None, None]:
+    """Each case comes with a blank result that names it. The order is theirs, however many processes run."""
+    if jobs == 1:
+        for blank, case in cases:
+            yield case, journal.run(blank, partial(run, blank.id, case))
+        return
+    pending: deque[tuple[_Case, Future[Result]]] = deque()
+    with closing(Workers(setup, jobs)) as workers, ThreadPoolExecutor(jobs) as threads:
+        try:
+            for blank, case in cases:
+                pending.append((case, threads.submit(journal.run, blank, partial(workers.run, blank, case))))
+                if len(pending) >= 4 * jobs:
+                    first, future = pending.popleft()
+                    yield first, future.result()
+            yield from ((case, future.result()) for case, future in pending)
+        finally:
+            for _, future in pending:
+                future.cancel()
+            workers.stop()
+
+
 class Workers:
     """`run` may be called from as many threads as there are processes."""
 
-    def __init__(self, subject: Subject, count: int) -> None:
+    def __init__(self, setup: Setup, count: int) -> None:
         folder = movitools.default_directory()
-        self._opening = {"subject": subject.to_json(), "movitools": folder and os.fspath(folder)}
+        self._opening = {
+            "opener": [setup.opener.__module__, setup.opener.__name__],
+            "settings": setup.settings(),
+            "movitools": folder and os.fspath(folder),
+        }
         self._idle: SimpleQueue[subprocess.Popen[bytes] | None] = SimpleQueue()
         self._started: list[subprocess.Popen[bytes]] = []
         self._is_closed = False
@@ -47,7 +96,7 @@ class Workers:
         _send(process, self._opening)
         return process
 
-    def run(self, blank: Result, example: Example) -> Result:
+    def run(self, blank: Result, example: _Sendable) -> Result:
         if self._is_closed:
             raise KeyboardInterrupt
         process = self._idle.get() or self._start()
@@ -113,14 +162,14 @@ def serve() -> None:
         if not sys.stdin.buffer.readline():
             os._exit(0)  # the parent has gone
 
-    subject = None
+    module, name = opening["opener"]
+    run = None
     for line in sys.stdin.buffer:
         request = json.loads(line)
         try:
-            subject = subject or Subject(**opening["subject"])
-            example = Example.from_json(request["example"])
+            run = run or getattr(import_module(module), name)(opening["settings"])
             with on_start(begin):
-                reply = bench_of(subject).run(request["id"], example).to_json()
+                reply = run(request["id"], request["example"]).to_json()
         except errors.BlobkitError as error:
             kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
             reply = {"error": kind.__name__, "cause": error.cause, "advice": error.advice, "file": error.file}

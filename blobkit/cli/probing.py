@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from blobkit._base.errors import InputError
 from blobkit._base.files import refuse_overwriting, write_atomic
 from blobkit._base.text import printable
 from blobkit.cli import options
@@ -64,7 +65,7 @@ def _print_tables(tables: Iterable[Table]) -> None:
 
 
 @click.command()
-@click.argument("files", nargs=-1, metavar="[K.c | REPORT...]")
+@click.argument("files", nargs=-1, metavar="[K.c | MODEL.onnx | REPORT...]")
 @click.option(
     "--against", metavar="ref.py:FUNCTION", help="The reference.  [default: the kernel's host build]"
 )
@@ -107,9 +108,19 @@ def _print_tables(tables: Iterable[Table]) -> None:
 @click.option("--fresh", is_flag=True, help="Do not resume an unfinished run.")
 @click.option("--reproducer", metavar="FILE", help="Where a counterexample goes.  [default: K.failure.json]")
 @click.option("--replay", metavar="FILE", help="Run a reproducer.")
+@click.option("--models", is_flag=True, help="Fuzz graphs of stock operations, or a model's own layers.")
+@click.option(
+    "--shape", "shapes", metavar="[INPUT=]1,128", multiple=True, help="With --models: an input's shape."
+)
+@click.option(
+    "--findings", metavar="FOLDER", help="With --models: where the small models go.  [default: findings]"
+)
 @click.option("--suite", is_flag=True, help="Validate the hardware, or with none the emulator.")
 @click.option(
-    "--only", multiple=True, metavar="PATTERN", help="With --suite: such as stock, or 'latency/SAU.*'."
+    "--only",
+    multiple=True,
+    metavar="PATTERN",
+    help="With --suite: such as stock, or 'latency/SAU.*'. With --models: an operator, such as 'Reduce*'.",
 )
 @click.option("--merge", is_flag=True, help="Join the given reports, or show one.")
 @click.option("--compare", is_flag=True, help="Compare two reports: before, and after.")
@@ -121,7 +132,7 @@ def _print_tables(tables: Iterable[Table]) -> None:
 def probe(
     context: click.Context, /, files: tuple[str, ...], reports: tuple[str, ...], as_json: bool, **values: Any
 ) -> int:
-    """Find the shapes and values that break a kernel, or validate a device. Exit 1 on a failure.
+    """Find the shapes and values that break a kernel or a model, or validate a device. Exit 1 on a failure.
 
     The kernel's types, inputs, scope and broadcasting are read from its source unless they are given.
     """
@@ -130,6 +141,12 @@ def probe(
     given = {
         k: v for k, v in values.items() if context.get_parameter_source(k) is not ParameterSource.DEFAULT
     }
+    if "shapes" in given:
+        from blobkit.cli.models import shape_sets
+
+        given["shapes"], *more = shape_sets(given["shapes"])
+        if more:
+            raise InputError("an input has several shapes", "Give one. The campaign varies it.")
     flags = {parameter.name: parameter.opts[-1] for parameter in context.command.params}
     with _progress_bar() as progress:
         outcome = command.run(files, reports, given, flags, progress)

@@ -55,11 +55,10 @@ def render(report: RunRecord) -> str:
     parts = [f"<p>{_text(line)}</p>" for line in summary.overview(report)]
     for one in report.counterexamples:
         lines = _text("\n".join([*one.inputs, one.result.detail]))
-        parts.append(
-            f"<h2>Counterexample, blamed on {_text(summary.blame(one.result))}</h2><pre>{lines}</pre>"
-        )
+        parts.append(f"<h2>{_text(summary.caption(report, one.result))}</h2><pre>{lines}</pre>")
     parts += [*_check_map(report), *_plots(report), *_shape_maps(report)]
-    parts += map(_table, (*summary.findings(report, MOST_ROWS), *summary.settings(report)))
+    tables = (*summary.findings(report, MOST_ROWS), *summary.operators(report), *summary.settings(report))
+    parts += map(_table, tables)
     return _page(report.passed, summary.title(report), parts)
 
 
@@ -96,7 +95,8 @@ def _plots(report: RunRecord) -> Iterator[str]:
 
 def _class_of(results: Sequence[Result]) -> str:
     statuses = {"failing" if result.is_failure else result.status for result in results}
-    return next(kind for kind in ("failing", "deviates", "passed", "recorded", "skipped") if kind in statuses)
+    kinds = ("failing", "deviates", "passed", "recorded", "refused", "skipped")
+    return next(kind for kind in kinds if kind in statuses)
 
 
 def _check_map(report: RunRecord) -> Iterator[str]:

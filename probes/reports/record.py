@@ -20,7 +20,7 @@ class Counterexample:
 
 @dataclass(frozen=True)
 class RunRecord:
-    kind: str  # "campaign", "exhaustive", "replay" or "suite"
+    kind: str  # "campaign", "exhaustive", "replay", "suite" or "models"
     subject: Mapping[str, Any]
     environments: tuple[Mapping[str, Any], ...]  # several if machines that differ have been merged
     seeds: tuple[int, ...]

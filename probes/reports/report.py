@@ -104,7 +104,7 @@ class Report(RunRecord):
 
 def _stored(result: Result) -> Result:
     """As it reads back from a file."""
-    return Result.from_json(without_paths(replace(result, points=()).to_json()))
+    return Result.from_json(without_paths(replace(result, points=(), recipe=None).to_json()))
 
 
 def without_paths(value: Any) -> Any:
@@ -158,5 +158,7 @@ def merge_reports(reports: Iterable[Report]) -> Report:
         round(sum(part.seconds for part in parts), 2),
         tuple(cases.values()),
         _merged_errors(series for part in parts for series in part.errors.items()),
-        tuple({one.inputs: one for part in parts for one in part.counterexamples}.values()),
+        tuple(
+            {one.result.finding or one.inputs: one for part in parts for one in part.counterexamples}.values()
+        ),
     )

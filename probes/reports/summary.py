@@ -17,12 +17,20 @@ _PARTIES = {
     "toolchain": "the toolchain",
     "device": "the device",
     "emulator": "the emulator",
+    "intel": "Intel's compiler or kernels",
+    "openvino": "OpenVINO's reading of the model",
+    "precision": "the limits of FP16",
+    "undecided": "Intel's stack or the emulator",
 }
 
 
 def title(report: RunRecord) -> str:
     if report.kind == "suite":
         return "blobkit's hardware suite"
+    if report.kind == "models":
+        model = report.subject.get("model")
+        drawn = f"The layers of {model}" if model else "Graphs of stock operations"
+        return f"{drawn} against {report.subject.get('against')}"
     return f"{report.subject.get('kernel')} against {report.subject.get('against')}"
 
 
@@ -31,7 +39,7 @@ def verdict(report: RunRecord) -> str:
 
 
 def tally(report: RunRecord) -> str:
-    noun = "check" if report.kind == "suite" else "example"
+    noun = {"suite": "check", "models": "graph"}.get(report.kind, "example")
     done = len(report.cases)
     counts = ", ".join(f"{n:,} {status}" for status, n in report.counts.items())
     share = f"{done:,}" if done == report.planned else f"{done:,} of {report.planned:,}"
@@ -58,7 +66,7 @@ def what_ran(report: RunRecord) -> str:
 
 def largest_error(report: RunRecord) -> str | None:
     measured = [case for case in report.cases if case.status == "passed" and case.max_abs_error is not None]
-    if report.kind == "suite" or not measured:
+    if report.kind in ("suite", "models") or not measured:
         return None
     absolute = max(c.max_abs_error or 0 for c in measured)
     ulps = max(c.max_ulp_error or 0 for c in measured)
@@ -71,6 +79,15 @@ def overview(report: RunRecord) -> list[str]:
 
 def blame(result: Result) -> str:
     return _PARTIES.get(result.blame or "", result.blame or "nobody yet")
+
+
+def caption(report: RunRecord, result: Result) -> str:
+    """Of a counterexample."""
+    if not result.finding:
+        return f"Counterexample, blamed on {blame(result)}"
+    count = sum(case.finding == result.finding for case in report.cases)
+    whose = "a limit of blobkit's emulator" if result.symptom == "gap" else f"blamed on {blame(result)}"
+    return f"{result.finding} ({count:,} {'graph' if count == 1 else 'graphs'}), {whose}"
 
 
 def shapes(result: Result) -> str:
@@ -89,6 +106,9 @@ def capped(
 
 
 def findings(report: RunRecord, most: int | None = MOST_ROWS) -> list[Table]:
+    if report.kind == "models":
+        return _graph_findings(report, most)
+
     def rows(results: Iterable[Result]) -> list[list[object]]:
         return [[r.id, r.status, r.blame or "", f"{r.signature} {shapes(r)}", r.detail] for r in results]
 
@@ -115,6 +135,37 @@ def findings(report: RunRecord, most: int | None = MOST_ROWS) -> list[Table]:
             "Warnings", ("Cases", "The first"), [[len(warned), case.warning] for case in warned[:1]], most
         ),
     ]
+
+
+def _graph_findings(report: RunRecord, most: int | None) -> list[Table]:
+    counts = Counter(case.finding for case in report.cases)
+    found = sorted((one.result for one in report.counterexamples), key=lambda one: -counts[one.finding])
+    rows = [
+        [one.finding, counts[one.finding], one.symptom, one.blame, one.known_fault or "", one.signature]
+        for one in found
+    ]
+    apart = [[one.id, one.status, one.signature, one.detail] for one in report.failures if not one.finding]
+    tables = [
+        *capped("Findings", ("Name", "Graphs", "Symptom", "Blame", "Known as", "Smallest"), rows, most),
+        *capped("Other failures", ("Case", "Status", "Graph", "What happened"), apart, most),
+    ]
+    for status in ("refused", "skipped"):
+        reasons = Counter(one.detail for one in report.cases if one.status == status and not one.finding)
+        rows = [[count, why] for why, count in reasons.most_common()]
+        tables += capped(status.capitalize(), ("Graphs", "Why"), rows, most)
+    return tables
+
+
+def operators(report: RunRecord) -> list[Table]:
+    """How the graphs that hold each operator ended."""
+    if report.kind != "models":
+        return []
+    held = ((set(case.signature.partition(": ")[2].split()), case.status) for case in report.cases)
+    counts = Counter((name, status) for names, status in held for name in names)
+    statuses = list(report.counts)
+    names = sorted({name for name, _ in counts})
+    rows = [[name, *(counts[name, status] for status in statuses)] for name in names]
+    return capped("Graphs by operator", ("Operator", *map(str.capitalize, statuses)), rows, None)
 
 
 def _groups(report: RunRecord) -> Table:
@@ -147,7 +198,7 @@ def markdown(report: RunRecord) -> str:
         "\n".join(f"- {plain(line)}" for line in overview(report)),
     ]
     for one in report.counterexamples:
-        parts.append(f"## Counterexample, blamed on {plain(blame(one.result))}")
+        parts.append(f"## {plain(caption(report, one.result))}")
         parts.append("\n".join(f"- {plain(line)}" for line in (*one.inputs, one.result.detail)))
-    parts += [table.to_markdown() for table in (*findings(report), *settings(report))]
+    parts += [table.to_markdown() for table in (*findings(report), *operators(report), *settings(report))]
     return "\n\n".join(parts) + "\n"

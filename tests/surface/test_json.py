@@ -64,6 +64,7 @@ WITH_AN_NPU = {
 WITH_INTELS_COMPILER = {
     "compile": (0, "compile model.xml --custom type:Abs=negate.c --compiler offline -o model.blob"),
     "debug": (1, "debug model.xml --custom type:Abs=negate.c --backend emulator -o small.xml"),
+    "probe --models": (0, "probe --models --only Abs --examples 1 --seed 0 --backend emulator"),
     "setup": (0, "setup"),
 }
 ON_LINUX = {"top": (0, "top")}
