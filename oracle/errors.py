@@ -19,3 +19,7 @@ class NotModelled(NativeError, UnsupportedError):
 
 class ShaveLimitExceeded(KernelFault):
     """The kernel ran out of stack or of cycles, of which its host build has more."""
+
+
+class StackOverflow(ShaveLimitExceeded):
+    """It ran out of stack."""

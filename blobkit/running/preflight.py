@@ -1,7 +1,8 @@
-"""Trying a blob's new kernels in the strict emulator, before a device sees them.
+"""Trying a blob's kernels in the strict emulator, before a device sees them.
 
 The blob runs on the real inputs, as far as the last call of a new kernel. A task that the emulator cannot run
 leaves zeros, so such a model is still checked, and a warning says that the kernel saw other data.
+Intel's kernels answer only for their stack, and the run goes as far as any that a rehearsal suspects.
 """
 
 from __future__ import annotations
@@ -12,14 +13,18 @@ from dataclasses import replace
 from blobkit._base.errors import DamagedError, KernelFault, UnsupportedError
 from blobkit.device.origin import installed_kernels, readable_schedule
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.kernels.kernel import Kernel
+from blobkit.formats.kernels.names import known_kernel
 from blobkit.formats.replay.walk import replay
 from blobkit.formats.tasks.accesses import written_spans
 from blobkit.formats.tasks.ordering import execution_order
 from blobkit.formats.tasks.schedule import ActTask, Task
 from blobkit.oracle.emulator import Machine, Settings, require_modelled
+from blobkit.oracle.errors import StackOverflow
 from blobkit.patches.verify import verify
 from blobkit.running.arrays import Array
 from blobkit.running.estimating import require_timely
+from blobkit.running.rehearsal import suspect_calls
 
 _SKIP = "To run it unchecked, set BLOBKIT_SKIP_PREFLIGHT=1."
 
@@ -35,7 +40,7 @@ def preflight(blob: BlobFile, inputs: Sequence[Array], settings: Settings) -> tu
     try:
         if findings := verify(blob):
             raise KernelFault(findings[0].message, "`blobkit verify` lists all that is wrong.")
-        return _try_new_kernels(blob, inputs, settings, skipped)
+        return _try_kernels(blob, inputs, settings, skipped)
     except KernelFault as fault:
         remarks = ["The blob was not sent to the device."]
         if skipped:
@@ -48,19 +53,20 @@ def preflight(blob: BlobFile, inputs: Sequence[Array], settings: Settings) -> tu
         return ()
 
 
-def _try_new_kernels(
+def _try_kernels(
     blob: BlobFile, inputs: Sequence[Array], settings: Settings, skipped: list[str]
 ) -> tuple[str, ...]:
     kernels = installed_kernels(blob)
     calls = {task for task in blob.schedule.invocations if (task.code or task.preloads) in kernels}
     require_timely(blob, {})
-    if not calls:
+    awaited = calls | suspect_calls(blob)
+    if not awaited:
         return ()
     machine = Machine(blob, replace(settings, prints=False))
     machine.bind(inputs)
-    replay(execution_order(blob.schedule), _Lenient(machine, calls, skipped), through=calls)
+    replay(execution_order(blob.schedule), _Lenient(machine, calls, skipped), through=awaited)
     require_timely(blob, machine.outcomes)
-    if not skipped:
+    if not skipped or not calls:
         return machine.warnings()
     # Where such a task writes is not always known, so every one that ran earlier counts.
     gap = (
@@ -68,6 +74,15 @@ def _try_new_kernels(
         "zeros in place of their results, so a fault that depends on that data would still reach the device"
     )
     return (*machine.warnings(), gap)
+
+
+def _stock_advice(kernel: Kernel) -> str:
+    known = known_kernel(kernel.text)
+    culprit = f"Intel's kernel {known.names[0]}" if known else "This kernel"
+    return (
+        f"{culprit} needs more stack for these shapes than a SHAVE has. Make that node's tensors smaller, "
+        "run it on the CPU, or replace it with `--custom`."
+    )
 
 
 class _Lenient:
@@ -83,9 +98,11 @@ class _Lenient:
             require_modelled(task)
             self.machine.observe(task)
         except (UnsupportedError, KernelFault) as error:
-            # `verify` has passed, so a fault in Intel's own work is most likely a gap in the emulator.
             if task in self.calls:
                 raise
+            if isinstance(error, StackOverflow) and isinstance(task, ActTask) and task.code:
+                raise KernelFault(error.cause, _stock_advice(self.machine.blob.kernel(task.code))) from None
+            # `verify` has passed, so any other fault in Intel's work is most likely a gap in the emulator.
             self.skipped.append(error.cause)
             self._clear_outputs(task)
 

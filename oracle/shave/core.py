@@ -107,7 +107,8 @@ class ShaveCore:
         return Outcome(cycles, written, warnings, flushes=flushes)
 
     def _reporter(self, kernel: Kernel, call: Call) -> Reporter:
-        return Reporter(kernel, call, self.memory, self.chip)
+        (stack_pointer,) = _WORD.unpack_from(self._state, _STACK_POINTER)
+        return Reporter(kernel, call, self.memory, self.chip, stack_pointer)
 
     def _prepare(self, program: Program, call: Call, written: list[int]) -> None:
         if len(call.inputs) + len(call.outputs) + len(call.scratch) + 3 > state.MAX_WINDOWS:

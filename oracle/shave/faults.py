@@ -11,13 +11,14 @@ from blobkit.formats.kernels.kernel import TEXT_BASE, Kernel
 from blobkit.formats.shave.forms import Unit
 from blobkit.formats.shave.isa import instruction_set
 from blobkit.oracle.call import Call
-from blobkit.oracle.errors import NotModelled, ShaveLimitExceeded
+from blobkit.oracle.errors import NotModelled, ShaveLimitExceeded, StackOverflow
 from blobkit.oracle.memory import Memory, byte_count
 from blobkit.oracle.shave.state import Stop
 from blobkit.oracle.shave.translate import REFUSAL_ADVICE, Exit
 
 _NEAR_BYTES = 1 << 20  # further from every operand than this, an address is simply wild
 _NULL_BYTES = 4096
+_FRAME_BYTES = 1 << 28  # further below the stack than this, i19 is not being used as its pointer
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Reporter:
     call: Call
     memory: Memory
     chip: str
+    stack_pointer: int
 
     def instruction(self, offset: int, unit: Unit | None = None) -> str:
         """Such as "at offset 0x1c (LSU1.STO.32 i3 i4 0) in gelu, gelu.c:12"."""
@@ -93,10 +95,12 @@ class Reporter:
     def _bad_access(self, writes: bool, site: int, address: int, size: int) -> KernelFault:
         access = f"{'write' if writes else 'read'} of {byte_count(size)} at {address:#x}"
         name, span = self._nearest(address, size)
-        if span is self.call.stack and address < span.start:
-            return ShaveLimitExceeded(
-                f"stack overflow: {access}, {byte_count(span.start - address)} below the "
-                f"{len(span):,}-byte stack, {self.site(site)}",
+        stack = self.call.stack
+        is_in_frame = stack.start - _FRAME_BYTES < self.stack_pointer <= address
+        if address < stack.start and (span is stack or is_in_frame):
+            return StackOverflow(
+                f"stack overflow: {access}, {byte_count(stack.start - address)} below the "
+                f"{len(stack):,}-byte stack, {self.site(site)}",
                 "Use smaller local arrays and less recursion.",
             )
         region = self.memory.find(address, size)

@@ -8,6 +8,7 @@ import pytest
 import blobkit
 from blobkit import samples
 from blobkit.formats.blob import BlobFile
+from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.tasks.schedule import ActTask, DmaTask
 from blobkit.oracle.emulator import Settings
 from blobkit.running.preflight import preflight
@@ -112,3 +113,40 @@ def test_what_cannot_run_is_named_and_the_kernel_is_still_tried(gap):
     assert "would still reach the device" in warning
     with pytest.raises(blobkit.KernelFault, match=r"(?s)past output 0.*zeros"):
         tried(BlobFile(spoil(overrunning(carrier, "n > 1"))))
+
+
+def with_stock_code(*lines):
+    """The Abs sample, whose kernel is these lines and still passes for Intel's."""
+    blob = BlobFile(samples.ABS_F16.read_bytes())
+    text = bytes(blob.kernel(blob.groups[0].code).text)
+    code = assemble("\nNOP 8\n".join([*lines, "BRU.JMP i30", "NOP 6"])).text
+    return BlobFile(bytes(blob.raw).replace(text, code.ljust(len(text), b"\0")))
+
+
+@pytest.mark.parametrize("shift", [13, 24])
+def test_a_stock_kernel_that_overflows_its_stack_is_stopped(shift):
+    frame = ["LSU0.LDIL i1 1", f"IAU.SHL i1 i1 {shift}", "IAU.SUB i19 i19 i1", "LSU0.ST.32 i1 i19"]
+    with pytest.raises(blobkit.KernelFault, match=r"(?s)pre-flight: .*stack overflow.*--custom.*not sent"):
+        tried(with_stock_code(*frame))
+
+
+def test_an_overflow_on_zeros_alone_and_other_stock_faults_do_not_stop_a_blob():
+    first_word = ["LSU0.LD.32 i1 i18", "LSU0.LD.32 i1 i1", "CMU.CMZ.I32 i1"]
+    blob = with_stock_code(*first_word, "IAU.INCS i19 -8000 || PEU.PC1C 1", "LSU0.STO.32 i1 i19 -4")
+    x = np.ones(blob.metadata.inputs[0].shape, np.float16)
+    assert preflight(blob, [x], Settings()) == ()
+    with pytest.raises(blobkit.KernelFault, match="stack overflow"):
+        preflight(blob, [0 * x], Settings())
+    assert tried(with_stock_code("LSU0.LDIL i1 0", "LSU0.ST.32 i1 i1")) == ()
+
+
+@pytest.mark.parametrize("chip", ["3720", "4000"])
+def test_intels_inverse_is_stopped_at_the_size_that_lost_a_device(offline, chip):
+    def inverse(size):
+        x = blobkit.input("x", shape=(1, size, size), dtype="f16")
+        y = blobkit.op("Inverse", x, adjoint=False, _shape=x.shape, _dtype="f16")
+        return BlobFile(blobkit.compile(blobkit.Graph([x], [y]), chip=chip, compiler="offline").to_bytes())
+
+    assert tried(inverse(16)) == ()
+    with pytest.raises(blobkit.KernelFault, match="Intel's kernel inverse needs more stack"):
+        tried(inverse(64))
