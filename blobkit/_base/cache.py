@@ -12,6 +12,7 @@ from pathlib import Path
 
 from blobkit._base.errors import InputError
 from blobkit._base.files import replacing
+from blobkit._base.jobs import require_sound_inputs
 
 _CHECKSUM_BYTES = 4
 MAX_BYTES_OF_A_KIND = 4 << 30
@@ -77,6 +78,7 @@ def cached(kind: str, key: Iterable[bytes | str], make: Callable[[], bytes]) -> 
                 os.utime(path)
             return content
     content = make()
+    require_sound_inputs()  # or the key may describe other bytes than the content was made from
     with suppress(InputError, OSError):  # a full or read-only cache costs only time
         folder = cache_folder(kind)
         if len(content) >= _LARGE_BYTES:

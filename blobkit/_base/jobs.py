@@ -88,6 +88,16 @@ def require_sound_inputs() -> None:
             mapped.require_unchanged()
 
 
+@contextmanager
+def blaming_changed_inputs() -> Iterator[None]:
+    """Whatever went wrong with the bytes of a file that changed meanwhile, the change is the cause."""
+    try:
+        yield
+    except Exception:
+        require_sound_inputs()
+        raise
+
+
 def refuse_replacing_input(output: str | os.PathLike[str]) -> None:
     """Raise if the job has read `output`, under any name."""
     active = _active()
@@ -135,7 +145,8 @@ def job(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result
         try:
             for given in (*args, *kwargs.values()):
                 note_use(given)
-            result = function(*args, **kwargs)
+            with blaming_changed_inputs():
+                result = function(*args, **kwargs)
             made = args[0] if function.__name__ in ("__init__", "__post_init__") else result
             if made is not result or _is_new(result, args):
                 remember_sources(made)

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import mmap
 import os
+import sys
 import weakref
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from blobkit._base.errors import InputError
+
+if TYPE_CHECKING:
+    from blobkit._base.bus_errors import Guard
+
+_GUARDED_MACHINES = ("x86_64", "aarch64")
 
 
 class MappedFile(mmap.mmap):
@@ -16,6 +22,7 @@ class MappedFile(mmap.mmap):
     _name: str
     _descriptor: int
     _stamp: tuple[int, int]
+    _guard: Guard | None = None  # Windows needs none: it lets nobody cut a mapped file short
 
     @classmethod
     def of(cls, stream: BinaryIO, name: str) -> MappedFile:
@@ -25,6 +32,10 @@ class MappedFile(mmap.mmap):
         mapped._stamp = stamp
         mapped._descriptor = os.dup(stream.fileno())
         weakref.finalize(mapped, os.close, mapped._descriptor).atexit = False
+        if sys.platform == "linux" and os.uname().machine in _GUARDED_MACHINES and sys.maxsize > 1 << 32:
+            from blobkit._base.bus_errors import Guard
+
+            mapped._guard = Guard(mapped)
         return mapped
 
     def require_unchanged(self) -> None:
@@ -33,6 +44,10 @@ class MappedFile(mmap.mmap):
                 "the file was written to after it was opened",
                 "Open it again. To be free of the file, open its bytes instead of its path.",
                 file=self._name,
+            )
+        if self._guard and self._guard.has_tripped:
+            raise InputError(
+                "part of it could not be read", "Check its disk, and open it again.", file=self._name
             )
 
 

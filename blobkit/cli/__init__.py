@@ -15,7 +15,7 @@ import click
 
 from blobkit._base import VERSION
 from blobkit._base.errors import BlobkitError, InputError, host_error
-from blobkit._base.jobs import command_job, require_sound_inputs
+from blobkit._base.jobs import blaming_changed_inputs, command_job, require_sound_inputs
 from blobkit._base.termination import unwinding_on_termination
 from blobkit.cli.output import report_error, stderr_messages
 
@@ -93,7 +93,7 @@ def _run(arguments: list[str]) -> int:
         if hasattr(stream, "reconfigure"):  # a legacy code page must not turn a name into a crash
             stream.reconfigure(errors="backslashreplace")
     try:
-        with stderr_messages(), command_job():
+        with stderr_messages(), command_job(), blaming_changed_inputs():
             # Click would expand `*` on Windows, which breaks node patterns.
             code = cli.main(arguments, "blobkit", standalone_mode=False, windows_expand_args=False)
             require_sound_inputs()

@@ -55,6 +55,7 @@ class NpuSession:
         self.record = DeviceRecord.of(blob, device)
         self._loader = loader_path()
         self._content = bytes(blob.elf.raw)
+        require_unchanged(blob.part.data)
         self._takes_turns = blob.metadata.tiles == 1
         self._names = [port.name for port in blob.metadata.outputs]
         self._history = history.History(device)

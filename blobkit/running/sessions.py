@@ -68,8 +68,10 @@ class EmulatorSession:
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array] | None = None) -> RunResult:
         require_unchanged(self.blob.part.data)
-        emulation = emulate(self.blob, inputs, self.settings)
-        require_unchanged(self.blob.part.data)
+        try:
+            emulation = emulate(self.blob, inputs, self.settings)
+        finally:
+            require_unchanged(self.blob.part.data)
         if self.settings.profile:
             self.outcomes = emulation.outcomes
         for target, array in zip(outputs or (), emulation.outputs, strict=False):

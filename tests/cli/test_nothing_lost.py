@@ -189,6 +189,53 @@ def test_a_file_that_changes_during_a_call_gives_no_result(mapped):
         npu.open(mapped).check(reference, backend="emulator")
 
 
+CUT_SHORT = """
+import mmap, os, sys, threading
+import blobkit as npu
+from blobkit._base import files, jobs
+from blobkit.cli import main
+from blobkit.formats.blob import BlobFile
+
+files._MAP_FROM_BYTES = 1
+path, reader = sys.argv[1:]
+
+@jobs.job
+def read_in_a_thread():
+    view = files.map_file(path)
+    os.truncate(path, 0)
+    thread = threading.Thread(target=__import__("hashlib").sha256, args=[view])  # without the GIL
+    thread.start()
+    thread.join()
+
+def cut_then_parse(self, *arguments, parse=BlobFile.__init__):
+    os.truncate(path, 0)
+    parse(self, *arguments)
+
+if reader == "stranger":
+    blob = npu.open(path)
+    with open(path, "rb") as stream:
+        own = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    os.truncate(path, 0)
+    own[0]
+BlobFile.__init__ = cut_then_parse
+if reader == "command":
+    sys.exit(main(["verify", path]))
+read_in_a_thread() if reader == "thread" else npu.open(path).inspect()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Windows lets nobody cut a mapped file short")
+@pytest.mark.parametrize(
+    ("reader", "status"),
+    [("command", 2), ("call", 1), ("thread", 1), ("stranger", -getattr(signal, "SIGBUS", 0))],
+)
+def test_a_file_that_is_cut_short_during_a_call_is_an_error(mapped, reader, status):
+    command = [sys.executable, "-c", CUT_SHORT, mapped, reader]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=mapped.parent, timeout=120)
+    assert done.returncode == status
+    assert ("written to after it was opened" in done.stderr) == (reader != "stranger")
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 @pytest.mark.parametrize("arguments", [["verify", samples.ABS_F32], ["inspect", "absent", "--json"]])
 def test_a_full_disk_is_an_error(arguments):
