@@ -6,6 +6,7 @@ from blobkit.faults import conditions
 from blobkit.faults.entries import Case, Fault
 
 _ALL = ("3720", "4000", "5010")
+_UNSIGNED = ("u8", "u16", "u32", "u64")
 _UNWRITTEN = "The kernel writes nothing"
 _RETURNS = "Given that type in its descriptor, it returns within 70 cycles, whatever the length"
 
@@ -27,7 +28,7 @@ FAULTS = (
     Fault(
         "resize-to-fp32",
         ("Interpolate",),
-        "Bilinear, giving an FP32 output of the model, on channels that are no multiple of 16",
+        "Giving an FP32 output of the model, where a SHAVE runs it",
         "It is written as FP16, and the rest is junk",
         "The kernel's output is described as f32. With f16 there, it gives the same bytes in the same cycles",
         ("5010",),
@@ -142,11 +143,11 @@ FAULTS = (
     Fault(
         "floor-mod-sign",
         ("FloorMod",),
-        "On i32 or i64, with operands of different signs",
+        "On integers of different signs",
         "-46 mod 90 gives -46, not 44",
         "It stores the result of MOD.I32 uncorrected, as Mod does, so the two cannot both be right",
         _ALL,
-        conditions.of_type("i32", "i64"),
+        conditions.of_type("i8", "i16", "i32", "i64"),
         Case("(int32[64] a, int32[64] b) => (int32[64] y) { y = Mod(a, b) }", magnitude=50),
     ),
     Fault(
@@ -162,22 +163,90 @@ FAULTS = (
     Fault(
         "integer-extremes",
         ("Maximum", "Minimum"),
-        "On i8, u8 or u32, which includes ONNX's Clip",
+        "On i8, i16 or unsigned integers, which includes ONNX's Clip",
         _UNWRITTEN,
         _RETURNS,
         _ALL,
-        conditions.of_type("i8", "u8", "u32"),
+        conditions.of_type("i8", "i16", *_UNSIGNED),
         Case("(int8[64] a, int8[64] b) => (int8[64] y) { y = Max(a, b) }", magnitude=20),
     ),
     Fault(
         "bitwise-not",
         ("BitwiseNot",),
-        "On u16",
+        "On i16 or unsigned integers",
         _UNWRITTEN,
         _RETURNS,
         _ALL,
-        conditions.of_type("u16"),
+        conditions.of_type("i16", *_UNSIGNED),
         Case("(uint16[64] x) => (uint16[64] y) { y = BitwiseNot(x) }", magnitude=50),
+    ),
+    Fault(
+        "bitwise-and-or",
+        ("BitwiseAnd", "BitwiseOr"),
+        "On i16 or unsigned integers",
+        _UNWRITTEN,
+        _RETURNS,
+        _ALL,
+        conditions.of_type("i16", *_UNSIGNED),
+        Case("(uint8[64] a, uint8[64] b) => (uint8[64] y) { y = BitwiseAnd(a, b) }", magnitude=50),
+    ),
+    Fault(
+        "bitwise-xor",
+        ("BitwiseXor",),
+        "On integers of 8 or 16 bits",
+        "The kernel writes past its output",
+        "Its code is that of the i32 blob. It loads each descriptor's address, dims and strides, but no type",
+        _ALL,
+        conditions.of_type("i8", "u8", "i16", "u16"),
+        Case("(uint8[4096] a, uint8[4096] b) => (uint8[4096] y) { y = BitwiseXor(a, b) }", magnitude=50),
+    ),
+    Fault(
+        "narrow-product",
+        ("Multiply", "Negative"),
+        "On i8 or i16",
+        _UNWRITTEN,
+        "Given that type in its descriptor, it returns within 280 cycles, whatever the length",
+        _ALL,
+        conditions.of_type("i8", "i16"),
+        Case("(int8[64] a, int8[64] b) => (int8[64] y) { y = Mul(a, b) }", magnitude=3),
+    ),
+    Fault(
+        "unsigned-top-k",
+        ("TopK",),
+        "On u32 or u64",
+        _UNWRITTEN,
+        _RETURNS,
+        _ALL,
+        conditions.of_type("u32", "u64"),
+        Case("(uint32[64] x) => (uint32[4] y) <int64[1] k = {4}> { y, i = TopK(x, k) }", magnitude=50),
+    ),
+    Fault(
+        "floor-divide",
+        ("Divide",),
+        "On signed integers, rounding down, as in an IR or in ONNX's BitShift to the right",
+        "It rounds towards zero: -7 / 2 gives -3, not -4",
+        "The task is that of a division towards zero: the same code, types and attributes",
+        _ALL,
+        conditions.rounds_a_quotient_down,
+        Case(
+            '(int32[64] x) => (int32[64] y) <int32 n = {1}> { y = BitShift<direction = "RIGHT">(x, n) }',
+            magnitude=50,
+            opset=28,
+        ),
+    ),
+    Fault(
+        "negative-shift",
+        ("Power",),
+        "In ONNX's BitShift of signed integers, by a count that is computed and may be negative",
+        "Such a count leaves the value as it is, where ONNX shifts all bits out",
+        "There is no shift, only a power of 2 and a product or a quotient. No task tests the count",
+        _ALL,
+        conditions.shifts_by_any_count,
+        Case(
+            '(int32[64] x, int32[64] n) => (int32[64] y) { y = BitShift<direction = "LEFT">(x, n) }',
+            magnitude=3,
+            opset=28,
+        ),
     ),
     Fault(
         "narrowed-split",
@@ -254,6 +323,46 @@ FAULTS = (
         Case(
             "(float[2,8] x) => (float[2,2] y) <int32[2,2] i = {0, 1, -2, -3}>"
             " { y = GatherElements<axis = 1>(x, i) }"
+        ),
+    ),
+    Fault(
+        "negative-gather",
+        ("Gather",),
+        "With negative indices that are computed; a constant table draws no warning",
+        "It reads before the data",
+        "The indices go to a DMA task's list of rows, and tasks only convert them on the way",
+        ("4000", "5010"),
+        conditions.gathers_by_any_index,
+        Case("(float[16,16] x, int32[8] i) => (float[8,16] y) { y = Gather(x, i) }", magnitude=3),
+    ),
+    Fault(
+        "deformed-tiles",
+        ("DeformableConvolution",),
+        "With so few output channels that the tiles share each plane",
+        "Every tile samples the image as if it were the first",
+        "Tiles that compute different pixels get the whole image and the same attributes, origin included",
+        _ALL,
+        conditions.deforms_on_several_tiles,
+        Case(
+            "(float[1,1,9,9] x, float[1,8,8,8] shifts, float[1,4,8,8] mask) => (float[1,1,8,8] y)"
+            ' { y = DeformConv<kernel_shape = [2, 2]>(x, w, shifts, "", mask) }',
+            {"w": (1, 1, 2, 2)},
+        ),
+    ),
+    Fault(
+        "lstm-units",
+        ("LSTMSequence",),
+        "With sequence lengths as an input, and hidden units that are 8 or no multiple of 8",
+        "The result is junk",
+        "The kernel sums eight rows of weights at a time, with no tail. For 8 units, its branch past that "
+        "loop also skips the start of one sum",
+        ("4000", "5010"),
+        conditions.has_odd_hidden_units,
+        Case(
+            "(float[1,1,4] x, float[1,1,12] h, int32[1] n) => (float[1,1,1,12] y)"
+            ' { y = LSTM<hidden_size = 12>(x, w, r, "", n, h) }',
+            {"w": (1, 48, 4), "r": (1, 48, 12)},
+            given={"n": [1]},
         ),
     ),
     Fault(

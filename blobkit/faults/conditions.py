@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from blobkit.faults.entries import Site
@@ -15,6 +16,8 @@ _SELDOM_NEGATIVE = (
     *("Abs", "Clamp", "Exp", "Maximum", "Power", "Relu", "Sigmoid", "SoftPlus", "Sqrt"),
     *("ReduceL1", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceSum"),
 )
+_MAKING_INDICES = ("Abs", "Clamp", "NonZero", "Range", "ReduceSum", "TopK")  # ArgMax is a TopK
+_LSTM_STEP = 8  # hidden units
 _LONG_ATTENTION = 384  # keys; the fewest that the fault was seen with
 
 
@@ -36,7 +39,12 @@ def negates_a_cube(site: Site) -> bool:
 
 def resizes_to_fp32(site: Site) -> bool:
     is_output = site.result in site.graph.outputs and site.result.dtype == "f32"
-    return _is_bilinear(site) and is_output and site.data.shape[1] % 16 != 0
+    is_widened = any(
+        (task.inputs[0].dtype, task.outputs[0].dtype) == ("f16", "f32")
+        for task in site.calls_of("interpolate")
+    )
+    is_usual = _is_bilinear(site) and site.data.shape[1] % 16 != 0
+    return is_output and (is_widened or is_usual)
 
 
 def resizes_a_convolution(site: Site) -> bool:
@@ -83,6 +91,38 @@ def shrinks_with_aligned_corners(site: Site) -> bool:
 def has_negative_indices(site: Site) -> bool:
     indices = site.node.inputs[1].producer.value
     return indices is not None and bool((indices < 0).any())
+
+
+def gathers_by_any_index(site: Site) -> bool:
+    """Nobody counts an embedding's rows from the end, so a constant table is left out."""
+    indices = site.node.inputs[1]
+    is_open = all(one.producer in site.graph.varying_nodes for one in (site.data, indices))
+    return is_open and indices.dtype.startswith("i") and _source(indices).op not in _MAKING_INDICES
+
+
+def rounds_a_quotient_down(site: Site) -> bool:
+    return site.data.dtype.startswith("i") and site.node.attrs.get("m_pythondiv") == "true"
+
+
+def shifts_by_any_count(site: Site) -> bool:
+    is_shift = any(origin.op == "BitShift" for origin in site.node.origins)
+    return is_shift and site.data.dtype.startswith("i")
+
+
+def deforms_on_several_tiles(site: Site) -> bool:
+    """Whether the first tile computes only a part of each plane."""
+    first_tile = (task for task in site.calls_of("deformable_convolution") if task.tile == 0)
+    own = (task for task in first_tile if task.inputs[0].shape == site.data.shape)
+    parts = {task.parameters.attributes: math.prod(task.outputs[0].shape[2:]) for task in own}
+    return 0 < sum(parts.values()) < math.prod(site.result.shape[2:])
+
+
+def has_odd_hidden_units(site: Site) -> bool:
+    (units,) = site.numbers("hidden_size")
+    is_served = units % _LSTM_STEP == 0 and units > _LSTM_STEP
+    return not is_served and any(
+        task.outputs[0].shape[-1] == units for task in site.calls_of("lstm_sequence")
+    )
 
 
 def makes_booleans_of_floats(site: Site) -> bool:

@@ -6,6 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from blobkit.formats.blob import BlobFile
+from blobkit.formats.kernels.names import known_kernel
+from blobkit.formats.tasks.schedule import ActTask
 from blobkit.graph import Graph, Node, Shape, Tensor
 
 
@@ -17,6 +20,7 @@ class Site:
     graph: Graph
     readers: Mapping[Tensor, Sequence[Node]]
     kept_in_fp32: frozenset[str]  # the types of operation that the compiler's options name, in lower case
+    blob: BlobFile | None = None  # of the whole graph, for faults that hang on a choice of the compiler's
 
     @property
     def data(self) -> Tensor:
@@ -33,6 +37,16 @@ class Site:
         """A model's attributes are text."""
         return tuple(int(part) for part in str(self.node.attrs.get(attribute, "")).split(",") if part.strip())
 
+    def calls_of(self, kernel: str) -> list[ActTask]:
+        """The blob's invocations of one of Intel's kernels, for whichever node."""
+        blob = self.blob
+        if blob is None:
+            return []
+        tasks = blob.schedule.invocations
+        known = {code: known_kernel(blob.kernel(code).text) for code in {t.code for t in tasks} if code}
+        codes = {code for code, one in known.items() if one and kernel in one.names}
+        return [task for task in tasks if task.code in codes]
+
 
 @dataclass(frozen=True)
 class Case:
@@ -43,6 +57,8 @@ class Case:
     magnitude: float = 1  # of the inputs
     keep_in_fp32: tuple[str, ...] = ()
     as_ir: bool = False  # reading ONNX would fold what the fault needs
+    opset: int = 21
+    given: Mapping[str, Sequence[int]] = field(default_factory=dict)  # inputs that are not drawn
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from blobkit.faults.catalogue import FAULTS
 from blobkit.faults.entries import Site
+from blobkit.formats.blob import BlobFile
 from blobkit.graph import Graph, Node, Tensor
 from blobkit.graph.matches import shown_name
 
@@ -28,9 +29,13 @@ class KnownFault:
 
 
 def known_faults(
-    graph: Graph, chip: str, release: str | None = None, kept_in_fp32: Iterable[str] = ()
+    graph: Graph,
+    chip: str,
+    release: str | None = None,
+    kept_in_fp32: Iterable[str] = (),
+    blob: BlobFile | None = None,
 ) -> list[KnownFault]:
-    """`release` is that of Intel's compiler, if it is known."""
+    """`release` is that of Intel's compiler, if it is known. Some faults are found only with the `blob`."""
     faults = [one for one in FAULTS if chip in one.chips and release not in one.absent_from]
     readers: dict[Tensor, list[Node]] = {}
     for node in graph.nodes:
@@ -44,7 +49,7 @@ def known_faults(
         if node.op.lower() in map(str.lower, fault.operators)
         and node in graph.varying_nodes
         and not node.custom
-        if fault.applies(Site(node, graph, readers, kept))
+        if fault.applies(Site(node, graph, readers, kept, blob))
     )
     return list(dict.fromkeys(found))
 

@@ -117,7 +117,9 @@ class ModelBuild:
 
     def _known_faults(self, program: Program, graph: Graph) -> list[KnownFault]:
         kept = kept_in_f32(config_of(self._options.get("build_flags", ""), warns=False))
-        return known_faults(graph, str(program.blob.chip), program._origin.openvino, kept)
+        return known_faults(
+            graph, str(program.blob.chip), program._origin.openvino, kept, program.blob._parsed
+        )
 
     def _finished(self, program: Program, graph: Graph, advice: str | None) -> Program:
         program.known_faults = tuple(self._known_faults(program, graph))

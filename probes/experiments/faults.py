@@ -26,7 +26,7 @@ from blobkit.probes.tables import Table
 from blobkit.programs.models import compile_model
 from blobkit.programs.program import Program
 
-_HEADER = '<ir_version: 10, opset_import: ["": 21]> case '
+_HEADER = '<ir_version: 10, opset_import: ["": {opset}]> case '
 _TOLERANCE = 0.05  # as a share of the largest value; every fault is far beyond it
 
 
@@ -52,12 +52,13 @@ def catalogue_table(faults: Sequence[Fault] = FAULTS) -> Table:
 def _model_and_inputs(case: Case) -> tuple[Any, list[Any]]:
     onnx = import_extra("onnx")
     random = np.random.default_rng(0)
-    model = onnx.parser.parse_model(_HEADER + case.graph)
+    model = onnx.parser.parse_model(_HEADER.format(opset=case.opset) + case.graph)
     for name, shape in case.weights.items():
         weights = random.normal(0, shape[0] ** -0.5, shape).astype(np.float32)
         model.graph.initializer.append(onnx.numpy_helper.from_array(weights, name))
     inputs = []
-    for port in (one.type.tensor_type for one in model.graph.input):
+    for one in model.graph.input:
+        port = one.type.tensor_type
         dtype = onnx.helper.tensor_dtype_to_np_dtype(port.elem_type)
         values: Any = random.normal(0, case.magnitude, [dim.dim_value for dim in port.shape.dim])
         if dtype.kind == "f":
@@ -65,7 +66,7 @@ def _model_and_inputs(case: Case) -> tuple[Any, list[Any]]:
                 values = values.astype(np.float16)
         else:  # never 0, which may be a divisor
             values = np.ceil(np.abs(values)) * (np.sign(values) if dtype.kind == "i" else 1)
-        inputs.append(values.astype(dtype))
+        inputs.append(np.asarray(case.given.get(one.name, values), dtype))
     return model, inputs
 
 

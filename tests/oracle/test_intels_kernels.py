@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from blobkit._base.errors import KernelFault
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.chips import CORES
 from blobkit.formats.shave.listing import disassemble
@@ -68,3 +69,55 @@ def test_gather_elements_stores_two_bytes_of_each_int32(chip):
     assert any("only 2 of the 4 bytes of each i32" in warning for warning in run.warnings)
     expected = np.take_along_axis(data, indices, 1)
     np.testing.assert_array_equal(run.outputs[0].astype("u2"), expected.astype("u2"))
+
+
+def described(blob):
+    """What decides the results of a blob's invocations, apart from where their data lies."""
+    return [
+        (blob.kernel(task.code).text, task.parameters.attributes, [one.dtype for one in task.inputs])
+        for task in calls(blob)
+    ]
+
+
+def test_division_that_rounds_down_is_the_task_of_one_that_truncates(chip):
+    operands = [np.int32([-7, 7, -46, 9]), np.int32([2, 2, 90, -4])]
+
+    def divided(floors):
+        def build(op, a, b):
+            node = op.divide(a, b)
+            node.set_attribute("m_pythondiv", floors)
+            return node
+
+        return compiled_case(Case(build, operands), chip)
+
+    flooring, _, (floored,), _ = divided(True)
+    truncating, _, (truncated,), _ = divided(False)
+    assert (floored.tolist(), truncated.tolist()) == ([-4, 3, -1, -3], [-3, 3, 0, -2])
+    assert described(flooring) == described(truncating)
+
+
+def test_exclusive_or_of_bytes_runs_the_code_for_int32(chip):
+    narrow, wide = (
+        compiled_case(Case(lambda op, a, b: op.bitwise_xor(a, b), [np.ones(4096, dtype)] * 2), chip)[0]
+        for dtype in ("u1", "i4")
+    )
+    assert {one[:2] for one in described(narrow)} == {one[:2] for one in described(wide)}
+    with pytest.raises(KernelFault, match="past output 0"):
+        emulate(narrow, [np.ones(4096, "u1")] * 2)
+
+
+def test_tiles_of_a_deformable_convolution_are_all_told_the_same_origin(chip):
+    rng = np.random.default_rng(0)
+    x, shifts, mask = (
+        rng.normal(size=(1, n, side, side)).astype("f2") for n, side in ((1, 9), (8, 8), (4, 8))
+    )
+
+    def deform(op, x, shifts, mask):
+        weights = op.constant(np.ones((1, 1, 2, 2), "f2"))
+        return op.deformable_convolution(x, shifts, weights, [1, 1], [0, 0], [0, 0], [1, 1], mask)
+
+    blob = compiled_case(Case(deform, [x, shifts, mask]), chip)[0]
+    assert {task.inputs[0].shape for task in calls(blob)} == {x.shape}
+    assert sum(task.outputs[0].count for task in calls(blob)) == 64  # no pixel is computed twice
+    first, second = ([t.parameters.attributes for t in calls(blob) if t.tile == tile] for tile in (0, 1))
+    assert first == second
