@@ -81,3 +81,17 @@ def test_the_sweep_reports_failures(monkeypatch, capsys):
     assert (
         "seed 2 at -Os on NPU3720: ZeroDivisionError" in report and "2 of 3 programs match at -Os" in report
     )
+
+
+def test_the_sweep_resumes_with_what_has_not_matched_under_the_same_settings(monkeypatch, tmp_path):
+    tried = []
+
+    def all_but_one_match(source, *_, **__):
+        tried.append(source.name)
+        assert source.name != "seed_1.c"
+
+    monkeypatch.setattr(sweep, "assert_matches_host", all_but_one_match)
+    journal = ["--journal", str(tmp_path / "journal")]
+    for arguments in ("0 2 --levels 2", "0 3 --levels 2", "0 --levels s"):
+        sweep.main([*arguments.split(), *journal])
+    assert tried == [f"seed_{seed}.c" for seed in (0, 1, 1, 2, 0)]
