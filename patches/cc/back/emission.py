@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 
 from blobkit.formats.shave.forms import Reg, Unit
 from blobkit.formats.shave.isa import encode_nop
 from blobkit.formats.shave.timing import BRANCH_DELAY_CYCLES
-from blobkit.patches.cc.back.scheduling import duration, schedule
-from blobkit.patches.cc.ir.flow import Flow
+from blobkit.patches.cc.back.arrangement import arrange, sources_of
+from blobkit.patches.cc.back.scheduling import duration
+from blobkit.patches.cc.back.stretches import Stretch
 from blobkit.patches.cc.ir.ssa import Location, Symbol
 from blobkit.patches.cc.target import machine
 from blobkit.patches.cc.target.description import Target
 from blobkit.patches.cc.target.machine import (
     Again,
+    Choice,
     Half,
     Instr,
     Label,
@@ -27,8 +28,6 @@ from blobkit.patches.cc.target.machine import (
 )
 from blobkit.patches.cc.target.operations import GUARDABLE_UNITS, opposite
 
-_LONGEST_COPY = 48  # instructions
-_SLOTS_WITHIN_REACH = 3000
 _BRANCH_REACH = range(-(1 << 15), 1 << 15)
 
 Addresses = Callable[[Symbol | Label], int]
@@ -163,81 +162,6 @@ def _exits(target: Target, block: MachineBlock, following: MachineBlock | None) 
     return branches if other is following else [*branches, jump(target, other.label)]
 
 
-def _skip_empty_blocks(function: MachineFunction) -> None:
-    def destination(block: MachineBlock) -> MachineBlock:
-        seen = set()
-        while not block.instrs and len(block.successors) == 1 and block not in seen:
-            seen.add(block)
-            block = block.successors[0]
-        return block
-
-    for block in function.blocks:
-        block.successors = [destination(successor) for successor in block.successors]
-        if len(set(block.successors)) == 1:
-            del block.successors[1:]
-
-
-def _join_blocks(function: MachineFunction) -> None:
-    """Let a block take in its one successor, so that their work overlaps. Cold paths keep the original."""
-    flow = Flow(function.blocks[0])
-    sources = {block: set(found) for block, found in flow.predecessors.items()}
-    sources[function.blocks[0]].add(MachineBlock())  # the caller
-    headers = {loop.header for loop in flow.loops}
-    for block in flow.order:
-        seen = set()
-        while (
-            len(block.successors) == 1 and sources[block] and (following := block.successors[0]) is not block
-        ):
-            others = sources[following] - {block}
-            is_small = len(following.instrs) <= _LONGEST_COPY and not any(
-                x.scheduled for x in following.instrs
-            )
-            is_main_source = any(x.scheduled for x in block.instrs) or all("cold" in x.hints for x in others)
-            is_hot_path = is_main_source and "cold" not in block.hints
-            if following in headers or following in seen or (others and not (is_small and is_hot_path)):
-                break
-            seen.add(following)
-            block.instrs = [*block.instrs, *following.instrs]
-            block.successors = list(following.successors)
-            block.exit = following.exit
-            block.condition = following.condition
-            block.invertible = following.invertible
-            sources[following] = others
-            following.hints |= {"cold"}
-            for successor in block.successors:
-                sources[successor].add(block)
-                if not others:
-                    sources[successor].discard(following)
-
-
-def _slots_in(block: MachineBlock) -> int:
-    return sum(len(list(x.scheduled.ops())) if x.scheduled else len(x.ops) for x in block.everything())
-
-
-def _guess_far_labels(function: MachineFunction) -> None:
-    """A right guess saves emitting a long function twice."""
-    ends = dict(zip(function.blocks, accumulate(map(_slots_in, function.blocks)), strict=True))
-    for block in function.blocks:
-        for successor in block.successors:
-            if abs(ends[successor] - ends[block]) > 2 * _SLOTS_WITHIN_REACH:
-                successor.label.far = True
-
-
-def _laid_out(function: MachineFunction) -> list[MachineBlock]:
-    """Cold blocks go after the others, but not so far that a branch cannot reach them."""
-    order: list[MachineBlock] = []
-    cold: list[MachineBlock] = []
-    slots = 0
-    for block in Flow(function.blocks[0]).order:
-        (cold if "cold" in block.hints else order).append(block)
-        slots += _slots_in(block)
-        if slots > _SLOTS_WITHIN_REACH:
-            order += cold
-            cold = []
-            slots = 0
-    return order + cold
-
-
 def _within_reach(target: Target, instr: Instr) -> list[Instr]:
     """The instruction, after the sum of its address if it is a transfer that cannot hold its offset."""
     transfer = instr.ops[0]
@@ -257,39 +181,97 @@ def _within_reach(target: Target, instr: Instr) -> list[Instr]:
     ]
 
 
-def _emit_block(code: Code, block: MachineBlock, following: MachineBlock | None, serial: bool) -> None:
-    target = code.target
-    block.label.offset = len(code.content)
-    stretch: list[Instr] = []
-    for instr in block.instrs:
+class _Emitter:
+    """One attempt at a function whose blocks are in their final order."""
+
+    def __init__(self, function: MachineFunction, target: Target, serial: bool) -> None:
+        self.code = Code(target)
+        self._target = target
+        self._empty = Stretch(target, serial)
+        self._sources = sources_of(function)
+        self._position = {block: index for index, block in enumerate(function.blocks)}
+        self._inherited: dict[MachineBlock, Stretch] = {}
+
+    def block(self, block: MachineBlock, following: MachineBlock | None) -> None:
+        block.label.offset = len(self.code.content)
+        stretch = self._inherited.get(block, self._empty)
+        plain: list[Instr] = []
+        for instr in block.instrs:
+            if instr.callee is None and not instr.scheduled and not instr.choice:
+                plain += _within_reach(self._target, instr)
+                continue
+            self._end_with(stretch.then(plain), instr)
+            if instr.choice and not instr.scheduled:  # it has gone into another block
+                return
+            stretch = self._empty
+            plain = []
+        stretch = stretch.then(plain)
+        branches = _exits(self._target, block, following)
+        for branch in branches:
+            branch.where = block.exit.where
+        if len(branches) == 1 and self._may_fork(block):
+            packets, rest = stretch.fork(branches[0])
+            self.code.append(packets, {})
+            self._inherited |= dict.fromkeys(block.successors, rest)
+            return
+        for branch in branches:
+            self.code.append(stretch.finish(branch), {})
+            stretch = self._empty
+        self.code.append(stretch.finish(), {})
+
+    def _may_fork(self, block: MachineBlock) -> bool:
+        """Both ways get a copy of what is left, which is worth it beside a cold one."""
+        successors = block.successors
+        follow_only_it = all(
+            self._sources[x] == [block] and self._position[x] > self._position[block] for x in successors
+        )
+        return len(successors) == 2 and follow_only_it and any("cold" in x.hints for x in successors)
+
+    def _end_with(self, stretch: Stretch, instr: Instr) -> None:
         if instr.callee is not None:
-            link = instr.ops[0].operands[-1]
-            call = target.op("BRU.SWP", link)
-            code.append(schedule(stretch, Instr([call], instr.where), target, serial), {})
+            call = self._target.op("BRU.SWP", instr.ops[0].operands[-1])
+            self.code.append(stretch.finish(Instr([call], instr.where)), {})
+        elif instr.choice:
+            self._choose(stretch, instr, instr.choice)
         elif instr.scheduled:
-            code.append(schedule(stretch, None, target, serial), {})
-            code.append(instr.scheduled.packets, instr.scheduled.labels)
-        else:
-            stretch += _within_reach(target, instr)
-            continue
-        stretch = []
-    for branch in _exits(target, block, following):
-        branch.where = block.exit.where
-        code.append(schedule(stretch, branch, target, serial), {})
-        stretch = []
-    code.append(schedule(stretch, None, target, serial), {})
+            self.code.append(stretch.finish(), {})
+            self.code.append(instr.scheduled.packets, instr.scheduled.labels)
+
+    def _choose(self, stretch: Stretch, pipeline: Instr, choice: Choice | Label) -> None:
+        """The tests overlap with the stretch. Each version follows its last test, if `pipeline` has them."""
+        if isinstance(choice, Label):
+            self._enter(stretch, pipeline, choice)
+            return
+        number = pipeline.ops[0].operands[0]
+        test = Instr([self._target.op("CMU.CMPI", number, choice.value)])
+        taken = Label()
+        branch = jump(self._target, taken, test, choice.condition)
+        branch.where = pipeline.where
+        packets, rest = stretch.fork(branch)
+        self.code.append(packets, {})
+        self._choose(rest, pipeline, choice.otherwise)
+        taken.offset = len(self.code.content)
+        self._choose(rest, pipeline, choice.taken)
+
+    def _enter(self, stretch: Stretch, pipeline: Instr, entry: Label) -> None:
+        if not pipeline.scheduled:
+            branch = jump(self._target, entry)
+            branch.where = pipeline.where
+            self.code.append(stretch.finish(branch), {})
+            return
+        self.code.append(stretch.finish(), {})
+        assert pipeline.choice
+        section = pipeline.scheduled.section(entry, pipeline.choice.entries())
+        self.code.append(section.packets, section.labels)
 
 
 def emit(function: MachineFunction, target: Target, serial: bool) -> Code:
-    _skip_empty_blocks(function)
-    if not serial:
-        _join_blocks(function)
-    function.blocks = _laid_out(function)
-    _guess_far_labels(function)
+    arrange(function, serial)
     while True:
-        code = Code(target)
+        emitter = _Emitter(function, target, serial)
+        code = emitter.code
         for block, following in zip(function.blocks, [*function.blocks[1:], None], strict=True):
-            _emit_block(code, block, following, serial)
+            emitter.block(block, following)
         out_of_reach = [
             x for at, x in code.operands() if isinstance(x, Label) and x.offset - at not in _BRANCH_REACH
         ]

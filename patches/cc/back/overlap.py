@@ -16,8 +16,8 @@ from blobkit.patches.cc.back.body import Body, address_of
 from blobkit.patches.cc.back.modulo import Timing, lifetimes, span
 from blobkit.patches.cc.back.scheduling import Reservations, put
 from blobkit.patches.cc.ir.ssa import divide_up, low_bits, power_of_two_from
-from blobkit.patches.cc.target.machine import Instr, Label, Packet, Register, Scheduled
-from blobkit.patches.cc.target.operations import GE, LT
+from blobkit.patches.cc.target.machine import Choice, Instr, Label, Packet, Register, Scheduled
+from blobkit.patches.cc.target.operations import GE, LT, NE
 
 _REGISTERS = {"i": 26, "v": 32}  # the counter, the version and the frame take the other i registers
 _BRANCH_CYCLES = BRANCH_DELAY_CYCLES + 1
@@ -32,6 +32,14 @@ def _arc(start: int, length: int, period: int) -> int:
     cycles = low_bits(length) << (start % period)
     wrapped = cycles >> period
     return (cycles & low_bits(period)) | wrapped
+
+
+def _search(counts: list[int], entries: dict[int, Label]) -> Choice | Label:
+    """A binary search by direct branches, since a device has refused a kernel with a jump table."""
+    if len(counts) == 1:
+        return entries[counts[0]]
+    middle = len(counts) // 2
+    return Choice(LT, counts[middle], _search(counts[:middle], entries), _search(counts[middle:], entries))
 
 
 class Kernel:
@@ -193,39 +201,30 @@ class Kernel:
     def straight(self, count: int) -> Scheduled:
         return Scheduled(self._lay_out(count, [])[0])
 
-    def versions(self, version: Register) -> Scheduled:
-        """Code for any count, which the counter holds. `version`, below `least`, says which to enter."""
+    def versions(self, surplus: int) -> tuple[Scheduled, Choice | None]:
+        """Code for any count, which the counter holds, and how to enter it by a number below `least`.
+
+        The first test is for long counts that are `surplus` more than a multiple of a pass.
+        """
+        likeliest = self.ramp + (surplus - self.ramp) % self.copies
+        others = [count for count in range(1, self.least) if count != likeliest]
+        entries = {count: Label() for count in (likeliest, *reversed(others))}
         result = Scheduled([])
         done = Label()
-        self._add_versions(result, range(self.least), version, done)
+        for count, label in entries.items():
+            passes = [(count, count - self.ramp, count + self.copies)] if count >= self.ramp else []
+            packets, end = self._lay_out(count, list(passes))
+            self._leave(packets, done, earliest=end if passes else 0)
+            result.labels[len(result.packets)] = label
+            result.packets += packets
         kernel = self.repeating(self.ramp)
         (start,) = kernel.labels
         result.labels[len(result.packets)] = self._label
         result.packets += kernel.packets[start:]
         result.labels[len(result.packets)] = done
-        return result
-
-    def _add_versions(self, result: Scheduled, counts: range, version: Register, done: Label) -> None:
-        """A binary search by direct branches, since a device has refused a kernel with a jump table."""
-        if len(counts) == 1:
-            (count,) = counts
-            passes = [(count, count - self.ramp, count + self.copies)] if count >= self.ramp else []
-            packets, end = self._lay_out(count, list(passes))
-            self._leave(packets, done, earliest=end if passes else 0)
-            result.packets += packets
-            return
-        lower = counts[: len(counts) // 2]
-        upper = counts[len(lower) :]
-        label = done if lower == range(1) else Label()
-        jump = replace(self.target.op("BRU.BRA", label, time=1), guarded=True)
-        test = [self.target.op("CMU.CMPI", version, upper[0]), self.target.op("PEU.PCCX", LT, time=1), jump]
-        choice: list[Packet] = [[] for _ in range(1 + _BRANCH_CYCLES)]
-        put(choice, Instr(test, self.where), 0, (Unit.CMU, Unit.PEU, Unit.BRU))
-        result.packets += choice
-        self._add_versions(result, upper, version, done)
-        if label is not done:
-            result.labels[len(result.packets)] = label
-            self._add_versions(result, lower, version, done)
+        if not others:
+            return result, None
+        return result, Choice(NE, likeliest, _search(others, entries), entries[likeliest])
 
     def _leave(self, packets: list[Packet], to: Label, earliest: int) -> None:
         """End with a jump, which overlaps the last cycles. A predicate in its packet would guard it."""

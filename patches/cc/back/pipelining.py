@@ -8,6 +8,7 @@ its plain loop for the iterations that are left over.
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 from itertools import islice
 
 from blobkit.formats.shave.forms import Unit
@@ -234,7 +235,9 @@ class _Installer:
             self._instr("IAU.ADD", leading, extra, kernel.ramp),
             self._instr("IAU.MINU", version, leading, count),
         ]
-        return self._overlapped(kernel.versions(version), version)
+        assert self.plain.twin
+        scheduled, choice = kernel.versions(self.plain.twin.likely_surplus)
+        return replace(self._overlapped(scheduled, version), choice=choice)
 
     def _catching_up(self) -> list[Instr]:
         """The kernel's passes step the pointers, and the ramp does not."""

@@ -1,7 +1,7 @@
 """Packs straight-line code into packets.
 
-The core has no interlocks, so the schedule alone keeps results in order. Each stretch between two branches
-is scheduled by itself, and all its results have landed when the next one starts.
+The core has no interlocks, so the schedule alone keeps results in order. Here, all of them have landed when
+the packets end. `stretches.py` lets them cross a branch.
 """
 
 from __future__ import annotations
@@ -49,6 +49,13 @@ class Reservations:
                     taken[cycle] &= ~resources
                 return None
         return units
+
+    def take(self, instr: Instr, start: int, units: Sequence[Unit]) -> None:
+        """Repeat a claim that gave these units."""
+        for op, unit in zip(instr.ops, units, strict=True):
+            choices = placements(op.operation, op.result.file if op.result else None, op.guarded)
+            for delay, resources in next(choice.claims for choice in choices if choice.unit == unit):
+                self._taken[(start + op.time + delay) % self._period] |= resources
 
 
 class _Tracker:

@@ -252,6 +252,7 @@ class Twin(NamedTuple):
     start: Location | None = None
     is_spare: bool = False  # it runs only where a faster one cannot
     reorders_sums: bool = False  # its float sums may be added up in any order
+    likely_surplus: int = 0  # its likeliest counts are this much more than a multiple of a power of two
 
 
 @dataclass(eq=False)

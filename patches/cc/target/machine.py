@@ -155,6 +155,7 @@ class Instr:
     is_copy: bool = False
     callee: str | None = None  # for a call: the function, or "" if it goes through a pointer
     scheduled: Scheduled | None = None
+    choice: Choice | None = None  # where to enter `scheduled`, by the register that its first marker reads
 
     def registers(self) -> Iterator[Register]:
         return (x for each in self.ops for x in each.operands if isinstance(x, Register))
@@ -173,6 +174,31 @@ class Scheduled:
 
     def ops(self) -> Iterator[Op]:
         return (each for packet in self.packets for _, each, _ in packet)
+
+    def section(self, entry: Label, entries: list[Label]) -> Scheduled:
+        """From one of `entries` up to the next, or else to the end."""
+        cycles = {label: cycle for cycle, label in self.labels.items()}
+        start = cycles[entry]
+        stop = min((cycles[x] for x in entries if cycles[x] > start), default=len(self.packets) + 1)
+        labels = {cycle - start: label for cycle, label in self.labels.items() if start <= cycle < stop}
+        return Scheduled(self.packets[start:stop], labels)
+
+
+@dataclass(eq=False)
+class Choice:
+    """Goes to `taken` if a number compares with `value` as `condition` says.
+
+    Its labels, those of `otherwise` first, stand in that order in the scheduled packets.
+    """
+
+    condition: int
+    value: int
+    taken: Choice | Label
+    otherwise: Choice | Label
+
+    def entries(self) -> list[Label]:
+        ways = (self.otherwise, self.taken)
+        return [label for way in ways for label in (way.entries() if isinstance(way, Choice) else [way])]
 
 
 def reading(*registers: Register) -> Op:

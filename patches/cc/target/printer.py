@@ -40,6 +40,8 @@ class _Printer:
             )
         ]
         for instr in block.everything():
+            if instr.choice:
+                lines.append(f"  enter a version by {self._operand(instr.ops[0].operands[0])}")
             if instr.scheduled:
                 lines += self._packets(instr.scheduled)
             elif instr.ops:

@@ -19,7 +19,7 @@ from blobkit.patches.cc.passes.simplification import DIVISIONS, is_speculable
 from blobkit.patches.cc.target.description import Target
 from blobkit.patches.cc.vectorize.extremes import MOST_ROUNDS
 from blobkit.patches.cc.vectorize.hoisting import SETUP, hoist_setup
-from blobkit.patches.cc.vectorize.loops import LoopBody, Unsuitable, divide, why_not_inlined
+from blobkit.patches.cc.vectorize.loops import LoopBody, Unsuitable, divide, linear, why_not_inlined
 from blobkit.patches.cc.vectorize.recurrences import MOST_NUMBERED, Plan, identity
 from blobkit.patches.cc.vectorize.rereads import carry_reread_values
 from blobkit.patches.cc.vectorize.rounds import RARE, Round, State
@@ -179,7 +179,9 @@ class _Twin:
         sums = [phi.args[1] for phi, op in plan.reductions.items() if op == "fadd"]
         start = site.block.loop_start or site.block.insts[-1].where
         lanes = width * max([1, *(inst.type.length for inst in self.body.insts)])  # it may use vectors itself
-        self.loop.block.twin = ssa.Twin(lanes, start, site.is_spare, bool(sums) and not plan.serial)
+        reorders_sums = bool(sums) and not plan.serial
+        surplus = linear(count).get(None, 0) // width  # tensors' lengths tend to be round in binary
+        self.loop.block.twin = ssa.Twin(lanes, start, site.is_spare, reorders_sums, surplus)
         self._increments: list[tuple[Inst, Value]] = []
 
     def install(self, tests: list[Value], results: list[Value]) -> None:
