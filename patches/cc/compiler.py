@@ -17,7 +17,7 @@ from blobkit.formats import chips
 from blobkit.formats.chips import CHIPS, DEFAULT_CHIP
 from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE, DESCRIPTORS, c_definitions
 from blobkit.formats.kernels.kernel import PRINT_PORT, TEXT_BASE, Kernel, KernelNotes, read_notes
-from blobkit.patches.cc.front.frontend import Frontend, clang_identity, includes_kernel_header
+from blobkit.patches.cc.front.frontend import Frontend, Output, clang_identity, includes_kernel_header
 from blobkit.patches.cc.options import STAGES, Options
 from blobkit.patches.cc.report import LoopReport
 
@@ -66,7 +66,7 @@ def compile_c(
         from blobkit.patches.cc.driver import build_kernel  # a cached kernel needs no back end
         from blobkit.patches.cc.target.description import target_for
 
-        llvm = frontend.compile(preprocessed.text)
+        llvm = _shared_llvm(frontend, source, preprocessed, options)
         with _explaining_failure(source, options):
             target = target_for(chip, loads_through_lsu1)
             kernel, warnings, loops = build_kernel(llvm.text, target, options, notes)
@@ -116,6 +116,18 @@ def stage_text(
 def vector_definition(chip: str) -> str:
     """The macro that gives <blobkit/shave.h> the chip's width."""
     return f"BLOBKIT_VECTOR_BYTES={chips.core_of(chip).vector_bytes}"
+
+
+def _shared_llvm(frontend: Frontend, source: CSource, preprocessed: Output, options: Options) -> Output:
+    """clang's output, which is the same for all the chips that preprocess the source alike."""
+
+    def build() -> bytes:
+        return json.dumps(frontend.compile(preprocessed.text)).encode()
+
+    settings = repr((options.level, options.fast_math, preprocessed.warnings, clang_identity()))
+    key = (source_digest(*SOURCE_FOLDERS), settings, source.text, preprocessed.text)
+    text, warnings = json.loads(cached("cc-llvm", key, build))
+    return Output(text, tuple(warnings))
 
 
 def _printing_llvm(

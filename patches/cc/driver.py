@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Concatenate, ParamSpec, TypeVar
 
 from blobkit._base.clang import ENTRY_POINT
@@ -12,7 +12,7 @@ from blobkit._base.text import printable
 from blobkit.formats.kernels.kernel import Kernel, KernelNotes
 from blobkit.patches.cc.approximate.rewriting import use_approximations
 from blobkit.patches.cc.back.allocation import allocate, check_frame
-from blobkit.patches.cc.back.emission import emit
+from blobkit.patches.cc.back.emission import Code, emit
 from blobkit.patches.cc.back.linking import link, stack_bound
 from blobkit.patches.cc.back.liveness import coalesce, remove_dead_code
 from blobkit.patches.cc.back.pipelining import pipeline_loops
@@ -46,6 +46,21 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
+@dataclass
+class _Unit:
+    """A function on its way through the back end, and what it needs in the kernel."""
+
+    function: MachineFunction
+    constants: dict[str, Data] = field(default_factory=dict)
+    references: list[tuple[str, Location | None]] = field(default_factory=list)
+    addresses: set[str] = field(default_factory=set)  # the symbols that it uses other than by calling them
+    code: Code | None = None
+
+
+# The runtime's functions come out the same in every kernel, and are often half of its code.
+_finished_runtime: dict[tuple[str, Target, Options], _Unit] = {}
+
+
 def build_kernel(
     llvm_text: str, target: Target, options: Options, notes: KernelNotes
 ) -> tuple[Kernel, tuple[str, ...], tuple[LoopReport, ...]]:
@@ -53,14 +68,8 @@ def build_kernel(
     build = _Build(Program(llvm_text), target, options)
     build.select_reachable()
     build.allocate_registers()
-    stack_bytes, warnings = stack_bound(
-        build.functions, ENTRY_POINT, build.address_taken & set(build.functions)
-    )
-    codes = {
-        name: emit(function, target, serial=not options.optimizes)
-        for name, function in build.functions.items()
-    }
-    kernel = link(codes, build.constants, replace(notes, stack_bytes=stack_bytes))
+    stack_bytes, warnings = stack_bound(build.functions, ENTRY_POINT, build.address_taken & set(build.units))
+    kernel = link(build.emit_functions(), build.constants, replace(notes, stack_bytes=stack_bytes))
     return kernel, warnings, build.loop_reports()
 
 
@@ -89,12 +98,16 @@ class _Build:
         self.shown_stage = shown_stage
         self.shown: list[str] = []
         self.options = options
-        self.functions: dict[str, MachineFunction] = {}
+        self.units: dict[str, _Unit] = {}
         self.constants: dict[str, Data] = {}
         self.address_taken: set[str] = set()
         self.templates = Templates(program, target, options.fast_math)
         self.remarks: list[tuple[Location, str]] = []
         self.pipelines: list[LoopReport] = []
+
+    @property
+    def functions(self) -> dict[str, MachineFunction]:
+        return {name: unit.function for name, unit in self.units.items()}
 
     def loop_reports(self) -> tuple[LoopReport, ...]:
         reasons = {(where.file, where.line): reason for where, reason in self.remarks}
@@ -114,13 +127,14 @@ class _Build:
             )
         pending: list[tuple[str, Location | None]] = [(ENTRY_POINT, None)]
         for name, used_at in pending:
-            if name in self.functions or name in self.constants:
+            if name in self.units or name in self.constants:
                 continue
-            definition = self.program.read(name, used_at)
-            if isinstance(definition, Function):
-                self._transform(definition)
-                self.functions[name] = self._select(definition)
-                pending += self._references(definition, used_at)
+            definition = self._read(name, used_at)
+            if isinstance(definition, _Unit):
+                self.units[name] = definition
+                self.constants |= definition.constants
+                self.address_taken |= definition.addresses
+                pending += [(symbol, where or used_at) for symbol, where in definition.references]
             elif name == ENTRY_POINT:
                 raise CompileError(f"{ENTRY_POINT} is not a function")
             else:
@@ -128,20 +142,28 @@ class _Build:
                 self.address_taken.update(symbol.name for _, symbol in definition.pointers)
                 pending += [(symbol.name, used_at) for _, symbol in definition.pointers]
 
-    def _references(
-        self, function: Function, used_at: Location | None
-    ) -> Iterator[tuple[str, Location | None]]:
+    def _read(self, name: str, used_at: Location | None) -> _Unit | Data:
+        finished = _finished_runtime.get((name, self.target, self.options))
+        if finished and not self.shown_stage:
+            return finished
+        definition = self.program.read(name, used_at)
+        return self._unit_of(definition) if isinstance(definition, Function) else definition
+
+    def _unit_of(self, function: Function) -> _Unit:
+        constants = {}
+
+        def pool(content: bytes) -> Symbol:
+            name = f"vector/{content.hex()}"
+            constants[name] = Data(name, bytearray(content), self.target.vector_bytes)
+            return Symbol(name)
+
+        self._transform(function)
+        unit = _Unit(self._select(function, pool), constants)
         for inst in function.instructions():
             as_data = inst.args[1:] if inst.op == "call" else inst.args
-            self.address_taken.update(symbol.name for arg in as_data for symbol in symbols_in(arg))
-            yield from (
-                (symbol.name, inst.where or used_at) for arg in inst.args for symbol in symbols_in(arg)
-            )
-
-    def _pool(self, content: bytes) -> Symbol:
-        name = f"vector/{content.hex()}"
-        self.constants[name] = Data(name, bytearray(content), self.target.vector_bytes)
-        return Symbol(name)
+            unit.addresses.update(symbol.name for arg in as_data for symbol in symbols_in(arg))
+            unit.references += [(symbol.name, inst.where) for arg in inst.args for symbol in symbols_in(arg)]
+        return unit
 
     def _run(
         self,
@@ -226,9 +248,9 @@ class _Build:
         self._run(convert_branches, function, self.templates.cost, SHORT_BRANCH)
         return function
 
-    def _select(self, function: Function) -> MachineFunction:
+    def _select(self, function: Function, pool: Callable[[bytes], Symbol]) -> MachineFunction:
         """The stages on virtual registers."""
-        selected = select_instructions(function, self.target, self._pool, hoist=self.options.optimizes)
+        selected = select_instructions(function, self.target, pool, hoist=self.options.optimizes)
         check_frame(selected)
         remove_dead_code(selected)
         coalesce(selected)
@@ -244,19 +266,30 @@ class _Build:
 
     def allocate_registers(self) -> None:
         """Callees go first, so that their callers know which registers they leave alone."""
+        functions = self.functions
 
         def clobbers(name: str) -> Iterable[Register]:
-            return self.functions[name].clobbers if name else (*CALLER_SAVED["i"], *CALLER_SAVED["v"])
+            return functions[name].clobbers if name else (*CALLER_SAVED["i"], *CALLER_SAVED["v"])
 
         def callees(name: str) -> list[str]:
             if not name:
-                return list(self.functions)
-            return [callee for callee in self.functions[name].callees() if callee]
+                return list(functions)
+            return [callee for callee in functions[name].callees() if callee]
 
-        for name, function in self.functions.items():
+        for name, function in functions.items():
             if data := next((callee for callee in callees(name) if callee in self.constants), None):
                 raise CompileError(f"'{data}' is called, but it is not a function", file=function.where)
         for name in postorder("", callees)[:-1]:
-            allocate(self.functions[name], self.target, clobbers)
-        for function in self.functions.values():
+            if not self.units[name].code:
+                allocate(functions[name], self.target, clobbers)
+        for function in functions.values():
             self._finished("allocate", function)
+
+    def emit_functions(self) -> dict[str, Code]:
+        codes = {}
+        for name, unit in self.units.items():
+            unit.code = unit.code or emit(unit.function, self.target, serial=not self.options.optimizes)
+            codes[name] = unit.code
+        for name in filter(in_runtime, self.units):
+            _finished_runtime[name, self.target, self.options] = self.units[name]
+        return codes
