@@ -10,6 +10,7 @@ from blobkit._base.clang import ENTRY_POINT
 from blobkit._base.errors import BlobkitError, CompileError
 from blobkit._base.text import printable
 from blobkit.formats.kernels.kernel import Kernel, KernelNotes
+from blobkit.patches.cc.approximate.doubles import shorten_doubles
 from blobkit.patches.cc.approximate.rewriting import use_approximations
 from blobkit.patches.cc.back.allocation import allocate, check_frame
 from blobkit.patches.cc.back.emission import Code, emit
@@ -234,6 +235,7 @@ class _Build:
             if self.options.favours_speed:  # a formula takes in selects, but no branches
                 self._run(convert_branches, function, self.templates.cost, _VECTOR_BRANCH, budget=0)
             self._run(use_min_max, function)
+            self._run(shorten_doubles, function)
             self._run(remove_unused, function)
             self._run(start_searches_in_range, function)
         self._run(narrow_choices, function)

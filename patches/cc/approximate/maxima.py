@@ -6,17 +6,22 @@ No such difference is positive, and one of them is zero. That bounds what is com
 from __future__ import annotations
 
 import operator
+from collections import Counter
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from blobkit.patches.cc.ir import ssa
 from blobkit.patches.cc.ir.flow import Flow
+from blobkit.patches.cc.ir.linear import Linear, linear
 from blobkit.patches.cc.ir.ssa import HALF_MAX, Block, Function, Inst, Value, made_by, number_of, root_of
+
+_Address = frozenset[tuple[Hashable, int]]
 
 
 class _Sweep(NamedTuple):
     """A load that visits `array[start]` up to `array[stop - 1]`."""
 
-    array: Value
+    array: _Address
     start: float
     stop: Value
 
@@ -34,13 +39,24 @@ def _first_value(phi: Inst, loop: Block) -> Value | None:
     return firsts.pop() if len(firsts) == 1 and phi in loop.insts and loop in phi.blocks else None
 
 
+def _address(form: Linear) -> _Address:
+    """Equal for equal sums, even if each loop works out a product such as `row * n` for itself."""
+    terms = Counter[Hashable]()
+    for term, factor in form.items():
+        product = term and made_by(term, "mul")
+        terms[frozenset(product.args) if product else term] += factor
+    return frozenset((term, factor) for term, factor in terms.items() if factor)
+
+
 def _sweep(value: Value, loop: Block) -> _Sweep | None:
     load = made_by(_unwidened(value), "load")
-    address = made_by(load.args[0], "add") if load and "volatile" not in load.flags else None
-    scaled = made_by(address.args[1], "mul") if address else None
-    index = made_by(scaled.args[0], "phi") if scaled else None
-    if not (load and address and scaled and index) or number_of(scaled.args[1]) != ssa.size_of(load.type):
+    if not load or "volatile" in load.flags:
         return None
+    address = linear(load.args[0])
+    index = next((phi for phi in loop.phis if address.get(phi) == ssa.size_of(load.type)), None)
+    if not index:
+        return None
+    del address[index]
     first = _first_value(index, loop)
     start = number_of(first) if first else None
     branch = loop.insts[-1]
@@ -54,7 +70,7 @@ def _sweep(value: Value, loop: Block) -> _Sweep | None:
         return None
     goes_on = branch.blocks[0] is loop
     stops_at_bound = _holds(test, 0, 1) == goes_on and _holds(test, 1, 1) != goes_on
-    return _Sweep(address.args[0], start, test.args[1]) if stops_at_bound else None
+    return _Sweep(_address(address), start, test.args[1]) if stops_at_bound else None
 
 
 def _is_for_few(source: Block, target: Block, count: Value, most: int) -> bool:
@@ -99,12 +115,12 @@ class _Finder:
                 return False
             if number_of(own.stop) != seen and not self._skips(source, self._homes[merge], own, seen):
                 return False
-        return bool(searches) and all(self._is_unchanged(sweep, first, difference) for first in searches)
+        return bool(searches) and all(self._is_unchanged(first, difference) for first in searches)
 
     def _elements_seen(self, value: Value, sweep: _Sweep) -> int | None:
         """How many elements a starting value is the largest of."""
         load = made_by(_unwidened(value), "load")
-        if load and load.args[0] == sweep.array:
+        if load and _address(linear(load.args[0])) == sweep.array:
             return 1
         number = number_of(value)
         is_lowest = number is not None and number <= -HALF_MAX
@@ -136,7 +152,7 @@ class _Finder:
             (source,) = self._flow.predecessors[source]
         return True
 
-    def _is_unchanged(self, sweep: _Sweep, first: Inst, difference: Inst) -> bool:
+    def _is_unchanged(self, first: Inst, difference: Inst) -> bool:
         """Nothing is stored on the way, but for the last loop's own results: in place, or in other arrays."""
         order = self._flow.order
         loop = self._homes[difference]
@@ -152,7 +168,7 @@ class _Finder:
             in_place = inst.args[1] is element.args[0] and inst.args[0].type == element.type
             if in_place and loop.insts.index(inst) < loop.insts.index(element):
                 return False
-            if not in_place and root_of(inst.args[1]) == root_of(sweep.array):
+            if not in_place and root_of(inst.args[1]) == root_of(element.args[0]):
                 return False
         return True
 

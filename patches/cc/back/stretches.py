@@ -37,10 +37,6 @@ class Stretch:
     in_flight: tuple[_Started, ...] = ()
     waiting: tuple[Instr, ...] = ()
 
-    @property
-    def is_over(self) -> bool:
-        return not self.in_flight and not self.waiting
-
     def then(self, instrs: Iterable[Instr]) -> Stretch:
         return replace(self, waiting=(*self.waiting, *instrs))
 

@@ -8,11 +8,12 @@ from collections.abc import Iterable
 from itertools import dropwhile
 
 from blobkit.patches.cc.ir import ssa
+from blobkit.patches.cc.ir.linear import linear
 from blobkit.patches.cc.ir.ssa import I1, Const, Inst, Value, assumes_no_nans, divide_up, made_by
 from blobkit.patches.cc.passes.simplification import DIVISIONS
 from blobkit.patches.cc.target.description import Target
 from blobkit.patches.cc.vectorize.extremes import Extreme, find_extreme
-from blobkit.patches.cc.vectorize.loops import MIRRORED, LoopBody, Unsuitable, linear
+from blobkit.patches.cc.vectorize.loops import MIRRORED, LoopBody, Unsuitable
 from blobkit.patches.cc.vectorize.streams import Stream, Table, bytes_of, element_of
 
 MOST_NUMBERED = 0x7F00  # iterations whose numbers fit signed 16-bit lanes

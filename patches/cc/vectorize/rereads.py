@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from blobkit.patches.cc.ir import ssa
+from blobkit.patches.cc.ir.linear import Linear, combined, evaluate, linear
 from blobkit.patches.cc.ir.ssa import Inst, Value, Writer, made_by
-from blobkit.patches.cc.vectorize.loops import Linear, combined, evaluate, linear
 from blobkit.patches.cc.vectorize.sites import Site
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from blobkit.patches.cc.ir import ssa
+from blobkit.patches.cc.ir.linear import combined, evaluate, linear
 from blobkit.patches.cc.ir.ssa import I16, I32, Const, Inst, Symbol, Value, Writer, root_of
-from blobkit.patches.cc.vectorize.loops import combined, evaluate, linear
 from blobkit.patches.cc.vectorize.recurrences import Plan
 from blobkit.patches.cc.vectorize.streams import Stream, address_of, bytes_of
 

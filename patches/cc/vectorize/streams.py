@@ -7,8 +7,9 @@ from functools import reduce
 from itertools import combinations
 
 from blobkit.patches.cc.ir import ssa
+from blobkit.patches.cc.ir.linear import Linear, combined, evaluate, linear
 from blobkit.patches.cc.ir.ssa import I32, Const, Function, Inst, Symbol, Value, Writer, made_by, origins_of
-from blobkit.patches.cc.vectorize.loops import Linear, LoopBody, Unsuitable, combined, evaluate, linear
+from blobkit.patches.cc.vectorize.loops import LoopBody, Unsuitable
 
 _MOST_TESTS = 32
 _LARGEST_ENTRY = 1 << 12

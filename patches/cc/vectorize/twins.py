@@ -12,6 +12,7 @@ from contextlib import suppress
 
 from blobkit.patches.cc.ir import ssa
 from blobkit.patches.cc.ir.flow import Flow, Loop
+from blobkit.patches.cc.ir.linear import linear
 from blobkit.patches.cc.ir.ssa import I32, Block, Const, Function, Inst, Location, Value, Writer
 from blobkit.patches.cc.passes.folding import reduce_lanes
 from blobkit.patches.cc.passes.inlining import Templates
@@ -19,7 +20,7 @@ from blobkit.patches.cc.passes.simplification import DIVISIONS, is_speculable
 from blobkit.patches.cc.target.description import Target
 from blobkit.patches.cc.vectorize.extremes import MOST_ROUNDS
 from blobkit.patches.cc.vectorize.hoisting import SETUP, hoist_setup
-from blobkit.patches.cc.vectorize.loops import LoopBody, Unsuitable, divide, linear, why_not_inlined
+from blobkit.patches.cc.vectorize.loops import LoopBody, Unsuitable, divide, why_not_inlined
 from blobkit.patches.cc.vectorize.recurrences import MOST_NUMBERED, Plan, identity
 from blobkit.patches.cc.vectorize.rereads import carry_reread_values
 from blobkit.patches.cc.vectorize.rounds import RARE, Round, State

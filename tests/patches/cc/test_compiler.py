@@ -12,7 +12,7 @@ from blobkit._base.clang import CSource
 from blobkit._base.errors import CompileError, InputError, ToolError
 from blobkit.formats.shave.assembler import assemble
 from blobkit.formats.shave.listing import disassemble
-from blobkit.patches.cc import compile_c
+from blobkit.patches.cc import compile_c, compiler, driver
 from blobkit.patches.cc.compiler import SOURCE_FOLDERS
 from tests.evidence import ROOT
 from tests.patches.cc.support import compiled, elementwise, emulate
@@ -119,6 +119,18 @@ def test_the_cache_follows_headers_and_loads_no_back_end(tmp_path):
         compile_c(CSource.from_file(sys.argv[1], ["EXTRA=1"]))
         sys.exit("blobkit.patches.cc.driver" in sys.modules)"""
     subprocess.run([sys.executable, "-c", script, tmp_path / "k.c"], cwd=ROOT, check=True)
+
+
+def test_a_kernel_is_the_same_whatever_was_compiled_before(monkeypatch):
+    monkeypatch.setattr(compiler, "cached", lambda kind, key, make: make())
+    monkeypatch.setattr(driver, "_finished_runtime", {})
+    quotients = elementwise("double", "y[i] = a[i] / b[i];")
+    alone = compiled(quotients).kernel
+    driver._finished_runtime.clear()
+    products = elementwise("double", "y[i] = a[i] * b[i];")
+    for options in ({"optimization": "0"}, {"chip": "4000"}, {}):
+        compiled(products, **options)
+    assert compiled(quotients).kernel == alone
 
 
 def test_level_0_runs_one_operation_at_a_time():

@@ -11,6 +11,7 @@ SEARCHES = {
     "from the first": "float m = x[0]; for (unsigned i = 1; i < n; i++) m = fmaxf(m, x[i]);",
     "from infinity": "float m = -INFINITY; for (unsigned i = 0; i < n; i++) if (x[i] > m) m = x[i];",
     "from far below": "float m = -1e30f; for (unsigned i = 0; i < n; i++) m = x[i] > m ? x[i] : m;",
+    "in double": "float m = x[0]; for (unsigned i = 1; i < n; i++) m = fmax(m, x[i]);",
 }
 NOT_SEARCHES = {
     "none": "float m = 0;",
@@ -60,6 +61,28 @@ def test_softmax_uses_the_hardware_and_keeps_a_long_tail(search):
 @pytest.mark.parametrize("search", NOT_SEARCHES.values(), ids=NOT_SEARCHES)
 def test_other_offsets_keep_the_range_of_fp32(search):
     assert "half.exp" not in approximated(source(search))
+
+
+@pytest.mark.parametrize(("searched", "is_known"), [("r * n + i", True), ("r * r + i", False), ("i", False)])
+def test_a_row_may_be_reached_by_a_product(searched, is_known):
+    text = f"""#include <math.h>
+        BLOBKIT_KERNEL(args) {{
+            const _Float16 *x = bk_data(args, 0);
+            _Float16 *y = bk_data(args, 1);
+            for (int r = 0, n = bk_dim(args, 0, 0); r < bk_dim(args, 0, 1); r++) {{
+                float m = -INFINITY, s = 0;
+                for (int i = 0; i < n; i++) m = fmaxf(m, x[{searched}]);
+                for (int i = 0; i < n; i++) s += y[r * n + i] = expf(x[n * r + i] - m);
+                for (int i = 0; i < n; i++) y[r * n + i] /= s;
+            }}
+        }}"""
+    assert ("half.exp" in approximated(text)) == is_known
+
+
+def test_softmax_with_the_functions_for_double():
+    text = source(SEARCHES["in double"]).replace("expf", "exp")
+    assert "f64" not in approximated(text)
+    assert_is_softmax(text, np.random.default_rng(0).normal(-300, 3, 301))
 
 
 @pytest.mark.parametrize("centre", [-60, 60])

@@ -3,10 +3,13 @@
 import pytest
 
 from blobkit.patches.cc.back.allocation import allocate
+from blobkit.patches.cc.back.emission import jump
 from blobkit.patches.cc.back.polling import add_polls
 from blobkit.patches.cc.back.scheduling import schedule
+from blobkit.patches.cc.back.stretches import Stretch
 from blobkit.patches.cc.target.description import target_for
-from blobkit.patches.cc.target.machine import WHOLE, I, Instr
+from blobkit.patches.cc.target.machine import WHOLE, I, Instr, Label
+from blobkit.patches.cc.target.operations import EQ
 from blobkit.patches.cc.target.printer import format_machine_function
 from tests.patches.cc.support import SQUARING_LOOP, read_ir, selected
 
@@ -47,3 +50,14 @@ def test_allocation_follows_the_calling_convention_without_copies():
         "  reads i18",
         "  return",
     ]
+
+
+def test_work_and_results_cross_an_early_branch():
+    target = target_for("4000")
+    load = target.op("LSU.LDO.32", I[1], I[2], 0, writes=WHOLE)
+    use = target.op("IAU.ADD", I[3], I[1], 1, writes=WHOLE)
+    branch = jump(target, Label(), Instr([target.op("CMU.CMPI", I[4], 0)]), EQ)
+    packets, rest = Stretch(target).then([Instr([load]), Instr([use])]).fork(branch)
+    assert len(packets) == 8  # the compare, the branch and its delay slots
+    cycle_of = {op: cycle for cycle, packet in enumerate(packets + rest.finish()) for _, op, _ in packet}
+    assert (cycle_of[load], cycle_of[use]) == (0, 9)

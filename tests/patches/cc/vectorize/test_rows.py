@@ -104,6 +104,18 @@ def test_a_row_costs_little_more_than_its_vectors(chip):
 
 
 @BOTH_WIDTHS
+def test_entering_a_loop_hides_behind_the_sum_before_it(chip):
+    total = f"float r = 0; {EACH} r += a[i];\nr = 1 / r;"
+    a = np.ones((16, 8 * HALF_LANES[chip]), np.float16)
+    cycles = []
+    for ending in ("y[0] = r;", f"{EACH} y[i] = b[i] * (_Float16)r;"):
+        y, spent = run(build(by_rows(f"{total}\n{ending}"), chip, fast_math=True), chip, a, a)
+        assert y[-1, 0] == 1 / a.shape[1]
+        cycles.append(spent / 16)
+    assert cycles[1] - cycles[0] < 8 * 2 + 24  # eight vectors, and the length of one iteration
+
+
+@BOTH_WIDTHS
 @pytest.mark.parametrize("few", [(4, 1, 1), (1, 1, 160), (1, 6, 1), (4, 1, 160), (1, 1, 1), (4, 6, 160)])
 def test_broadcasts_move_as_vectors(chip, few):
     built = build("for (unsigned i = 0; i < count; i++) y[i] = a[i] * b[bk_offset(args, 1, 2, i)];", chip)
