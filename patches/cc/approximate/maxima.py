@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from blobkit.patches.cc.ir import ssa
 from blobkit.patches.cc.ir.flow import Flow
-from blobkit.patches.cc.ir.linear import Linear, linear
-from blobkit.patches.cc.ir.ssa import HALF_MAX, Block, Function, Inst, Value, made_by, number_of, root_of
+from blobkit.patches.cc.ir.linear import Linear, combined, linear
+from blobkit.patches.cc.ir.ssa import HALF_MAX, Block, Function, Inst, Value, made_by, number_of, origins_of
 
 _Address = frozenset[tuple[Hashable, int]]
 
@@ -48,29 +48,50 @@ def _address(form: Linear) -> _Address:
     return frozenset((term, factor) for term, factor in terms.items() if factor)
 
 
-def _sweep(value: Value, loop: Block) -> _Sweep | None:
-    load = made_by(_unwidened(value), "load")
-    if not load or "volatile" in load.flags:
-        return None
-    address = linear(load.args[0])
-    index = next((phi for phi in loop.phis if address.get(phi) == ssa.size_of(load.type)), None)
-    if not index:
-        return None
-    del address[index]
-    first = _first_value(index, loop)
-    start = number_of(first) if first else None
+class _Counter(NamedTuple):
+    """An index or a pointer that goes from `first` up to, but not including, `bound`."""
+
+    phi: Inst
+    first: Value
+    step: float | None
+    bound: Value
+
+
+def _counter_of(loop: Block) -> _Counter | None:
     branch = loop.insts[-1]
-    if start is None or branch.op != "br" or not branch.args:
+    test = made_by(branch.args[0], "icmp") if branch.op == "br" and branch.args else None
+    following = made_by(test.args[0], "add") if test else None
+    phi = made_by(following.args[0], "phi") if following else None
+    first = _first_value(phi, loop) if phi else None
+    if not (test and following and phi and first):
         return None
-    following = made_by(ssa.incoming(index, loop), "add")
-    test = made_by(branch.args[0], "icmp")
-    if not following or following.args != [index, ssa.constant(index.type, 1)]:
-        return None
-    if not test or test.args[0] is not following or test.args[1] in loop.insts:
+    if ssa.incoming(phi, loop) is not following or test.args[1] in loop.insts:
         return None
     goes_on = branch.blocks[0] is loop
     stops_at_bound = _holds(test, 0, 1) == goes_on and _holds(test, 1, 1) != goes_on
-    return _Sweep(_address(address), start, test.args[1]) if stops_at_bound else None
+    return _Counter(phi, first, number_of(following.args[1]), test.args[1]) if stops_at_bound else None
+
+
+def _sweep(value: Value, loop: Block) -> _Sweep | None:
+    load = made_by(_unwidened(value), "load")
+    counter = _counter_of(loop)
+    if not load or "volatile" in load.flags or not counter:
+        return None
+    size = ssa.size_of(load.type)
+    address = linear(load.args[0])
+    moves = (address.pop(counter.phi, 0), counter.step)
+    start = number_of(counter.first)
+    if moves == (size, 1) and start is not None:
+        return _Sweep(_address(address), start, counter.bound)
+    if moves != (1, size):
+        return None
+    length = combined(linear(counter.bound), linear(counter.first), -1)
+    skipped = -length.pop(None, 0)
+    stop = next(iter(length), None)
+    if not stop or length != {stop: size} or skipped % size:
+        return None
+    array = combined(combined(address, linear(counter.first), 1), {None: skipped}, -1)
+    return _Sweep(_address(array), skipped // size, stop)
 
 
 def _is_for_few(source: Block, target: Block, count: Value, most: int) -> bool:
@@ -168,7 +189,7 @@ class _Finder:
             in_place = inst.args[1] is element.args[0] and inst.args[0].type == element.type
             if in_place and loop.insts.index(inst) < loop.insts.index(element):
                 return False
-            if not in_place and root_of(inst.args[1]) == root_of(element.args[0]):
+            if not in_place and origins_of(inst.args[1]) & origins_of(element.args[0]):
                 return False
         return True
 

@@ -11,6 +11,7 @@ SEARCHES = {
     "from the first": "float m = x[0]; for (unsigned i = 1; i < n; i++) m = fmaxf(m, x[i]);",
     "from infinity": "float m = -INFINITY; for (unsigned i = 0; i < n; i++) if (x[i] > m) m = x[i];",
     "from far below": "float m = -1e30f; for (unsigned i = 0; i < n; i++) m = x[i] > m ? x[i] : m;",
+    "by a pointer": "float m = x[0]; for (const _Float16 *p = x + 1; p < x + n; p++) m = fmaxf(m, *p);",
     "in double": "float m = x[0]; for (unsigned i = 1; i < n; i++) m = fmax(m, x[i]);",
 }
 NOT_SEARCHES = {
@@ -18,6 +19,9 @@ NOT_SEARCHES = {
     "from zero": "float m = 0; for (unsigned i = 0; i < n; i++) m = fmaxf(m, x[i]);",
     "of a part": "float m = x[0]; for (unsigned i = 1; i < n / 2; i++) m = fmaxf(m, x[i]);",
     "with a gap": "float m = x[0]; for (unsigned i = 2; i < n; i++) m = fmaxf(m, x[i]);",
+    "by a late pointer": "float m = x[0]; for (const _Float16 *p = x + 2; p < x + n; p++) m = fmaxf(m, *p);",
+    "short of the end": "float m = x[0]; for (const _Float16 *p = x; p < x + n - 1; p++) m = fmaxf(m, *p);",
+    "of every other": "float m = x[0]; for (const _Float16 *p = x; p < x + n; p += 2) m = fmaxf(m, *p);",
     "for the least": "float m = x[0]; for (unsigned i = 1; i < n; i++) m = fminf(m, x[i]);",
     "sometimes": "float m = x[0]; if (n & 1) for (unsigned i = 1; i < n; i++) m = fmaxf(m, x[i]);",
     "out of date": SEARCHES["from the first"] + "((_Float16 *)x)[1] = x[2];",
