@@ -276,8 +276,9 @@ FAULTS = (
         ("ConvolutionBackpropData",),
         "With an output shape beyond the kernel's reach",
         "The extra row and column hold other pixels",
-        "For 10x8, the DPU writes 9x7, and the last DMA task reads 10 rows of 8 that lie 7 apart",
-        ("4000", "5010"),
+        "For 10x8, the DPU writes 9x7, and the last DMA task reads 10 rows of 8 that lie 7 apart. On NPU3720 "
+        "it reads 160 bytes in rows of 70, which the emulator refuses",
+        _ALL,
         conditions.exceeds_its_reach,
         Case(
             "(float[1,1,3,3] x) => (float[1,2,10,8] y)"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from blobkit.generating.operators import OUTGROWING, RECURRENT
 from blobkit.generating.piece import Piece, has_value
 from blobkit.generating.references import answers
 from blobkit.graph import NUMPY_TYPES, ModelNode, Tensor
@@ -16,9 +17,10 @@ from blobkit.running.arrays import Array
 # Floats are multiples of this, which FP16 holds exactly. Up to DISTINCT_FLOATS of them all differ.
 _STEP = 1 / 512
 DISTINCT_FLOATS = 2000
+_LARGE = 256  # times the usual floats: up to 500, whose square FP16 does not hold
 _ENOUGH_VALUES = 32
 _MOST_ROUNDS = 8
-_COUNTING_FROM_THE_END = ("Gather", "GatherElements", "ScatterElements")
+_COUNTING_FROM_THE_END = ("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND")
 _SHIFTS_ARE_DEFINED_FROM = 28  # the opset
 
 
@@ -30,11 +32,13 @@ class Example:
 
 
 def examples_for(piece: Piece) -> list[Example]:
-    """Of mixed signs and positive, and more for a small node. Failing those, with integers all 1 or all 0."""
+    """Of mixed signs, positive and large; more for a small node. Failing those, with integers all 1 or 0."""
     is_unsigned_cast = piece.steps[-1].op == "Cast" and piece.match.output_specs[0].dtype.startswith("u")
     has_integers = any(one.dtype[0] in "iu" for one in piece.inputs)
     is_touchy = has_integers and any(map(_has_undefined_results, piece.steps))
     kinds = ["positive"] if is_unsigned_cast or is_touchy else ["signed", "positive"]
+    if any(step.op in OUTGROWING for step in piece.steps):
+        kinds.append("large")
     rounds = min(math.ceil(_ENOUGH_VALUES / piece.match.output_specs[0].element_count), _MOST_ROUNDS)
     found = [one for seed in range(rounds) for kind in kinds for one in _answered(piece, kind, seed)]
     return found or [*_answered(piece, "ones")] or [*_answered(piece, "zeros")]
@@ -51,6 +55,8 @@ def _has_undefined_results(step: ModelNode) -> bool:
 def _answered(piece: Piece, kind: str, seed: int = 0) -> Iterator[Example]:
     random = np.random.default_rng(seed)
     inputs = [_draw(piece, tensor, kind, random) for tensor in piece.inputs]
+    if kind == "large" and piece.inputs[0] in piece.match.inputs and inputs[0].dtype.kind == "f":
+        inputs[0] = inputs[0] * _LARGE
     for reference, expected in answers(piece.model, inputs):
         if fits(piece, expected) and any(np.isfinite(one).any() for one in expected):
             yield Example(inputs, reference, expected)
@@ -66,10 +72,12 @@ def _draw(piece: Piece, tensor: Tensor, kind: str, random: np.random.Generator) 
     if dtype.kind == "b":
         values = np.resize(random.permutation(7) % 2 == int(kind == "signed"), count)
     elif dtype.kind == "f":
-        lowest = -DISTINCT_FLOATS // 2 if kind == "signed" else 32
+        lowest = -DISTINCT_FLOATS // 2 if kind in ("signed", "large") else 32
         values = (lowest + random.choice(DISTINCT_FLOATS, count, replace=count > DISTINCT_FLOATS)) * _STEP
     elif kind in ("ones", "zeros"):
         values = np.full(count, int(kind == "ones"))
+    elif steps := _longest_sequence(piece):
+        values = random.integers(1, steps + 1, count) if kind == "signed" else np.full(count, steps)
     elif bound := _index_bound(piece, tensor):
         values = np.resize(random.permutation(bound), count)
         step = piece.steps[0]
@@ -82,6 +90,14 @@ def _draw(piece: Piece, tensor: Tensor, kind: str, random: np.random.Generator) 
         if kind == "signed" and dtype.kind == "i":
             values *= random.choice([-1, 1], count)
     return values.astype(dtype).reshape(tensor.shape)
+
+
+def _longest_sequence(piece: Piece) -> int | None:
+    """Of a recurrent layer, whose only integers are the lengths of its sequences."""
+    step = piece.steps[0]
+    if step.op not in RECURRENT or step.inputs[0] not in step.specs:
+        return None
+    return int(step.specs[step.inputs[0]].shape[step.attributes.get("layout", 0)])
 
 
 def _index_bound(piece: Piece, tensor: Tensor) -> int | None:

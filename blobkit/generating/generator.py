@@ -12,12 +12,14 @@ from blobkit.generating.examples import examples_for
 from blobkit.generating.operators import FUSED
 from blobkit.generating.piece import CannotGenerate, Piece, has_value, piece_of
 from blobkit.generating.records import GeneratedKernel
+from blobkit.generating.references import RUNTIME, STANDARD
 from blobkit.generating.rendering import Rendered, renderings
 from blobkit.generating.spreading import spreads_of
 from blobkit.generating.trials import Compile, Make, Verdict, is_whole, try_alone
 from blobkit.graph import NUMPY_TYPES, Graph, Tensor, constant, custom
 from blobkit.graph.matches import Selection
 from blobkit.graph.selection import replace_with_custom, units
+from blobkit.intel.diagnostics import Misshaped
 from blobkit.oracle.errors import NotModelled
 
 MAX_TRIALS = 200
@@ -31,12 +33,13 @@ class _Checked:
 
 
 class Generator:
-    """`made` lists what it has generated so far."""
+    """`made` lists what it has generated so far, and `doubts` the nodes that it cannot vouch for."""
 
     def __init__(self, compile_graph: Compile) -> None:
         self._compile = compile_graph
         self._known: dict[bytes, _Checked | str] = {}
         self.made: list[GeneratedKernel] = []
+        self.doubts: list[str] = []
 
     def replace(self, graph: Graph, reasons: Mapping[Selection, str]) -> tuple[Graph, dict[Selection, str]]:
         """The graph with a kernel for each of these matches, and why there is none for the rest."""
@@ -72,15 +75,25 @@ class Generator:
         examples = examples_for(piece)
         try:
             verdict = try_alone(graph, piece, examples, self._compile) if examples else None
-        except NotModelled:
+        except NotModelled as gap:
+            self.doubts.append(f"node {piece.match.name!r} could not be tried: {_first_line(gap)}")
             return None
         except KernelFault as fault:
             return f"Intel's code stops: {_first_line(fault)}"
+        except Misshaped:
+            return "Intel's compiler gives it another shape"
         except BlobkitError:  # the whole model compiled, so this says nothing about it
             return None
-        if verdict is None or verdict.difference is None:
+        if verdict is None:
             return None
-        return f"Intel's code disagrees with {verdict.reference}: {verdict.difference}"
+        self._note_dissent(piece, verdict)
+        return verdict.difference and f"Intel's code disagrees with {verdict.reference}: {verdict.difference}"
+
+    def _note_dissent(self, piece: Piece, verdict: Verdict) -> None:
+        if verdict.dissent:
+            self.doubts.append(
+                f"node {piece.match.name!r} agrees with {RUNTIME}, but not with {STANDARD}: {verdict.dissent}"
+            )
 
     def _maker(self, graph: Graph, piece: Piece, reason: str) -> Make:
         match = piece.match
@@ -93,6 +106,7 @@ class Generator:
         if isinstance(found, str):
             raise CannotGenerate(found)
         rendered = found.rendered
+        self._note_dissent(piece, found.verdict)
         self.made.append(
             GeneratedKernel(
                 match.name,

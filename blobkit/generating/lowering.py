@@ -97,9 +97,11 @@ class _Lowering:
     def _body(self, node: Any, inputs: Sequence[str], is_outermost: bool) -> Any:
         if not is_outermost and node.op_type in self._native:
             return None
-        types = [self._type(name) if name else onnx.TypeProto() for name in inputs]
-        if own := own_definition(node, types):
+        samples = [self.samples.get(name) for name in inputs]
+        constants = [self.samples[name] if name in self._constants else None for name in inputs]
+        if own := own_definition(node, samples, constants):
             return own
+        types = [self._type(name) if name else onnx.TypeProto() for name in inputs]
         version = self._opsets.get(node.domain, 1)
         schema = schema_of(node.op_type, node.domain, version)
         if schema and schema.has_context_dependent_function:

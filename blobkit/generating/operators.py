@@ -30,9 +30,19 @@ BY_PLANE = frozenset(
 )
 BY_MATRIX = frozenset({"Det", "Trilu"})
 
+RECURRENT = frozenset({"GRU", "LSTM", "RNN"})
+
 # What fills the unused part of such an output is for the model's author to say.
 SIZED_BY_DATA = frozenset({"Compress", "NonMaxSuppression", "NonZero", "Unique"})
 RANDOM = frozenset({"Bernoulli", "Multinomial", "RandomNormalLike", "RandomUniformLike"})
+
+# These pass through squares or powers, which FP16 may not hold though it holds the data and the result.
+OUTGROWING = frozenset(
+    {
+        *("GlobalLpPool", "LpNormalization", "LpPool", "LRN", "ReduceL2", "ReduceLogSumExp"),
+        *("GroupNormalization", "InstanceNormalization", "LayerNormalization", "MeanVarianceNormalization"),
+    }
+)
 
 # Among equal values, these may name any.
 PICKING = frozenset({"ArgMax", "ArgMin", "Hardmax", "MaxPool", "TopK"})

@@ -61,7 +61,8 @@ def renderings(piece: Piece, spread: Spread, failures: list[str]) -> Iterator[Re
             failures.append(error.cause)
             continue
         except Exception as error:  # noqa: BLE001 (the generator and ONNX raise every kind)
-            failures.append(f"the generator says: {str(error).strip().partition(chr(10))[0]}")
+            words = str(error).strip().partition("\n")[0].partition(" (while lowering")[0]
+            failures.append(f"the generator says: {words}")
             continue
         yield Rendered(arithmetic + _entry(piece, spread.scope, scratch), spread.scope, scratch)
 

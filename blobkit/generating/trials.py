@@ -15,7 +15,7 @@ from blobkit.blob import Blob
 from blobkit.generating.examples import DISTINCT_FLOATS, Example, fits
 from blobkit.generating.operators import PICKING
 from blobkit.generating.piece import Piece
-from blobkit.generating.references import answers
+from blobkit.generating.references import STANDARD, answers
 from blobkit.graph import Graph, Tensor, input
 from blobkit.graph.cutting import part_of
 from blobkit.graph.matches import Selection
@@ -54,6 +54,7 @@ class Verdict:
     reference: str
     difference: str | None
     microseconds: float | None = None
+    dissent: str | None = None  # the difference from ONNX's reference, if only ONNX Runtime agrees
 
 
 def try_alone(
@@ -65,6 +66,7 @@ def try_alone(
         warnings.simplefilter("ignore", BlobkitWarning)
         program = compile_graph(part)
         try:
+            dissent = None
             for example in examples:
                 values = dict(zip(piece.inputs, example.inputs, strict=True))
                 ports = zip(program.input_contracts, fed, strict=True)
@@ -72,7 +74,9 @@ def try_alone(
                 verdict = _judge(piece, example, list(program.run(feeds).values()), is_stock=make is None)
                 if verdict.difference:
                     return verdict
-            return Verdict(verdict.reference, None, program.blob.estimate(feeds).total_us if make else None)
+                dissent = dissent or verdict.dissent
+            microseconds = program.blob.estimate(feeds).total_us if make else None
+            return Verdict(verdict.reference, None, microseconds, dissent)
         finally:
             program.close()
 
@@ -93,12 +97,12 @@ def _alone(graph: Graph, match: Selection, make: Make | None) -> tuple[Graph, Se
 
 
 def _judge(piece: Piece, example: Example, got: Sequence[Array], is_stock: bool) -> Verdict:
-    """The two references differ in places, so agreeing with either will do."""
+    """The two references differ in places, so agreeing with either will do. ONNX's own may dissent."""
     specs = [*(one.spec for one in piece.inputs), *piece.match.output_specs]
     margin = INTELS if is_stock else HALF if any(spec.dtype == "f16" for spec in specs) else EXACT
     may_tie = is_stock and piece.steps[-1].op in PICKING and example.inputs[0].size > DISTINCT_FLOATS
     is_rounded = any(one.dtype.kind == "f" for one in example.inputs) and piece.steps[-1].op != "Cast"
-    first = None
+    first: Verdict | None = None
     for reference, expected in chain(
         [(example.reference, example.expected)], answers(piece.model, example.inputs)
     ):
@@ -108,7 +112,8 @@ def _judge(piece: Piece, example: Example, got: Sequence[Array], is_stock: bool)
         pairs = [pair for pair in zip(got, wanted, strict=True) if not may_tie or pair[0].dtype.kind == "f"]
         found = next(filter(None, (difference(*pair, margin, is_rounded) for pair in pairs)), None)
         if found is None:
-            return Verdict(reference, None)
+            dissent = first.difference if first and first.reference == STANDARD else None
+            return Verdict(reference, None, dissent=dissent)
         first = first or Verdict(reference, found)
     assert first is not None
     return first

@@ -127,7 +127,7 @@ class Graph:
     @cached_property
     def varying_nodes(self) -> frozenset[Node]:
         """The nodes whose values are not known until the graph runs."""
-        varying: set[Node] = set()
+        varying = {tensor.producer for tensor in self.inputs}  # even one that OpenVINO's reading ignores
         for node in self.nodes:
             if node.op in _NEVER_CONSTANT or node.custom or any(t.producer in varying for t in node.inputs):
                 varying.add(node)

@@ -32,6 +32,10 @@ class GraphRefused(CompileError):
     nodes: frozenset[str] = frozenset()  # the names of those that it is blamed on
 
 
+class Misshaped(GraphRefused):
+    """Intel's compiler gave an output another size than the graph does."""
+
+
 class CompilerCrashed(ToolError):
     """Intel's compiler ended while it worked on a graph."""
 

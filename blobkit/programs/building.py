@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from blobkit._base.errors import InputError, in_stage, warn
@@ -9,8 +10,10 @@ from blobkit._base.files import StrPath
 from blobkit._base.jobs import job
 from blobkit.compiling.compilers import CompilerOptions, compile_carrier
 from blobkit.compiling.requests import requests_of
+from blobkit.formats.container.metadata import Port
 from blobkit.graph import Graph
 from blobkit.graph.unhandled import require_handled
+from blobkit.intel.diagnostics import Misshaped
 from blobkit.intel.offline import require_installation
 from blobkit.kernels.objects import seconds
 from blobkit.kernels.reading import Definitions
@@ -52,9 +55,23 @@ def prepare(
         warn(type_warnings(request.kernel.code if request.kernel else None, dtypes, str(request)))
     with in_stage("ir2blob"):
         carrier, ir = compile_carrier(graph, requests, options)
+        _require_output_sizes(graph, carrier.blob.metadata.outputs)
     build = BuildOptions(timeout=seconds(timeout_ms, BuildOptions.timeout))
     release = require_installation(openvino).version if carrier.compiler == "offline" else None
     return PreparedGraph(graph, requests, carrier, ir, Defaults(backend, build, build_flags, release))
+
+
+def _require_output_sizes(graph: Graph, ports: Sequence[Port]) -> None:
+    """Intel's compiler sizes some nodes by rules of its own, such as a pool with `ceil_mode`."""
+    tensors = dict(zip(graph.output_names, graph.outputs, strict=True))
+    for port in ports:
+        tensor = next((tensors[name] for name in (port.name, *port.aliases) if name in tensors), None)
+        if tensor is not None and math.prod(port.shape) != tensor.spec.element_count:
+            raise Misshaped(
+                "Intel's compiler misread the graph:\n"
+                f"  it makes an output {list(port.shape)}, not {list(tensor.shape)}",
+                f"Give a kernel to the node that decides the shape of {port.name!r}.",
+            )
 
 
 @job

@@ -12,8 +12,9 @@ from blobkit._base.jobs import job
 from blobkit.graph import Shape
 from blobkit.graph.cutting import cut
 from blobkit.graph.hints import Hint
-from blobkit.graph.models import read_model
+from blobkit.graph.models import is_onnx, read_model
 from blobkit.kernels.replacing import Replacements, parse_replacements, replace_nodes
+from blobkit.programs.first_run import FirstRun
 from blobkit.programs.program import Program
 from blobkit.programs.program_set import ProgramSet
 from blobkit.programs.repairing import ModelBuild, misread_nodes
@@ -53,7 +54,8 @@ def compile_model(
     `cut_from` and `cut_to` name the tensors at which the model starts and ends instead.
 
     `generate` selects ONNX nodes whose kernels blobkit writes, and `generate_missing` adds every node that
-    Intel's stack refuses or gets wrong. The program's `generated` lists them.
+    Intel's stack refuses or gets wrong. The program's `generated` lists them. With `generate_missing`, a
+    first run on the emulator warns if it differs from the model's reference.
     """
     if shapes is not None and not isinstance(shapes, Mapping):
         options |= {"generate": generate, "generate_missing": generate_missing}
@@ -69,7 +71,9 @@ def compile_model(
             graph = cut(graph, cut_from, cut_to)
         for one in replacements:
             graph = replace_nodes(graph, one.selector, one.kernel, **one.options)
-        build = ModelBuild(options)
+        build = ModelBuild(options, is_onnx(path))
         graph = build.with_generated(graph, [generate] if isinstance(generate, str) else generate)
         program = build.repaired(graph) if generate_missing else build.as_it_is(graph)
+        if generate_missing and is_onnx(path) and not (replacements or cut_from or cut_to):
+            program._first_run = FirstRun(path, program.blob._parsed)
         return program if cut_from or cut_to else program._compiled_from(path)

@@ -34,6 +34,7 @@ from blobkit.formats.wrappers.interface import Interface
 from blobkit.generating.records import GeneratedKernel
 from blobkit.graph import Graph, SerializedIR, TensorSpec
 from blobkit.oracle.emulator import Settings
+from blobkit.programs.first_run import FirstRun
 from blobkit.programs.records import IrCompileResult, NpuProvenance, PatchReport
 from blobkit.programs.wrapping import Payload, format_for, interface_of, wrapped
 from blobkit.running.arrays import Array, in_port_order
@@ -124,8 +125,10 @@ class Program:
         self.output_contracts = tuple(without_state(outputs))
         self.closed = False
         self.last_run: RunResult | None = None  # says what ran it, and for how many cycles
-        self.generated: tuple[GeneratedKernel, ...] = ()  # these two are set by `compile_model`
+        self.generated: tuple[GeneratedKernel, ...] = ()  # these three are set by `compile_model`
         self.known_faults: tuple[KnownFault, ...] = ()
+        self.doubts: tuple[str, ...] = ()  # its warnings of nodes that may come out wrong
+        self._first_run: FirstRun | None = None
         self._origin = origin
         self._wanted_backend = backend
         self._allow_unwritten = allow_unwritten
@@ -182,7 +185,13 @@ class Program:
         if result.warnings:
             warn(result.warnings)
         by_port = dict(zip(self._output_names, targets or result.outputs.values(), strict=True))
-        return {contract.name: by_port[contract.name] for contract in self.output_contracts}
+        results = {contract.name: by_port[contract.name] for contract in self.output_contracts}
+        if self._first_run is not None:
+            first_run = self._first_run
+            self._first_run = None
+            if result.backend == "emulator":  # on a device, the reference would take far longer than the run
+                warn(first_run.doubts(inputs, results))
+        return results
 
     @also_named(x="input_value")
     def run_one(self, x: Array, *, output: Array | None = None) -> Array:

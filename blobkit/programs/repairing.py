@@ -11,7 +11,7 @@ from blobkit._base.errors import MissingToolError, warn
 from blobkit.faults.finding import KnownFault, fault_warnings, known_faults
 from blobkit.graph import Graph
 from blobkit.graph.selection import Selection, select, units
-from blobkit.graph.unhandled import KERNEL_ADVICE, unhandled_error, unread
+from blobkit.graph.unhandled import KERNEL_ADVICE, UnhandledNodes, unhandled_error, unread
 from blobkit.intel.diagnostics import CompilerCrashed, GraphRefused
 from blobkit.intel.precision import kept_in_f32
 from blobkit.programs.building import compile, prepare
@@ -27,6 +27,10 @@ _TRY_GENERATING = (
     "\n`--generate-missing`, or `generate_missing=True`, writes them for most of ONNX's operators."
 )
 _REPAIR = "`--generate-missing`, or `generate_missing=True`, repairs that in an ONNX model."
+_USE_ONNX = (
+    "Kernels are generated from ONNX, and this model is an OpenVINO IR. Compile the ONNX file that it was "
+    "converted from, or export one from your framework."
+)
 
 Reasons = dict[Selection, str]
 
@@ -40,10 +44,15 @@ def misread_nodes(graph: Graph) -> list[str]:
     return [match.name for match in units(graph) if not match.stand_ins and is_misread(graph, match)]
 
 
+def _not_from_onnx(graph: Graph, reasons: Reasons) -> UnhandledNodes:
+    return unhandled_error(graph, list(reasons.items()), f"{_USE_ONNX}\nOr else: {KERNEL_ADVICE}")
+
+
 class ModelBuild:
     """`options` are the keywords of `compile`."""
 
-    def __init__(self, options: Mapping[str, Any]) -> None:
+    def __init__(self, options: Mapping[str, Any], is_onnx: bool) -> None:
+        self._is_onnx = is_onnx
         self._options = options
 
     def with_generated(self, graph: Graph, selectors: Sequence[str]) -> Graph:
@@ -59,19 +68,29 @@ class ModelBuild:
         return self._finished(outcome, graph, _REPAIR)
 
     def repaired(self, graph: Graph) -> Program:
+        if not self._is_onnx:
+            return self._unrepaired(graph)
         program, graph = self._compile_with_kernels(graph)
         found = self._known_faults(program, graph)
         by_name = {match.name: match for match in units(graph)}
         wrong = {by_name[one.node]: str(one) for one in found if one.node in by_name}
         wrong.update(self._generator.wrong_nodes(graph, list(wrong)))
         mended, failures = self._generator.replace(graph, wrong)
-        warn(
+        self._generator.doubts += (
             f"node {match.name!r} may come out wrong: {wrong[match]}. No kernel was generated: {cause}"
             for match, cause in failures.items()
         )
         if mended is not graph:
             program, graph = self._compile_with_kernels(mended)
         return self._finished(program, graph, None)
+
+    def _unrepaired(self, graph: Graph) -> Program:
+        """An IR compiles as it is, but the user must not take it for checked."""
+        outcome = self._compile_or_list(graph)
+        if not isinstance(outcome, Program):
+            raise _not_from_onnx(graph, outcome)
+        outcome.doubts = (f"no node was tried or repaired. {_USE_ONNX}",)
+        return self._finished(outcome, graph, "Give it a kernel with `--custom`, or compile the ONNX file.")
 
     @cached_property
     def _generator(self) -> Generator:
@@ -93,6 +112,8 @@ class ModelBuild:
         return outcome, graph
 
     def _require_kernels(self, graph: Graph, reasons: Reasons) -> Graph:
+        if not self._is_onnx:
+            raise _not_from_onnx(graph, reasons)
         replaced, failures = self._generator.replace(graph, reasons)
         if failures:
             listed = [
@@ -125,6 +146,8 @@ class ModelBuild:
         program.known_faults = tuple(self._known_faults(program, graph))
         if "_generator" in vars(self):
             program.generated = tuple(self._generator.made)
+            program.doubts = tuple(self._generator.doubts)
         if advice:
-            warn(fault_warnings(program.known_faults, advice))
+            program.doubts += tuple(fault_warnings(program.known_faults, advice))
+        warn(program.doubts)
         return program

@@ -128,7 +128,8 @@ def run(lab: Lab, *, only: str = "", repair: bool = False) -> Findings:
         [one["name"], one["stock"], "wrong" if one["predicted"] else "", one["repaired"] or ""]
         for one in results
     ]
-    changed = [str(one["name"]) for one in results if (one["stock"] == "wrong") != one["predicted"]]
+    judged = [one for one in results if one["stock"] != "not judged"]
+    changed = [str(one["name"]) for one in judged if (one["stock"] == "wrong") != one["predicted"]]
     answer = f"{sum(one['stock'] == 'wrong' for one in results)} of {len(results)} cases come out wrong. "
     answer += f"The catalogue is off for {', '.join(changed)}." if changed else "The catalogue says the same."
     chosen = [by_name[name] for name in names]

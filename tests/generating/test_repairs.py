@@ -3,13 +3,14 @@
 import json
 import re
 import runpy
+import warnings
 
 import numpy as np
 import pytest
 
 import blobkit as npu
 from blobkit.cli import main
-from blobkit.generating import rendering
+from blobkit.generating import references, rendering
 from tests.evidence import ROOT
 from tests.onnx_models import ramp, write_model
 
@@ -102,3 +103,59 @@ def test_the_readmes_three_commands(tmp_path, monkeypatch, capsys):
     assert main(compile_) == 0
     assert "Generated for pool (AveragePool)" in capsys.readouterr().out
     assert main(check) == 0
+
+
+def as_ir(tmp_path, text):
+    import openvino
+
+    model = openvino.Core().read_model(write_model(tmp_path / "m.onnx", text))
+    openvino.save_model(model, tmp_path / "m.xml", compress_to_fp16=False)
+    return tmp_path / "m.xml"
+
+
+def test_an_ir_is_told_to_come_as_onnx(tmp_path):
+    with pytest.warns(npu.BlobkitWarning, match="no node was tried or repaired.*Compile the ONNX file"):
+        npu.compile_model(as_ir(tmp_path, TANH), generate_missing=True, **TOOLS)
+    refused = as_ir(tmp_path, "g (int16[8] a, int16[8] b) => (int16[8] z) { z = Sub(a, b) }")
+    for options in ({"generate_missing": True}, {"generate": "type:Subtract"}):
+        with pytest.raises(npu.UnhandledNodes, match=r"(?s)an OpenVINO IR\. Compile the ONNX file.*--stub"):
+            npu.compile_model(refused, **options, **TOOLS)
+
+
+def test_a_square_beyond_fp16_is_found_by_a_trial(tmp_path):
+    text = "g (float[1,5,1,1] x) => (float[1,5,1,1] y) { y = LRN<size = 5, alpha = 5.0, beta = 0.5>(x) }"
+    program = npu.compile_model(write_model(tmp_path / "m.onnx", text), generate_missing=True, **TOOLS)
+    got = program.run_one(np.full((1, 5, 1, 1), 300, "f4"))
+    np.testing.assert_allclose(got.ravel(), np.float32([3, 4, 5, 4, 3]) ** -0.5, 1e-4)
+
+
+def test_the_first_run_warns_of_data_that_no_trial_had(tmp_path):
+    path = write_model(tmp_path / "m.onnx", "g (float[1,4] x) => (float[1,4] y) { y = Softmax(x) }")
+    x = np.float32([[0, 1, 2, 3]])
+    with pytest.warns(npu.BlobkitWarning, match="output 'y' differs from ONNX's reference by up to 0.39"):
+        npu.compile_model(path, generate_missing=True, **TOOLS).run_one(x + 10_000)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", npu.BlobkitWarning)
+        npu.compile_model(path, generate_missing=True, **TOOLS).run_one(x)
+        orphan = npu.compile_model(path, generate_missing=True, **TOOLS)
+        path.unlink()
+        orphan.run_one(x + 10_000)
+
+
+def test_a_node_that_follows_only_onnx_runtime_is_doubted(tmp_path, monkeypatch):
+    monkeypatch.setattr(references, "_by_onnx", lambda model, feeds: [*feeds.values()])
+    with pytest.warns(npu.BlobkitWarning, match="'n' agrees with ONNX Runtime, but not with ONNX"):
+        program = npu.compile_model(write_model(tmp_path / "m.onnx", TANH), generate_missing=True, **TOOLS)
+    assert len(program.doubts) == 1
+
+
+def test_a_pool_that_intels_compiler_sizes_wrongly_is_named(tmp_path):
+    text = """g (float[1,3,2,2] x) => (float[1,3,1,1] y) { [pool] y = AveragePool<ceil_mode = 1,
+        count_include_pad = 1, kernel_shape = [3, 3], pads = [1, 1, 1, 1], strides = [3, 3]>(x) }"""
+    with pytest.raises(npu.UnhandledNodes, match=r"(?s)'pool'.*makes an output \[1, 3, 2, 2\]"):
+        npu.compile_model(write_model(tmp_path / "m.onnx", text, 22), **TOOLS)
+
+
+def test_an_output_that_is_an_input_keeps_its_name(tmp_path):
+    path = write_model(tmp_path / "m.onnx", "g (float[4] x) => (float[4] y) { y = Sum(x) }")
+    assert list(npu.compile_model(path, **TOOLS).run({"x": ramp(4)})) == ["y"]

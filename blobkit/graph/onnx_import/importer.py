@@ -37,6 +37,7 @@ class Imported:
     refusals: Mapping[Step, str]  # the stand-ins, and why each is one
     tensors: Mapping[str, Any]  # OpenVINO's output for each of the model's tensors
     declarations: Declarations
+    outputs: list[str]
 
 
 @contextmanager
@@ -71,7 +72,7 @@ def imported(path: Path, choose: ChooseShapes, hints: Mapping[str, Hint]) -> Ite
         try:
             tensors, refused = _examine(conversion, steps, refusals)
             if not refused:
-                yield Imported(conversion, steps, refusals, tensors, declarations)
+                yield Imported(conversion, steps, refusals, tensors, declarations, outputs)
                 return
             refusals |= refused
         finally:

@@ -21,11 +21,14 @@ def read_onnx(path: Path, choose: ChooseShapes, hints: Mapping[str, Hint]) -> Gr
         whole = to_graph(found.conversion.model)
     tensors = dict(zip(names, whole.outputs[-1].producer.inputs, strict=True))
     warn(_overruled(found, tensors))
+    # OpenVINO names an output after its input if the nodes between them change nothing.
+    pairs = zip(whole.output_names[:-1], found.outputs, strict=True)
+    output_names = [declared if name in whole.input_names else name for name, declared in pairs]
     graph = Graph(
         whole.inputs,
         whole.outputs[:-1],
         whole.name,
-        output_names=whole.output_names[:-1],
+        output_names=output_names,
         allow_unused_inputs=True,
     )
     names_of: dict[Tensor, list[str]] = {}
