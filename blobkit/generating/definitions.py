@@ -46,6 +46,9 @@ _LOG_CUM_SUM_EXP = """(x) => (y) {{
     most = ReduceMax(rows, inner) is_infinite = IsInf(most) shift = Where(is_infinite, zero, most)
     shifted = Sub(rows, shift) powers = Exp(shifted) sums = ReduceSum(powers, inner) logs = Log(sums)
     whole = Add(logs, shift) y = Squeeze(whole, inner) }}"""
+# The generator would make the exponent an integer too.
+_INTEGER_POWER = """(x, exponent) => (y) {
+    base = Cast<to = 11>(x) wide = Cast<to = 11>(exponent) power = Pow(base, wide) y = CastLike(power, x) }"""
 _CROP_AND_PAD = """(x, all_pads, value) => (y) {{
     {starts} {ends} {pads} kept = Slice(x, starts, ends) y = Pad<mode = "{mode}">(kept, pads, value) }}"""
 
@@ -219,6 +222,7 @@ _DEFINITIONS: dict[str, Callable[[_Call], str | None]] = {
     "Log1p": lambda call: _LOG1P,
     "LogCumSumExp": _log_cum_sum_exp,
     "Pad": _negative_pad,
+    "Pow": lambda call: _INTEGER_POWER if call.data.dtype.kind != "f" else None,
     "Resize": _resize_by_matrices,
     "Slice": _backward_slice,
     **dict.fromkeys(("ScatterElements", "ScatterND"), _scatter),
