@@ -8,6 +8,7 @@ from pathlib import Path
 
 from blobkit._base.errors import InputError, UnsupportedError, blaming, warn
 from blobkit._base.files import StrPath, map_file
+from blobkit._base.jobs import note_read
 from blobkit.formats.blob import BlobFile
 from blobkit.formats.container import elf
 from blobkit.formats.container.metadata import Port
@@ -62,7 +63,13 @@ def check_format(format: str) -> None:
 
 def interface_of(model: StrPath) -> Interface:
     with blaming(model):
-        return read_interface(map_file(model))
+        interface = read_interface(map_file(model))
+    # Its weights are not read, but no output may replace them either.
+    for path in (Path(model), Path(model).resolve()):
+        note_read(*(path.parent / name for name in interface.weight_files))
+    if Path(model).suffix.lower() == ".xml":
+        note_read(Path(model).with_suffix(".bin"))
+    return interface
 
 
 def wrapped(payload: Payload, format: str, openvino: str | None = None) -> Pieces:

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
-from blobkit._base.errors import DamagedError, UnknownFormatError
+from blobkit._base.errors import DamagedError, InputError, UnknownFormatError
 from blobkit.formats.layout import Buffer
 from blobkit.formats.wrappers.ep_context import is_onnx
-from blobkit.formats.wrappers.onnx_fields import Field, GraphProto, Message, ModelProto, ValueInfoProto
+from blobkit.formats.wrappers.onnx_fields import (
+    Field,
+    GraphProto,
+    Message,
+    ModelProto,
+    TensorProto,
+    ValueInfoProto,
+)
 
 ANY_LAYOUT = "[...]"
 _NAME_SEPARATOR = re.compile(r"(?<!\\),")
@@ -24,6 +32,7 @@ class Interface:
     output_names: tuple[str, ...] = ()
     layouts: Mapping[str, str] = field(default_factory=dict)  # OpenVINO's, such as "[N,C]", by tensor name
     metadata: tuple[bytes, ...] = ()  # ONNX's `metadata_props`, each as it is encoded
+    weight_files: frozenset[str] = frozenset()  # those that an ONNX model names, from its folder
 
 
 def read_interface(raw: Buffer) -> Interface:
@@ -42,11 +51,21 @@ def _of_onnx(message: Message) -> Interface:
         return message.text(next(iter(message.numbered(value, ValueInfoProto.NAME)), None))
 
     entries = message.numbered(message.whole, ModelProto.METADATA_PROPS)
+    tensors = (message.content(one) for one in fields if one.number == GraphProto.INITIALIZER)
     return Interface(
         input_names=tuple(name_of(one) for one in fields if one.number == GraphProto.INPUT),
         output_names=tuple(name_of(one) for one in fields if one.number == GraphProto.OUTPUT),
         metadata=tuple(bytes(message.content(entry)) for entry in entries),
+        weight_files=frozenset(name for tensor in tensors for name in _locations(Message(tensor))),
     )
+
+
+def _locations(tensor: Message) -> Iterator[str]:
+    with suppress(InputError):  # such as one whose elements are a field each
+        for entry in tensor.numbered(tensor.whole, TensorProto.EXTERNAL_DATA):
+            texts = {one.number: tensor.text(one) for one in tensor.fields(entry)}
+            if texts.get(TensorProto.KEY) == "location":
+                yield texts.get(TensorProto.VALUE, "")
 
 
 def _of_ir(raw: memoryview) -> Interface:

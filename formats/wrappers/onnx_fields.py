@@ -40,9 +40,18 @@ class OperatorSetIdProto(IntEnum):
 class GraphProto(IntEnum):
     NODE = 1
     NAME = 2
+    INITIALIZER = 5
     INPUT = 11
     OUTPUT = 12
     VALUE_INFO = 13
+
+
+class TensorProto(IntEnum):
+    """With the fields of an entry of its external data."""
+
+    EXTERNAL_DATA = 13
+    KEY = 1
+    VALUE = 2
 
 
 class NodeProto(IntEnum):

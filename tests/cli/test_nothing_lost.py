@@ -66,6 +66,39 @@ def test_what_a_kernel_includes_is_spared(cli, project, header):
                 save(path)
 
 
+def save_model(path, node_name="sum"):
+    """With the ports of the FP32 sample, and its weights in `weights.bin`."""
+    from onnx import TensorProto, helper, numpy_helper, save
+
+    blob = npu.open(samples.ABS_F32)
+    x, y = (
+        helper.make_tensor_value_info(p.name, TensorProto.FLOAT, p.shape)
+        for p in (*blob.inputs, *blob.outputs)
+    )
+    weights = numpy_helper.from_array(np.ones(blob.inputs[0].shape, "f4"), "w")
+    node = helper.make_node("Add", [x.name, "w"], [y.name], node_name)
+    model = helper.make_model(helper.make_graph([node], "g", [x], [y], [weights]))
+    save(model, path, save_as_external_data=True, location="weights.bin", size_threshold=0)
+
+
+@pytest.mark.parametrize("model", ["m.onnx", "weights.xml"])
+def test_wrap_spares_the_weights_that_it_does_not_read(cli, project, model):
+    save_model("m.onnx")
+    Path("weights.xml").write_text("<net><layers/></net>")
+    before = Path("weights.bin").read_bytes()
+    command = ("wrap", "a.blob", "--as", "openvino", "--model", model, "-o")
+    assert cli(*command, "new.bin").code == 0
+    done = cli(*command, "weights.bin")
+    assert (done.code, "would overwrite an input" in done.err) == (2, True)
+    assert Path("weights.bin").read_bytes() == before
+
+
+def test_a_control_character_in_a_models_name_is_named(cli):
+    save_model("m.onnx", "red\x1b[31m")
+    done = cli("compile", "m.onnx", "--list")
+    assert (done.code, "control character" in done.err, "\x1b" in done.err) == (2, True, False)
+
+
 @pytest.mark.parametrize("read", ["its_helper.py", "g.npy", "inner.h"])
 def test_what_a_reference_reads_is_spared(cli, project, read):
     done = cli(

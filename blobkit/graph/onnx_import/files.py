@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from google.protobuf.message import DecodeError, Message
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from blobkit._base.errors import DamagedError, InputError
+from blobkit._base.errors import DamagedError, InputError, UnsupportedError
 from blobkit._base.files import map_file, read_bytes
 from blobkit.formats.dtypes import dtype_bits
 
@@ -32,6 +33,8 @@ EXPORT_AGAIN = "Check that the file is whole, and export it again."
 
 _SHARED_FROM_BYTES = 4096
 _FREE_TEXT = ("doc_string", "metadata_props", "producer_version")
+_NAMES = ("name", "input", "output")
+_NOT_IN_XML = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f]")
 
 
 class Weight(NamedTuple):
@@ -133,6 +136,11 @@ def _check_names(message: Any) -> None:
                 raise DamagedError(f"the name {item[:80]!r} is not UTF-8", EXPORT_AGAIN)
             if isinstance(item, Message):
                 _check_names(item)
+            elif field.name in _NAMES and _NOT_IN_XML.search(item):
+                raise UnsupportedError(
+                    f"the name {item[:80]!r} holds a control character, which OpenVINO's IR cannot",
+                    "Rename it.",
+                )
 
 
 def _byte_count(tensor: Any) -> int | None:
