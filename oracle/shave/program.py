@@ -158,6 +158,6 @@ class Program:
         return block
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)  # all of Intel's kernels for one chip
 def program_for(text: bytes, chip: str, checks_hazards: bool) -> Program:
     return Program(text, chip, jit.this_host(), checks_hazards)

@@ -40,6 +40,7 @@ class Shrinker:
         def is_alike(result: Result) -> bool:
             return _symptom(result) == _symptom(self.result) and result.known_fault == self.result.known_fault
 
+        self._apply(_leaps, is_alike)
         before = None
         while before is not self.specimen:
             before = self.specimen
@@ -91,6 +92,15 @@ def _fewer_steps(specimen: Specimen) -> Iterator[tuple[object, Recipe]]:
     yield (len(steps), "first"), Recipe(inputs[1], steps[1:])
     for at in range(1, len(steps) - 1):
         yield (at, len(steps)), Recipe(inputs[0], steps[:at] + steps[at + 1 :])
+
+
+def _leaps(specimen: Specimen) -> Iterator[tuple[object, Recipe]]:
+    """Everything at once, which saves most of the tries where a fault hangs on little but the type."""
+    recipe = specimen.recipe
+    plain = tuple(replace(step, choices={}) for step in recipe.steps)
+    yield "all", Recipe(np.asarray(recipe.x.flat[:1]), plain)
+    for longest in (1, 2, 4):
+        yield longest, replace(recipe, x=np.asarray(recipe.x[(slice(longest),) * recipe.x.ndim]))
 
 
 def _plainer_type(specimen: Specimen) -> Iterator[tuple[object, Recipe]]:

@@ -92,7 +92,7 @@ class GraphBench:
             return _gap(blank, error)
         if result.status != "failed" or result.blame == "device":
             return result
-        met = sorted({one.name for one in known_faults(graph, blob.chip, program._origin.openvino)})
+        met = sorted({one.name for one in known_faults(graph, blob.chip, program._origin.openvino, blob=blob)})
         return replace(result, blame="intel", known_fault=", ".join(met)) if met else result
 
     def _run_blob(self, case: _Judge) -> Result:
