@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from blobkit.faults import conditions
 from blobkit.faults.entries import Case, Fault
+from blobkit.faults.fuzzed import FUZZED
 
 _ALL = ("3720", "4000", "5010")
 _UNSIGNED = ("u8", "u16", "u32", "u64")
@@ -436,4 +437,5 @@ FAULTS = (
         conditions.is_kept_in_fp32,
         Case("(float[1,64] x) => (float[1,64] y) { y = Sign(x) }", keep_in_fp32=("Sign",)),
     ),
+    *FUZZED,
 )

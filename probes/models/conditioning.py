@@ -6,9 +6,10 @@ reference is run again with noise wherever the chip may round, and what that mov
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from onnx.helper import get_attribute_value
 
 from blobkit.probes.models.building import INDEXING
 from blobkit.probes.models.evaluating import Unfit, evaluate
@@ -22,8 +23,10 @@ _OPERAND_NOISE = 2.0**-10  # two roundings to FP16
 _RESULT_NOISE = 2.0**-9  # of the element and of the whole tensor, as an approximation by tables has
 _UNSTABLE = 0.25  # a move by this share of an element's size shows that it is near a pole or a jump
 _FLUSHED = float(np.finfo(F16).smallest_normal)
+_NEAR_ZERO = 4 * _FLUSHED  # takes a result that is flushed across zero
 _LARGEST = float(np.finfo(F16).max)
 _QUANTISING = ("QuantizeLinear", "QLinearConv", "QLinearMatMul")
+_CENTRING = tuple(f"{kind}Normalization" for kind in ("Group", "Instance", "Layer", "MeanVariance"))
 _WITH_SETTINGS = ("Resize", "Upsample", "Range")  # their constants decide shapes
 # Given numbers that FP16 holds, these round nothing.
 _EXACT = frozenset(
@@ -83,6 +86,10 @@ class _Noise:
         signs = 1 if self._is_one_sided else self._random.choice([-1, 1], shape)
         return np.asarray(self._sign * signs * size * self._random.uniform(0.5, 1, shape))
 
+    def either(self, where: Array) -> Array:
+        """In one run of each pair."""
+        return np.asarray(where & (self._sign > 0))
+
     def added(self, array: Array, size: Array | float) -> Array:
         with np.errstate(invalid="ignore", over="ignore"):
             moved = array + self.of_size(size, array.shape)
@@ -94,9 +101,18 @@ def _noisy_run(specimen: Specimen, noise: _Noise) -> dict[Value, Array]:
     for operation in specimen.operations:
         operands = [_operand(operation, one, values, noise) for one in operation.operands]
         results = evaluate(operation.node, specimen.opset, operands)
+        if operation.node.op_type == "Equal" and operation.operands[0].is_float:
+            results = [results[0] | noise.either(_might_meet(operation, operands))]
         for value, array in zip(operation.results, results, strict=True):
             values[value] = _result(operation, array.astype(value.array.dtype), noise)
     return values
+
+
+def _might_meet(operation: Operation, operands: Sequence[Array]) -> Array:
+    """Two numbers that are close may be rounded to the same, which noise would never hit."""
+    first, second = (one.array for one in operation.operands)
+    moved = np.abs(operands[0] - first) + np.abs(operands[1] - second)
+    return np.asarray(np.abs(first - second) <= moved)
 
 
 def _operand(operation: Operation, value: Value, values: Mapping[Value, Array], noise: _Noise) -> Array:
@@ -121,11 +137,32 @@ def _result(operation: Operation, array: Array, noise: _Noise) -> Array:
     if op in _EXACT:
         is_rounded = to_half_precision(array) != array
         return noise.added(array, _OPERAND_NOISE * np.abs(array) * is_rounded)
+    if op == "Mod":  # a quotient beyond FP16's whole numbers leaves no remainder to speak of
+        dividend, divisor = (np.abs(one.array) for one in operation.operands)
+        array = np.where(dividend * _OPERAND_NOISE > divisor, np.nan, array).astype(array.dtype)
     finite = np.abs(array[np.isfinite(array)].astype(np.float64))
     typical = np.sqrt(np.square(finite).mean()) if finite.size else 0
     if all(one.is_constant for one in operation.operands):  # weights
         return noise.added(array, _OPERAND_NOISE * np.abs(array))
-    return noise.added(array, _RESULT_NOISE * (np.abs(array) + typical) + _FLUSHED)
+    return noise.added(
+        array, _RESULT_NOISE * (np.abs(array) + typical) + _NEAR_ZERO + _from_its_mean(operation)
+    )
+
+
+def _from_its_mean(operation: Operation) -> Array | float:
+    """A normalisation rounds its mean, which shows where the values lie close together."""
+    op = operation.node.op_type
+    if op not in _CENTRING:
+        return 0
+    x, *weights = (one.array.astype(np.float64) for one in operation.operands)
+    settings = {one.name: get_attribute_value(one) for one in operation.node.attribute}
+    groups = x.reshape(len(x), settings["num_groups"], -1) if op == "GroupNormalization" else x
+    first = settings.get("axis", -1) % x.ndim if op == "LayerNormalization" else 2
+    usual = (0, 2, 3) if op == "MeanVarianceNormalization" else range(first, groups.ndim)
+    axes = tuple(settings.get("axes", usual))
+    spread = np.sqrt(groups.var(axes, keepdims=True) + _FLUSHED**2)
+    gain = np.broadcast_to(np.abs(groups.mean(axes, keepdims=True)) / spread, groups.shape).reshape(x.shape)
+    return np.asarray(_OPERAND_NOISE * gain * (np.abs(weights[0]).max() if weights else 1))
 
 
 def _interpolated(operation: Operation, array: Array, noise: _Noise) -> Array:

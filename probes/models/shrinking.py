@@ -38,7 +38,7 @@ class Shrinker:
 
     def simplify(self) -> None:
         def is_alike(result: Result) -> bool:
-            return _symptom(result) == _symptom(self.result) and result.known_fault == self.result.known_fault
+            return _particulars(result) == _particulars(self.result)
 
         self._apply(_leaps, is_alike)
         before = None
@@ -78,6 +78,11 @@ class Shrinker:
 
 def _symptom(result: Result) -> tuple[object, ...]:
     return result.status, result.symptom, result.blame in ("device", "emulator")
+
+
+def _particulars(result: Result) -> tuple[object, ...]:
+    """Tiny shapes have faults of their own, which a graph must not slip into. Most of those give NaN."""
+    return *_symptom(result), result.known_fault, result.max_abs_error == np.inf
 
 
 def _fewer_steps(specimen: Specimen) -> Iterator[tuple[object, Recipe]]:

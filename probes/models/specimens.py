@@ -69,8 +69,13 @@ class Specimen:
 
     @cached_property
     def model(self) -> bytes:
-        constants = [numpy_helper.from_array(one.stored, one.name) for one in self._constants]
-        inputs, outputs = ([one.port() for one in side] for side in (self.inputs, self.outputs))
+        return self.with_constants(())
+
+    def with_constants(self, fixed: Sequence[Value]) -> bytes:
+        """The model, in which these inputs are constants."""
+        constants = [numpy_helper.from_array(one.stored, one.name) for one in (*self._constants, *fixed)]
+        inputs = [one.port() for one in self.inputs if one not in fixed]
+        outputs = [one.port() for one in self.outputs]
         graph = helper.make_graph([one.node for one in self.operations], "probe", inputs, outputs, constants)
         return bytes(as_model(graph, self.opset).SerializeToString())
 

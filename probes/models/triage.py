@@ -66,7 +66,7 @@ class Triage:
             return result
         backend = self._bench.backend if result.backend == "npu" else "emulator"
         try:
-            with as_file(specimen) as path, _quietly():
+            with as_file(specimen.model) as path, _quietly():
                 report = debug_model(path, inputs=specimen.feeds, backend=backend, **self._bench.options)
         except MissingToolError:
             raise

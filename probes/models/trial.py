@@ -6,7 +6,7 @@ import re
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -52,12 +52,12 @@ def in_general(text: str) -> str:
 
 
 @contextmanager
-def as_file(specimen: Specimen) -> Iterator[Path]:
+def as_file(model: bytes) -> Iterator[Path]:
     """Meanwhile nothing warns of known faults, which a result names itself."""
     with tempfile.TemporaryDirectory(prefix="blobkit-") as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore", BlobkitWarning)
         path = Path(folder, "graph.onnx")
-        path.write_bytes(specimen.model)
+        path.write_bytes(model)
         yield path
 
 
@@ -76,7 +76,7 @@ class GraphBench:
         blank = blank_result(name, specimen)
         graph = None
         try:
-            with as_file(specimen) as path:
+            with as_file(specimen.model) as path:
                 graph = read_model(path)
                 program = compile(graph, backend="emulator", **self.options)
         except (GraphRefused, UnhandledNodes, ToolError) as error:
@@ -90,10 +90,10 @@ class GraphBench:
             result = self._run_blob(_Judge(blank, specimen, graph, blob))
         except UnsupportedError as error:
             return _gap(blank, error)
-        if result.status != "failed" or result.blame == "device":
+        if result.status != "failed" or result.blame in ("device", "emulator"):
             return result
-        met = sorted({one.name for one in known_faults(graph, blob.chip, program._origin.openvino, blob=blob)})
-        return replace(result, blame="intel", known_fault=", ".join(met)) if met else result
+        met = _entries_met(specimen, graph, blob, program._origin.openvino)
+        return replace(result, blame="intel", known_fault=met) if met else result
 
     def _run_blob(self, case: _Judge) -> Result:
         """A blob that faults on the emulator never reaches a device. One that it cannot run does."""
@@ -112,6 +112,16 @@ class GraphBench:
         if result.status == "passed" and emulated.status == "failed":
             return replace(emulated, blame="emulator", backend="npu")
         return result
+
+
+def _entries_met(specimen: Specimen, graph: Graph, blob: BlobFile, release: str | None) -> str:
+    """The catalogue sees only those indices that are constant, and here the values of all are known."""
+    found = known_faults(graph, blob.chip, release, blob=blob)
+    indices = [one for one in specimen.inputs[1:] if one.dtype.kind == "i"]
+    if indices and not found:
+        with suppress(InputError), as_file(specimen.with_constants(indices)) as path:
+            found = known_faults(read_model(path), blob.chip, release, blob=blob)
+    return ", ".join(sorted({one.name for one in found}))
 
 
 def _gap(blank: Result, error: InputError) -> Result:
@@ -194,7 +204,7 @@ class _Judge:
     def _with_first_mismatch(self, failed: Result, check: CheckResult, got: list[Array], run: Run) -> Result:
         at, found = next((at, one) for at, one in enumerate(check.outputs.values()) if not one.passed)
         name = self._outputs[at].name
-        failed = replace(failed, warning=next(iter(run.warnings), None))
+        failed = replace(failed, max_abs_error=found.max_abs_error, warning=next(iter(run.warnings), None))
         if not found.mismatches:
             return replace(failed, detail=f"{name} has an RMS error of {found.rms_error or 0:.3g}")
         first = found.mismatches[0]

@@ -91,6 +91,13 @@ def test_only_what_rounding_can_flip_is_excused():
     assert not any(one.any() for one in slack(built((64,), "Floor", "Sign", style="halves")).values())
 
 
+def test_numbers_that_round_to_the_same_may_be_equal():
+    x = np.array([0.01, 0.5], F32)  # sin(0.01) is 0.01 in FP16
+    steps = (Step("Sin"), Step("Equal", 0, {"other comes from": 2}))
+    (allowed,) = slack(stock_repertoire().build(Recipe(x, steps))).values()
+    assert (allowed > 0).tolist() == [True, False]
+
+
 def test_an_ill_conditioned_graph_raises_no_alarm(offline, monkeypatch):
     graph = built((4096,), "Exp", "Floor")
     bench = trial.GraphBench(STOCK.tools)

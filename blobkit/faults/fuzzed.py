@@ -1,0 +1,160 @@
+"""The entries that `blobkit probe --models` found."""
+
+from __future__ import annotations
+
+from blobkit.faults import conditions
+from blobkit.faults import fuzzed_conditions as when
+from blobkit.faults.entries import Case, Fault
+
+_ALL = ("3720", "4000", "5010")
+_LATER = ("4000", "5010")
+_UNWRITTEN = "The kernel writes nothing"
+_RETURNS = "Given that type in its descriptor, it returns within 100 cycles, whatever the length"
+
+
+def _slice(shape: str, result: str, start: int, step: int) -> Case:
+    """Backwards along the first axis, to its start."""
+    return Case(
+        f"(float16[{shape}] x) => (float16[{result}] y)"
+        f" <int64[1] start = {{{start}}}, int64[1] end = {{-99}}, int64[1] axis = {{0}},"
+        f" int64[1] step = {{{step}}}> {{ y = Slice(x, start, end, axis, step) }}"
+    )
+
+
+FUZZED = (
+    Fault(
+        "lone-quantiser",
+        ("FakeQuantize",),
+        "In a model where nothing comes to run on quantised values",
+        "It is dropped, and its clipping with it. So is a Clip to the same range before it",
+        "No task computes: for a quantiser alone, the blob is one DMA task",
+        _ALL,
+        when.is_never_quantised,
+        Case(
+            "(float[8] x) => (float[8] y) <float s = {0.00390625}, int8 z = {0}>"
+            " { q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z) }"
+        ),
+    ),
+    Fault(
+        "integer-reductions",
+        ("CumSum", "ReduceL1", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"),
+        "On u32 or u64; ReduceMax and ReduceMin also on i8, and ReduceMin on u8",
+        _UNWRITTEN,
+        _RETURNS,
+        _ALL,
+        when.reduces_a_type_that_it_lacks,
+        Case("(int8[2,8] x) => (int8[2,1] y) <int64[1] a = {1}> { y = ReduceMax(x, a) }", magnitude=20),
+    ),
+    Fault(
+        "integer-scatter",
+        ("ScatterElementsUpdate",),
+        "On integers other than i8",
+        _UNWRITTEN,
+        _RETURNS,
+        _ALL,
+        conditions.of_type("u8", "i16", "u16", "i32", "u32", "i64", "u64"),
+        Case(
+            "(int32[8] x, int32[2] u) => (int32[8] y) <int64[2] i = {1, 5}> { y = ScatterElements(x, i, u) }",
+            magnitude=20,
+        ),
+    ),
+    Fault(
+        "integer-matmul",
+        ("MatMul",),
+        "On i32 or i64, with values or sums beyond 2,048",
+        "They are rounded to FP16",
+        "Kernels convert the operands to FP16 and the DPU's result back",
+        _ALL,
+        conditions.of_type("i32", "i64"),
+        Case("(int32[4,16] a, int32[16,4] b) => (int32[4,4] y) { y = MatMul(a, b) }", magnitude=40),
+    ),
+    Fault(
+        "norm-of-one",
+        ("ReduceL1", "ReduceL2"),
+        "Over axes of length 1",
+        "Negative values keep their sign",
+        "No task computes: the blob only copies",
+        _ALL,
+        lambda site: site.data.spec.element_count == site.result.spec.element_count,
+        Case("(float16[8,1] x) => (float16[8,1] y) <int64[1] a = {1}> { y = ReduceL2(x, a) }"),
+    ),
+    Fault(
+        "backward-steps",
+        ("Slice", "StridedSlice"),
+        "With a step below -1",
+        "The elements come in rising order",
+        "One DMA task moves them, with a positive stride",
+        _ALL,
+        when.steps_back_by_several,
+        _slice("8,16", "4,16", 6, -2),
+    ),
+    Fault(
+        "reversed-rows",
+        ("Slice", "StridedSlice"),
+        "With a step of -1 along the rows of a matrix that is not FP32",
+        "It takes every second row, from past the end of the data",
+        "The DMA task is that of a Gather, but for 8 rows its list holds 14, 12 and so on, not 7, 6",
+        _LATER,
+        when.reverses_the_rows_of_a_matrix,
+        _slice("8,16", "8,16", 7, -1),
+    ),
+    Fault(
+        "top-k-batches",
+        ("TopK",),
+        "On four axes or more, where an invocation gets several of the batch. ArgMax and ArgMin are TopK",
+        "All but the first of them may be unwritten, or come from other elements",
+        "Along the last axis, an invocation with two of the batch takes the same cycles as one with one",
+        _ALL,
+        when.searches_several_batches,
+        Case("(float[3,2,3,4] x) => (float[3,2,3,1] y) <int64[1] k = {1}> { y, i = TopK(x, k) }"),
+    ),
+    Fault(
+        "one-hot-halves",
+        ("OneHot",),
+        "Where the compiler cuts the new axis in two, as for Hardmax of one row",
+        "Each half is filled as if it were the first",
+        "Two invocations get the same index and attributes, and half of the output each",
+        _ALL,
+        when.cuts_its_new_axis,
+        Case("(float[6] x) => (float[6] y) { y = Hardmax(x) }"),
+    ),
+    Fault(
+        "dilated-depth",
+        ("Convolution", "GroupConvolution"),
+        "In three dimensions, with a dilation along the depth",
+        "That dilation is left out",
+        "It becomes a convolution for each plane. With a dilation of 2, they read planes that are neighbours",
+        _ALL,
+        when.is_dilated_in_depth,
+        Case(
+            "(float[1,16,3,2,2] x) => (float[1,16,1,1,1] y) { y = Conv<dilations = [2, 1, 1]>(x, w) }",
+            {"w": (16, 16, 2, 2, 2)},
+        ),
+    ),
+    Fault(
+        "transposed-depth",
+        ("ConvolutionBackpropData", "GroupConvolutionBackpropData"),
+        "In three dimensions, with a kernel or a stride of more than 1 along the depth",
+        "The kernel is not mirrored along the depth, and the stride there is left out",
+        "With a stride of 2, two planes are written side by side, and the output's third comes from no task",
+        _ALL,
+        when.is_transposed_in_depth,
+        Case(
+            "(float[1,1,2,1,1] x) => (float[1,1,3,1,1] y) { y = ConvTranspose<strides = [2, 2, 2]>(x, w) }",
+            {"w": (1, 1, 1, 1, 1)},
+        ),
+    ),
+    Fault(
+        "pool-layout",
+        ("MaxPool",),
+        "With dilations, after a layer that the compiler runs in NHWC, such as a Clip",
+        "Part of the output is unwritten",
+        "The kernel max_pool8 gets operands that are described as NHWC. It is right wherever they are NCHW",
+        ("3720", "4000"),
+        when.pools_in_nhwc,
+        Case(
+            "(float[1,5,4,8] x) => (float[1,5,1,5] y) <float low = {-1}, float high = {1}>"
+            " { c = Clip(x, low, high) y = MaxPool<dilations = [3, 3], kernel_shape = [2, 2]>(c) }"
+        ),
+    ),
+)

@@ -1,0 +1,78 @@
+"""When a node meets one of the entries that fuzzing found."""
+
+from __future__ import annotations
+
+import math
+
+from blobkit.faults.conditions import is_last_quantiser
+from blobkit.faults.entries import Site
+from blobkit.formats.tasks.schedule import DpuTask
+
+_LARGEST_HALF = 65504
+_QUANTISING_KERNELS = ("fake_quantize", "quantize", "dequantize")
+_NARROW_REDUCTIONS = {"ReduceMax": ("i8",), "ReduceMin": ("i8", "u8")}
+_NCHW = 0x4321
+
+
+def is_never_quantised(site: Site) -> bool:
+    """No task of the blob works on integers, clamps from above or quantises."""
+    if site.blob is None or is_last_quantiser(site):
+        return False
+    tasks = (task for task in site.blob.schedule.tasks if isinstance(task, DpuTask))
+    for work in (work for task in tasks for work in task.workloads()[:1]):
+        if work.finish.clamp[1] < _LARGEST_HALF or any(one.coding.is_integer for one in work.sources):
+            return False
+    return not any(map(site.calls_of, _QUANTISING_KERNELS))
+
+
+def reduces_a_type_that_it_lacks(site: Site) -> bool:
+    return site.data.dtype in ("u32", "u64", *_NARROW_REDUCTIONS.get(site.node.op, ()))
+
+
+def _steps(site: Site) -> list[int]:
+    steps = site.node.inputs[3].producer.value if len(site.node.inputs) > 3 else None
+    return [] if steps is None else steps.ravel().tolist()
+
+
+def steps_back_by_several(site: Site) -> bool:
+    return any(step < -1 for step in _steps(site))
+
+
+def reverses_the_rows_of_a_matrix(site: Site) -> bool:
+    has_a_list = site.blob is not None and any(
+        getattr(task, "indices", None) for task in site.blob.schedule.tasks
+    )
+    return -1 in _steps(site) and len(site.data.shape) == 2 and has_a_list
+
+
+def searches_several_batches(site: Site) -> bool:
+    """It is right along the batch itself, and along the rows."""
+    shapes = ((task.inputs[0].shape, task.outputs[0].shape) for task in site.calls_of("topk"))
+    is_cut_so = any(given[0] == kept[0] > 1 and given[-2] == kept[-2] for given, kept in shapes)
+    return len(site.data.shape) >= 4 and is_cut_so
+
+
+def cuts_its_new_axis(site: Site) -> bool:
+    depth = site.result.spec.element_count // site.data.spec.element_count
+    calls = site.calls_of("onehot")
+    return any(math.prod(one.outputs[0].shape) < depth * math.prod(one.inputs[0].shape) for one in calls)
+
+
+def is_dilated_in_depth(site: Site) -> bool:
+    """A kernel that is 1x1 in each plane comes out right."""
+    if len(site.data.shape) != 5 or site.node.inputs[1].shape[-2:] == (1, 1):
+        return False
+    return site.numbers("dilations")[0] > 1 and _kernel_depth(site) > 1
+
+
+def is_transposed_in_depth(site: Site) -> bool:
+    return len(site.data.shape) == 5 and max(_kernel_depth(site), site.numbers("strides")[0]) > 1
+
+
+def _kernel_depth(site: Site) -> int:
+    return site.node.inputs[1].shape[-3]
+
+
+def pools_in_nhwc(site: Site) -> bool:
+    is_dilated = max(site.numbers("dilations"), default=1) > 1
+    return is_dilated and any(task.inputs[0].order != _NCHW for task in site.calls_of("max_pool8"))
