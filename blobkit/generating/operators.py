@@ -36,10 +36,10 @@ RECURRENT = frozenset({"GRU", "LSTM", "RNN"})
 SIZED_BY_DATA = frozenset({"Compress", "NonMaxSuppression", "NonZero", "Unique"})
 RANDOM = frozenset({"Bernoulli", "Multinomial", "RandomNormalLike", "RandomUniformLike"})
 
-# These pass through squares or powers, which FP16 may not hold though it holds the data and the result.
+# These make squares, powers or products, which FP16 may not hold though it holds the data.
 OUTGROWING = frozenset(
     {
-        *("GlobalLpPool", "LpNormalization", "LpPool", "LRN", "ReduceL2", "ReduceLogSumExp"),
+        *("GlobalLpPool", "LpNormalization", "LpPool", "LRN", "ReduceL2", "ReduceLogSumExp", "ReduceProd"),
         *("GroupNormalization", "InstanceNormalization", "LayerNormalization", "MeanVarianceNormalization"),
     }
 )

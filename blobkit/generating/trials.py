@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Protocol
 
@@ -13,7 +13,7 @@ import numpy as np
 from blobkit._base.errors import BlobkitWarning
 from blobkit.blob import Blob
 from blobkit.generating.examples import DISTINCT_FLOATS, Example, fits
-from blobkit.generating.operators import PICKING
+from blobkit.generating.operators import OUTGROWING, PICKING
 from blobkit.generating.piece import Piece
 from blobkit.generating.references import STANDARD, answers
 from blobkit.graph import Graph, Tensor, input
@@ -42,11 +42,13 @@ class Margin:
     relative: float  # of an element, plus of the mean magnitude
     absolute: float
     outliers: float  # the share of the elements that may miss it
+    largest: float = float(np.finfo(np.float64).max)  # expected values beyond it are not judged
 
 
 EXACT = Margin(1e-3, 1e-5, 0)
 HALF = Margin(1e-2, 1e-4, 0)
-INTELS = Margin(2e-2, 1e-3, 0.005)  # it computes in FP16, which now and then tips a rounding
+# Intel's code computes in FP16, which now and then tips a rounding, and which ends at 65,504.
+INTELS = Margin(2e-2, 1e-3, 0.005, float(np.finfo(np.float16).max))
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ def _judge(piece: Piece, example: Example, got: Sequence[Array], is_stock: bool)
     """The two references differ in places, so agreeing with either will do. ONNX's own may dissent."""
     specs = [*(one.spec for one in piece.inputs), *piece.match.output_specs]
     margin = INTELS if is_stock else HALF if any(spec.dtype == "f16" for spec in specs) else EXACT
+    if any(step.op in OUTGROWING for step in piece.steps):
+        margin = replace(margin, largest=EXACT.largest)
     may_tie = is_stock and piece.steps[-1].op in PICKING and example.inputs[0].size > DISTINCT_FLOATS
     is_rounded = any(one.dtype.kind == "f" for one in example.inputs) and piece.steps[-1].op != "Cast"
     first: Verdict | None = None
@@ -123,7 +127,7 @@ def difference(got: Array, expected: Array, margin: Margin, is_rounded: bool = F
     """What the reference leaves infinite or undefined is not judged. `is_rounded` bytes may be off by one."""
     have = got.ravel().astype(np.float64)
     want = expected.ravel().astype(np.float64)
-    judged = np.abs(want) <= np.finfo(np.float16 if margin is INTELS else np.float64).max
+    judged = np.abs(want) <= margin.largest
     if got.dtype.kind == "f":
         typical = np.abs(want[judged]).mean() if judged.any() else 0
         allowed = margin.absolute + margin.relative * (np.abs(want) + typical)

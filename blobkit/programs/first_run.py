@@ -37,9 +37,9 @@ class FirstRun:
                 return
             first = first or (
                 f"on these inputs, output {failed!r} differs from {reference} by up to "
-                f"{compared[failed].max_abs_error:.3g}. Intel's code works in FP16, which may not hold "
-                "their values. `blobkit debug` with the same inputs finds the layer, and `--generate NODE` "
-                "gives it a kernel in the model's own type."
+                f"{compared[failed].max_abs_error:.3g}. They may be beyond FP16, or meet an unknown fault. "
+                "`blobkit debug` with the same inputs finds the layer, and `--generate NODE` gives it a "
+                "kernel in the model's own type."
             )
         if first:
             yield first
