@@ -51,6 +51,7 @@ def all_cases():
         _sequences,
         _broadcasts,
         _narrow_types,
+        _fuzzed,
     ):
         for name, build, *inputs in table(calling, real, whole, distinct):
             tolerance = inputs.pop() if isinstance(inputs[-1], float) else 5e-3
@@ -487,3 +488,19 @@ def _narrow_types(calling, real, whole, distinct):
             calling("transpose", constant([0, 2, 3, 1])),
             whole((1, 3, 16, 40), 0, 99, dtype),
         )
+
+
+def _fuzzed(calling, real, whole, distinct):
+    """Paths that `probe --models` reached first."""
+    sampling = {"align_corners": False, "mode": "bicubic", "padding_mode": "reflection"}
+    yield (
+        "fuzzed_bicubic",
+        calling("grid_sample", sampling),
+        real(PLANE, -1, 1),
+        real((1, 5, 4, 2), -3, 3),
+        5e-2,
+    )
+    yield "fuzzed_equal", calling("equal"), whole((1, 24, 32, 2), 0, 3, "f4"), whole((1,), 1, 2, "f4")
+    yield "fuzzed_l1", calling("reduce_l1", constant([0, 2]), True), whole((6, 9, 3))
+    yield "fuzzed_max_u1", calling("reduce_max", constant([2]), True), whole((1, 16, 16, 15), 0, 255, "u1")
+    yield "fuzzed_argmax", calling("topk", constant(1), 3, "max", "none"), distinct((2, 2, 3, 2))

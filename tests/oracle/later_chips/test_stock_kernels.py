@@ -41,6 +41,11 @@ def run(case, chip):
         ("4000", "topk_4_of_32", "topk"),
         ("5010", "softmax_of_4", "softmax"),
         ("4000", "bitwise_and_short", "eltwise_bitwise_and"),
+        ("4000", "fuzzed_bicubic", "grid_sample"),  # these run forms that no other case does
+        ("5010", "fuzzed_equal", "eltwise_equal"),
+        ("4000", "fuzzed_l1", "reduce_l1"),
+        ("5010", "fuzzed_max_u1", "reduce_max"),
+        ("5010", "fuzzed_argmax", "topk"),
     ],
 )
 def test_it_matches_the_cpu(chip, name, kernel):
