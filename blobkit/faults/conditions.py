@@ -50,12 +50,12 @@ def resizes_to_fp32(site: Site) -> bool:
 def resizes_a_convolution(site: Site) -> bool:
     is_fourfold = site.result.shape[-1] == 4 * site.data.shape[-1]
     is_output = site.result in site.graph.outputs
-    return _is_bilinear(site) and is_fourfold and is_output and _source(site.data).op in _CONVOLUTIONS
+    return _is_bilinear(site) and is_fourfold and is_output and source_of(site.data).op in _CONVOLUTIONS
 
 
 def is_long_attention(site: Site) -> bool:
     scores = site.data.producer
-    is_unmasked = scores.op != "Add" and _source(site.data).op == "MatMul"
+    is_unmasked = scores.op != "Add" and source_of(site.data).op == "MatMul"
     is_attention = is_unmasked and any(node.op == "MatMul" for node in site.users())
     return is_attention and site.data.shape[-1] >= _LONG_ATTENTION
 
@@ -97,7 +97,7 @@ def gathers_by_any_index(site: Site) -> bool:
     """Nobody counts an embedding's rows from the end, so a constant table is left out."""
     indices = site.node.inputs[1]
     is_open = all(one.producer in site.graph.varying_nodes for one in (site.data, indices))
-    return is_open and indices.dtype.startswith("i") and _source(indices).op not in _MAKING_INDICES
+    return is_open and indices.dtype.startswith("i") and source_of(indices).op not in _MAKING_INDICES
 
 
 def rounds_a_quotient_down(site: Site) -> bool:
@@ -135,7 +135,7 @@ def looks_for_one_sign(site: Site) -> bool:
 
 def is_last_quantiser(site: Site) -> bool:
     """Its result reaches the model's outputs, and no operation with weights."""
-    if _source(site.data).op not in _QUANTISED_READERS:
+    if source_of(site.data).op not in _QUANTISED_READERS:
         return False
     reached = [site.result]
     for tensor in reached:
@@ -147,12 +147,12 @@ def is_last_quantiser(site: Site) -> bool:
 
 def has_one_weight_a_scale(site: Site) -> bool:
     weights = site.node.inputs[1]
-    is_scaled = weights.producer.op == "Multiply" and _source(weights).outputs[0].dtype == "i8"
+    is_scaled = weights.producer.op == "Multiply" and source_of(weights).outputs[0].dtype == "i8"
     return is_scaled and weights.spec.element_count == weights.shape[0] > 1
 
 
 def adds_in_fp8(site: Site) -> bool:
-    has_fp8_input = any(_source(one).op == "FakeConvert" for one in site.node.inputs)
+    has_fp8_input = any(source_of(one).op == "FakeConvert" for one in site.node.inputs)
     scaled = (after for node in site.users() if node.op == "Divide" for after in site.users(node.outputs[0]))
     return has_fp8_input and any(node.op == "FakeConvert" for node in (*site.users(), *scaled))
 
@@ -177,7 +177,7 @@ def _is_bilinear(site: Site) -> bool:
     return str(site.node.attrs.get("mode")).startswith("linear") and len(site.data.shape) == 4
 
 
-def _source(tensor: Tensor) -> Node:
+def source_of(tensor: Tensor) -> Node:
     """The producer, looking through biases, scales and conversions."""
     node = tensor.producer
     while node.op in _PASSING:

@@ -36,6 +36,33 @@ FUZZED = (
         ),
     ),
     Fault(
+        "quantised-clip",
+        ("Clamp", "Maximum", "Minimum"),
+        "A Clip after a quantiser, where a SHAVE runs it on the codes, as for a batch of FP16",
+        "It clips at other limits",
+        "For a Clip to 6 after a scale of 2/255, the kernel is told to clip the codes at 12, not at 765",
+        _ALL,
+        when.clips_codes,
+        Case(
+            "(float16[2,1,1,1] x) => (float16[2,1,1,1] y)"  # 2/255 and 6, by their bits
+            " <float16 s = {8196}, uint8 z = {0}, float16 low = {0}, float16 high = {17920}>"
+            " { q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) y = Clip(d, low, high) }"
+        ),
+    ),
+    Fault(
+        "quantised-concat",
+        ("Concat",),
+        "Of a quantised tensor and one that is not",
+        "The other is quantised too, and so clipped to the first one's range",
+        "Each input passes through a DPU task with the quantiser's scale and clamp",
+        _ALL,
+        when.joins_codes_and_floats,
+        Case(
+            "(float[8] a, float[8] b) => (float[16] y) <float s = {0.001}, uint8 z = {0}>"
+            " { q = QuantizeLinear(a, s, z) d = DequantizeLinear(q, s, z) y = Concat<axis = 0>(d, b) }"
+        ),
+    ),
+    Fault(
         "integer-reductions",
         ("CumSum", "ReduceL1", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"),
         "On u32 or u64; ReduceMax and ReduceMin also on i8, and ReduceMin on u8",

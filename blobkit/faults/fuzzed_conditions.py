@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
-from blobkit.faults.conditions import is_last_quantiser
+from blobkit.faults.conditions import is_last_quantiser, source_of
 from blobkit.faults.entries import Site
 from blobkit.formats.tasks.schedule import DpuTask
+from blobkit.graph import Tensor
 
 _LARGEST_HALF = 65504
 _QUANTISING_KERNELS = ("fake_quantize", "quantize", "dequantize")
@@ -23,6 +24,20 @@ def is_never_quantised(site: Site) -> bool:
         if work.finish.clamp[1] < _LARGEST_HALF or any(one.coding.is_integer for one in work.sources):
             return False
     return not any(map(site.calls_of, _QUANTISING_KERNELS))
+
+
+def clips_codes(site: Site) -> bool:
+    has_codes = any(task.inputs[0].dtype in ("u8", "i8") for task in site.calls_of("activation_clamp"))
+    return _is_quantised(site.data) and has_codes
+
+
+def joins_codes_and_floats(site: Site) -> bool:
+    kinds = {_is_quantised(one) for one in site.node.inputs}
+    return kinds == {True, False}
+
+
+def _is_quantised(tensor: Tensor) -> bool:
+    return source_of(tensor).op == "FakeQuantize"
 
 
 def reduces_a_type_that_it_lacks(site: Site) -> bool:

@@ -85,3 +85,10 @@ def test_integers_reach_the_dpu_as_halves(case):
     blob, _ = case("integer-matmul")
     works = [work for task in blob.schedule.tasks if task.engine == "DPU" for work in task.workloads()]
     assert {source.coding.dtype for work in works for source in work.sources} == {"f16"}
+
+
+def test_the_clamp_on_codes_has_another_limit(case):
+    blob, _ = case("quantised-clip")
+    call = calls(blob, "activation_clamp")[0]
+    assert call.inputs[0].dtype == "u8"
+    assert np.frombuffer(call.parameters.attributes[:8], "<f4").round().tolist() == [0, 12]
