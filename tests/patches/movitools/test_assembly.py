@@ -96,6 +96,7 @@ def test_functions_and_line_numbers_are_kept():
         ("3720", "PEU.PVV32 UO", "PEU.PVV32 0"),
         ("4000", "VAU.MUL.f16 v1, v2, -255.0", "VAU.MUL.F16 v1 v2 26"),
         ("4000", "CMU.CP.32.f32.i32s i1 i2", "CMU.CV1.F32.I32 i1 i2"),
+        ("4000", "CMU.CP.32.f32.u32s i1 i2", "CMU.CV1.F32.U32 i1 i2"),
         ("4000", "CMU.CP.32.u8.u32 i5 i9.0", "CMU.CV1.U8.U32 i5 i9.0"),
         ("4000", "CMU.CP.512.u16.u32 v12 v13.0", "CMU.CV16.U16.U32 v12 v13.0"),
         ("5010", "CMU.CP.256.i32.i16 v1.1 v2", "CMU.CV16.I32.I16.WRAP v1.1 v2"),
