@@ -1,6 +1,6 @@
 """Run the benchmarks, each in its own process: `python -m benchmarks [NAME ...]`.
 
-They need `blobkit setup`, and three of them MiniLM's path in BLOBKIT_TEST_MINILM.
+They need `blobkit setup`, and some of them MiniLM's path in BLOBKIT_TEST_MINILM.
 """
 
 import os
@@ -16,6 +16,7 @@ BENCHMARKS = {
     "data_movement": [],
     "emulator_speed": [],
     "large_blob": [MINILM],
+    "model_checks": ["--minilm", MINILM],
     "planted_faults": [MINILM, "--shape", "1,32"],
     "device_overhead": [],
     "probe_rate": ["--examples", "150"],

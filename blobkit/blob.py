@@ -371,9 +371,8 @@ class Blob:
             )
             settings = Settings.of(cycle_budget, allow_unwritten, keep_subnormals)
             expected, name = reference.evaluate(self._parsed, arrays, backend, settings)
-            return judge(
-                self._parsed, result, expected, name, tolerance, reference.is_exact, reference.is_model
-            )
+            trials = reference.trials(self._parsed, arrays)
+            return judge(self._parsed, result, expected, name, tolerance, reference.is_exact, trials)
 
 
 def _for_chip(kernel: Kernel, chip: str | None) -> Kernel:

@@ -13,10 +13,6 @@ from blobkit._base.errors import InputError
 
 MISMATCHES_KEPT = 10
 _DEFAULTS = {2: (2e-3, 2e-3), 4: (1e-6, 1e-5), 8: (1e-12, 1e-12)}  # by the float's size in bytes
-_WORST_OVER_TYPICAL = 6
-_DEEP = 0.03  # the share from which a model may amplify rounding in a few places
-_ELEMENTS_AN_OUTLIER = 10_000
-_SMALLEST_HALF = 2.0**-24
 
 
 @dataclass(frozen=True)
@@ -67,12 +63,12 @@ class Comparison:
     top1_agreement: float | None = None  # the share of rows whose largest element is in the right place
     rms_error: float | None = None  # over the reference's root mean square
     rms_tolerance: float | None = None  # these two only against a model
-    mismatches_allowed: int = 0
+    undecided: str | None = None  # why rounding leaves no verdict; it does not pass
 
     @property
     def passed(self) -> bool:
         is_too_far = self.rms_tolerance is not None and (self.rms_error or 0) > self.rms_tolerance
-        return not (self.mismatch_count > self.mismatches_allowed or self.not_finite or is_too_far)
+        return not (self.mismatch_count or is_too_far or self.undecided)
 
 
 @dataclass(frozen=True)
@@ -87,9 +83,12 @@ class Verdicts:
     passed: NDArray[np.bool_]
 
 
-def judge_elements(got: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance) -> Verdicts:
-    """The rule for passing. Both arrays are flat."""
-    atol, rtol, ulp = tolerance.resolved(got.dtype)
+def judge_elements(
+    got: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance, atols: NDArray[Any] | None = None
+) -> Verdicts:
+    """The rule for passing. The arrays are flat. `atols` gives each element an `atol` of its own."""
+    common, rtol, ulp = tolerance.resolved(got.dtype)
+    atol = common if atols is None else atols
     unit = np.ones(len(got))
     special = underflowed = flushed = np.zeros(len(got), bool)
     with np.errstate(all="ignore"):
@@ -107,14 +106,19 @@ def judge_elements(got: NDArray[Any], expected: NDArray[Any], tolerance: Toleran
     return Verdicts(error, unit, special, underflowed, flushed, passed=close | special | flushed)
 
 
-def compare(got: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance | None = None) -> Comparison:
+def compare(
+    got: NDArray[Any],
+    expected: NDArray[Any],
+    tolerance: Tolerance | None = None,
+    atols: NDArray[Any] | None = None,
+) -> Comparison:
     """`expected` has the same shape, and may be more precise than `got`."""
     tolerance = tolerance or Tolerance()
     atol, rtol, ulp = tolerance.resolved(got.dtype)
     shape = got.shape
     got = got.ravel()
     expected = expected.ravel()
-    verdicts = judge_elements(got, expected, tolerance)
+    verdicts = judge_elements(got, expected, tolerance, None if atols is None else atols.ravel())
     wrong = np.flatnonzero(~verdicts.passed)
     mismatches = tuple(
         Mismatch(tuple(map(int, np.unravel_index(at, shape))), got[at].item(), expected[at].item())
@@ -193,16 +197,3 @@ def _top1_agreement(got: NDArray[Any], expected: NDArray[Any]) -> float | None:
         return None
     chosen = np.take_along_axis(expected, got.argmax(axis=-1, keepdims=True), axis=-1)[..., 0]
     return float(np.mean((chosen == expected.max(axis=-1)) & ~np.isnan(got).any(axis=-1)))
-
-
-def compare_within(got: NDArray[Any], expected: NDArray[Any], share: float) -> Comparison:
-    """The rule for a model, whose roundings add up to `share` of the tensor's size, wherever they fall.
-
-    One element may be several times further off than all are on average. Integers must be equal.
-    """
-    if got.dtype.kind != "f":
-        return compare(got, expected)
-    atol = max(_WORST_OVER_TYPICAL * share * rms(expected), _SMALLEST_HALF)
-    found = with_agreement(compare(got, expected, Tolerance(atol, 2 * share)), got, expected)
-    outliers = got.size // _ELEMENTS_AN_OUTLIER if share >= _DEEP else 0
-    return replace(found, rms_tolerance=share, mismatches_allowed=outliers)

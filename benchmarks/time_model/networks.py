@@ -109,10 +109,35 @@ def normalised(x):
     return ops.add(scaled, weights(size(x, -1)))
 
 
-def encoder(x, heads, depth=12):
+def scalar(value):
+    return np.float32(value)
+
+
+def spelled_gelu(x):
+    """The published transformers were rewritten for a GPU that lacks some operators, and timed that way."""
+    cube = ops.multiply(ops.multiply(ops.multiply(x, scalar(0.044715)), x), x)
+    gate = ops.add(ops.tanh(ops.multiply(ops.add(x, cube), scalar(0.7978845608))), scalar(1))
+    return ops.multiply(ops.multiply(x, scalar(0.5)), gate)
+
+
+def spelled_norm(x, axes, shrink=1):
+    """Without its gain and bias. The deviations may be shrunk before they are squared."""
+    deviation = ops.subtract(x, ops.reduce_mean(x, axes, True))
+    small = deviation if shrink == 1 else ops.multiply(deviation, scalar(1 / shrink))
+    variance = ops.reduce_mean(ops.multiply(small, small), axes, True)
+    if shrink != 1:
+        variance = ops.multiply(variance, scalar(shrink**2))
+    return ops.multiply(deviation, ops.divide(scalar(1), ops.sqrt(ops.add(variance, scalar(1e-5)))))
+
+
+def dinov2_norm(x):
+    return ops.add(ops.multiply(spelled_norm(x, [-1], 64), weights(size(x, -1))), weights(size(x, -1)))
+
+
+def encoder(x, heads, norm, depth=12):
     _, tokens, width = x.get_output_shape(0)
     for _ in range(depth):
-        y = normalised(x)
+        y = norm(x)
         q, k, v = (
             ops.transpose(ops.reshape(dense(y, width), [1, tokens, heads, -1], False), [0, 2, 1, 3])
             for _ in "qkv"
@@ -120,18 +145,18 @@ def encoder(x, heads, depth=12):
         mixed = ops.matmul(ops.softmax(ops.matmul(q, k, False, True), 3), v, False, False)
         joined = ops.reshape(ops.transpose(mixed, [0, 2, 1, 3]), [1, tokens, width], False)
         x = ops.add(x, dense(joined, width))
-        x = ops.add(x, dense(ops.gelu(dense(normalised(x), 4 * width), "tanh"), width))
+        x = ops.add(x, dense(spelled_gelu(dense(norm(x), 4 * width)), width))
     return x
 
 
 def wav2vec2_encoder(x):
-    return dense(ops.reduce_mean(encoder(x, 12), [1], False), 12)
+    return dense(ops.reduce_mean(encoder(x, 12, normalised), [1], False), 12)
 
 
 def dinov2_small(x):
     patches = ops.convolution(x, weights(384, 3, 14, 14, fan_in=588), [14, 14], [0, 0], [0, 0], [1, 1])
     tokens = ops.transpose(ops.reshape(patches, [1, 384, -1], False), [0, 2, 1])
-    return normalised(encoder(ops.concat([weights(1, 1, 384), tokens], 1), 6))
+    return dinov2_norm(encoder(ops.concat([weights(1, 1, 384), tokens], 1), 6, dinov2_norm))
 
 
 def wav2vec2_front_end(x):
@@ -139,8 +164,16 @@ def wav2vec2_front_end(x):
     for layer, (side, stride) in enumerate([(10, 5), *[(3, 2)] * 4, *[(2, 2)] * 2]):
         filters = weights(512, size(x, 1), side, fan_in=size(x, 1) * side)
         x = ops.convolution(x, filters, [stride], [0], [0], [1])
-        x = ops.gelu(x if layer else ops.mvn(x, [2], True, 1e-5, "inside_sqrt"), "tanh")
+        x = spelled_gelu(x if layer else _group_norm(x))
     return dense(normalised(ops.transpose(x, [0, 2, 1])), 768)
+
+
+def _group_norm(x):
+    """A group for each channel."""
+    shape = list(x.get_output_shape(0))
+    groups = spelled_norm(ops.reshape(x, [1, shape[1], 1, shape[2]], False), [2, 3])
+    scaled = ops.multiply(ops.reshape(groups, shape, False), weights(1, shape[1], 1))
+    return ops.add(scaled, weights(1, shape[1], 1))
 
 
 def edsr_base(x):

@@ -126,6 +126,8 @@ def _print_report(report: DebugReport, dumped: str | None) -> None:
         say(f"{small.model}: {len(small.nodes)} of the layers, which still fail on {small.inputs}")
     if wrong:
         _print_finding(wrong)
+    elif report.check.undecided:
+        say("No verdict on the outputs, so no layer is blamed. The table has each one's own error.", "yellow")
     else:
         say("No layer makes the outputs wrong.", "green")
 

@@ -197,16 +197,21 @@ def print_outputs(result: CheckResult) -> None:
             say(f"  cosine {found.cosine:.6f}{top1}, RMS error {found.rms_error:.3g} of the reference's")
         if found.not_finite:
             say(f"  {found.not_finite:,} elements are NaN or infinite where the other side is not")
-        if found.rms_tolerance is not None:
+        is_by_precision = found.rms_tolerance is not None
+        if is_by_precision and found.rms_error is None:
+            say(f"  The blob works in {result.precision}, so these may differ where rounding decides them")
+        elif is_by_precision:
             say(f"  The blob works in {result.precision}, so the RMS error may be {found.rms_tolerance:.2g}")
         elif name in result.judged_as_f16:
             say("  The blob computes it through FP16, so it has FP16's tolerance")
         if found.flushed_subnormals:
             say(f"  {found.flushed_subnormals:,} subnormal results came out as zero, which is accepted")
-        if found.mismatch_count and found.mismatches_allowed:
-            say(f"  So deep a model may have {found.mismatches_allowed:,} finite elements further off")
+        if found.undecided:
+            say(f"  No verdict. {found.undecided}")
         if found.mismatch_count:
             allowed = f"atol {found.atol:g}, rtol {found.rtol:g}, {found.ulp:g} ULP"
+            if is_by_precision and found.rms_error is not None:
+                allowed += ", with atol fitted to each channel"
             say(f"  {found.mismatch_count:,} elements are outside the tolerance ({allowed}); the first:")
         for mismatch in found.mismatches:
             source = "" if mismatch.invocation is None else f", from invocation {mismatch.invocation}"
@@ -219,7 +224,10 @@ def print_check(result: CheckResult) -> None:
         _print_flushes(result.flushes)
     say(f"Reference: {result.reference}")
     say(what_ran(result))
-    say(*(("PASS", "green") if result.passed else ("FAIL", "red")))
+    if result.undecided:
+        say("NO VERDICT", "yellow")
+    else:
+        say(*(("PASS", "green") if result.passed else ("FAIL", "red")))
 
 
 COMMANDS = (run, check)

@@ -14,7 +14,8 @@ from blobkit.debugging.layers import Values
 from blobkit.debugging.runs import Built, Parts, Run
 from blobkit.debugging.searching import Culprit, agree
 from blobkit.debugging.tracing import Standard
-from blobkit.oracle.compare import Tolerance, compare_within, judge_elements, rms_error
+from blobkit.oracle.compare import Tolerance, judge_elements, rms_error
+from blobkit.oracle.model_rule import compare_within
 from blobkit.running.arrays import Array
 
 OVERFLOW = "FP16 overflow"

@@ -18,6 +18,7 @@ from blobkit.graph.selection import Selection, select, units
 from blobkit.kernels.replacing import Replacement, replace_nodes
 from blobkit.running.arrays import Array
 from blobkit.running.model_reference import IN_FP32, evaluate, with_references
+from blobkit.running.sensitivity import Subject, Trials
 
 Values = dict[str, Array]  # by tensor name
 
@@ -109,6 +110,16 @@ class LayeredModel:
         part, fed = part_of(self._on_cpu, given, [self._cpu_tensors[name] for name in outputs])
         run = self._with_custom_nodes(part) if part.custom_nodes else self._in_openvino(part)
         return lambda values: dict(zip(outputs, run([values[given[one]] for one in fed]), strict=True))
+
+    def trials(self, inputs: Sequence[str], outputs: Sequence[str], values: Mapping[str, Array]) -> Trials:
+        """Of what rounding does between these tensors."""
+
+        def read() -> Subject:
+            given = {self._cpu_tensors[name]: name for name in inputs}
+            part, fed = part_of(self._on_cpu, given, [self._cpu_tensors[name] for name in outputs])
+            return part, {new: values[given[old]] for new, old in zip(part.inputs, fed, strict=True)}
+
+        return Trials(read, self._preprocessor)
 
     def _with_custom_nodes(self, part: Graph) -> Callable[[list[Array]], list[Array]]:
         def run(arrays: list[Array]) -> list[Array]:

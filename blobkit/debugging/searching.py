@@ -11,7 +11,7 @@ from blobkit._base.progress import log
 from blobkit.debugging.layers import Layer, Values
 from blobkit.debugging.runs import EMULATOR, Built, Parts
 from blobkit.debugging.tracing import Standard, Trace
-from blobkit.oracle.compare import compare_within
+from blobkit.oracle.model_rule import compare_within
 
 _WINDOW = 24  # layers; the compiler rarely fuses more into one step
 

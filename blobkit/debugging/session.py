@@ -39,7 +39,7 @@ from blobkit.programs.models import compile_model
 from blobkit.running import DEFAULT_RANGE
 from blobkit.running.arrays import Inputs, in_port_order, random_inputs
 from blobkit.running.backends import open_session, split_backend
-from blobkit.running.checking import Reference, judge
+from blobkit.running.checking import Reference, judge, model_share
 
 _STEPS_IN_A_LAYER = 4
 _PREPROCESSOR = ("definitions", "include_dirs")
@@ -169,13 +169,15 @@ class _Session:
         self.expected, self.reference = subject.reference().evaluate(
             blob, self.real.arrays(inputs), backend, Settings()
         )
-        self.check = judge(blob, self.run.result, self.expected, self.reference, tolerance, True, True)
+        self.trials = self.model.trials(list(inputs), self.real.outputs, inputs)
+        self.check = judge(blob, self.run.result, self.expected, self.reference, tolerance, True, self.trials)
         if self.check.passed and self.run.unwritten:
             raise self.run.unwritten
         shaped = (array.reshape(shape) for array, shape in zip(self.expected, self.real.shapes, strict=True))
         expected = dict(zip(self.real.outputs, shaped, strict=True))
         verdicts = dict(zip(self.real.outputs, self.check.outputs.values(), strict=True))
-        self.standard = Standard(self.model, expected, verdicts)
+        share = model_share(blob, self.trials) if tolerance == Tolerance() else None
+        self.standard = Standard(self.model, expected, verdicts, self.trials, share)
         precision = working_precision(blob)
         self.layer_share = precision.error_after(_STEPS_IN_A_LAYER)
         self.model_share = precision.error_after(steps_in_a_row(blob))
@@ -206,7 +208,7 @@ class _Session:
     def _is_emulated_alike(self) -> bool:
         if self.emulated is None or self.run is self.emulated:
             return self.emulated is not None
-        is_as_wrong = self.check.passed or not self.standard.is_met(self.emulated.values)
+        is_as_wrong = not self.standard.failed or not self.standard.is_met(self.emulated.values)
         return is_as_wrong and agree(self.run.values, self.emulated.values, self.model_share)
 
     def report(self, every_layer: bool, dump: Sequence[str], output: Path | None) -> DebugReport:
@@ -220,7 +222,7 @@ class _Session:
         culprit = wrong = reproducer = None
         if not self.standard.is_met(self.exact):
             wrong = self._misread()
-        elif not self.check.passed:
+        elif self.standard.failed:
             log.info("The outputs are wrong. Looking for the first wrong layer")
             if self._is_emulated_alike:
                 culprit, trace = self.search.in_trace(trace)
@@ -295,7 +297,7 @@ class _Session:
             return False
         return (
             not run.unwritten
-            and judge(built.blob, run.result, self.expected, "", self.tolerance, True, True).passed
+            and judge(built.blob, run.result, self.expected, "", self.tolerance, True, self.trials).passed
         )
 
     def _reduced(self, culprit: Culprit, output: Path) -> Reproducer | None:
@@ -317,4 +319,6 @@ def _fails(session: _Session, path: Path, layers: Sequence[Layer], inputs: Value
         raise
     except BlobkitError:
         return False
-    return not judge(built.blob, run.result, expected, "", session.tolerance, True, True).passed
+    trials = small.model.trials(list(inputs), built.outputs, inputs)
+    verdict = judge(built.blob, run.result, expected, "", session.tolerance, True, trials)
+    return not (verdict.passed or verdict.undecided)

@@ -14,8 +14,10 @@ from blobkit._base.errors import InputError
 from blobkit._base.progress import log
 from blobkit.debugging.layers import Layer, LayeredModel, Values
 from blobkit.debugging.locating import Locator
-from blobkit.oracle.compare import Comparison, Tolerance, compare, compare_within, rms_error
+from blobkit.oracle.compare import Comparison, Tolerance, compare, rms_error
+from blobkit.oracle.model_rule import compare_to_model
 from blobkit.running.arrays import Array
+from blobkit.running.sensitivity import Trials
 
 _SECONDS_BETWEEN_MESSAGES = 5
 
@@ -27,16 +29,19 @@ class Standard:
     model: LayeredModel
     expected: Values
     verdicts: Mapping[str, Comparison]
+    trials: Trials  # of the outputs, in the order of `verdicts`
+    share: float | None  # the error that rounding explains in the whole model; None with a given tolerance
 
     def passes(self, name: str, got: Array, expected: Array) -> bool:
         rule = self.verdicts[name]
-        if rule.rms_tolerance is not None:
-            return compare_within(got, expected, rule.rms_tolerance).passed
-        return compare(got, expected, Tolerance(rule.atol, rule.rtol, rule.ulp)).passed
+        if self.share is None or rule.rms_tolerance is None:
+            return compare(got, expected, Tolerance(rule.atol, rule.rtol, rule.ulp)).passed
+        found = compare_to_model(got, expected, self.share, self.trials.of(list(self.verdicts).index(name)))
+        return found.passed or bool(found.undecided)
 
     @property
     def failed(self) -> list[str]:
-        return [name for name, verdict in self.verdicts.items() if not verdict.passed]
+        return [name for name, verdict in self.verdicts.items() if not (verdict.passed or verdict.undecided)]
 
     def is_met(self, values: Mapping[str, Array]) -> bool:
         """By the outputs that the blob got wrong."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +16,10 @@ from blobkit._base.errors import InputError, blaming
 from blobkit._base.files import StrPath
 from blobkit.formats.blob import BlobFile
 from blobkit.kernels.reading import read_kernel
-from blobkit.oracle.compare import Comparison, Tolerance, compare, compare_within, with_agreement
+from blobkit.oracle.compare import Comparison, Tolerance, compare, with_agreement
 from blobkit.oracle.emulator import Settings
-from blobkit.oracle.precision import rounded_outputs, steps_in_a_row, working_precision
+from blobkit.oracle.model_rule import compare_to_model
+from blobkit.oracle.precision import FP16, QUANTISED, rounded_outputs, steps_in_a_row, working_precision
 from blobkit.oracle.provenance import NO_INVOCATION, producers
 from blobkit.running.arrays import Array, random_inputs
 from blobkit.running.backends import run_once
@@ -32,6 +34,7 @@ from blobkit.running.sessions import RunResult
 
 if TYPE_CHECKING:
     from blobkit.device.origin import DeviceRecord
+    from blobkit.running.sensitivity import Trials
 
 SCHEMA = "blobkit.check.v1"
 
@@ -55,6 +58,11 @@ class CheckResult:
     def passed(self) -> bool:
         return all(comparison.passed for comparison in self.outputs.values())
 
+    @property
+    def undecided(self) -> bool:
+        """Whether it fails only by outputs that rounding leaves no verdict on."""
+        return not self.passed and all(one.passed or one.undecided for one in self.outputs.values())
+
     def __bool__(self) -> bool:
         return self.passed
 
@@ -62,6 +70,7 @@ class CheckResult:
         return {
             "schema": SCHEMA,
             "passed": self.passed,
+            "undecided": self.undecided,
             "backend": self.backend,
             "reference": self.reference,
             "shave_cycles": self.shave_cycles,
@@ -112,6 +121,18 @@ class Reference:
 
         valid = valid_ranges(self._path, ports, parse_replacements(self.custom))
         return random_inputs(ports, seed, value_range, valid)
+
+    def trials(self, blob: BlobFile, inputs: Sequence[Array]) -> Trials | None:
+        """Only a model has steps that could round."""
+        if not self.is_model:
+            return None
+        from blobkit.kernels.replacing import parse_replacements
+        from blobkit.running.model_reference import as_graph
+        from blobkit.running.sensitivity import Trials
+
+        ports = (blob.metadata.inputs, blob.metadata.outputs)
+        read = partial(as_graph, self._path, ports, inputs, parse_replacements(self.custom))
+        return Trials(read, {"definitions": self.definitions, "include_dirs": self.include_dirs})
 
     def _run_model(self, name: str, blob: BlobFile, inputs: Sequence[Array]) -> tuple[list[Array], str]:
         from blobkit.kernels.replacing import parse_replacements
@@ -173,9 +194,12 @@ def judge(
     reference: str,
     tolerance: Tolerance,
     is_exact: bool = False,
-    is_model: bool = False,
+    trials: Trials | None = None,
 ) -> CheckResult:
-    """Against an exact reference, the default tolerance is that of the precision which the blob works in."""
+    """Against an exact reference, the default tolerance is that of the precision which the blob works in.
+
+    A model comes with its `trials`.
+    """
     wanted = dict(zip(result, expected, strict=True))
     outputs = {
         name: with_agreement(compare(result[name], wanted[name], tolerance), result[name], wanted[name])
@@ -188,10 +212,15 @@ def judge(
         is_rounded = dict(zip(result, rounded_outputs(blob), strict=True))
         loosened = tuple(name for name in wide if is_rounded[name])
     halves = [name for name in result if result[name].dtype == np.float16]
-    if is_model and tolerance == Tolerance() and (loosened or halves):
-        precision = working_precision(blob)
-        share = precision.error_after(steps_in_a_row(blob))
-        outputs |= {name: compare_within(result[name], wanted[name], share) for name in (*loosened, *halves)}
+    if trials and tolerance == Tolerance():
+        if judged := [*loosened, *halves, *_rounded_integers(blob, result, outputs)]:
+            precision = working_precision(blob)
+            share = model_share(blob, trials)
+            for at, name in enumerate(result):
+                if name in judged:
+                    outputs[name] = compare_to_model(result[name], wanted[name], share, trials.of(at))
+            if any((outputs[name].rms_tolerance or 0) > share for name in judged):
+                precision = QUANTISED  # the compiler may compute a quantised model in FP16
     else:
         for_halves = Tolerance(*tolerance.resolved(np.dtype(np.float16)))
         for name in loosened:
@@ -203,6 +232,21 @@ def judge(
         }
     ran = (result.backend, reference, result.shave_cycles, result.device, result.flushes)
     return CheckResult(outputs, *ran, loosened, precision.name if precision else None)
+
+
+def model_share(blob: BlobFile, trials: Trials) -> float:
+    """What a model's own quantisers do is measured. Only those that the compiler added widen the limit."""
+    precision = working_precision(blob)
+    if precision is QUANTISED and trials.is_quantised:
+        precision = FP16
+    return precision.error_after(steps_in_a_row(blob))
+
+
+def _rounded_integers(blob: BlobFile, result: RunResult, outputs: Mapping[str, Comparison]) -> list[str]:
+    """Those that differ, and follow from something that the blob rounded."""
+    differing = [name for name in result if result[name].dtype.kind != "f" and not outputs[name].passed]
+    is_rounded = dict(zip(result, rounded_outputs(blob), strict=True)) if differing else {}
+    return [name for name in differing if is_rounded[name]]
 
 
 def _located(comparison: Comparison, invocations: Array) -> Comparison:

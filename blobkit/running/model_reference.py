@@ -34,6 +34,8 @@ from blobkit.running.references import as_outputs, load_function, names_function
 ONNX_RUNTIME = "ONNX Runtime"
 CPU_PLUGIN = "OpenVINO's CPU plugin"
 
+Stretches = dict[tuple[Tensor, ...], tuple[Any, list[Tensor]]]  # by outputs: the CPU's model, and its inputs
+
 _ONLY_FATAL = 4
 # Left to itself, the plugin quantises the activations beside narrow weights, and may saturate sums.
 IN_FP32 = {
@@ -64,19 +66,31 @@ def run_model(
                 return as_outputs(output_ports, results), ONNX_RUNTIME
             if results := _run_whole(Path(path), ports, inputs):
                 return as_outputs(output_ports, results), CPU_PLUGIN
-        graph = read_shaped(path, partial(_shapes, input_ports), {r.selector: r.hint for r in replacements})
-        for one in replacements:
-            graph = with_references(graph, one)
-        require_handled(graph, _GIVE_VALUES)
-        places = _matching([(one.name or "", *one.names) for one in graph.inputs], input_ports, "inputs")
-        values = {
-            graph.inputs[at]: array.reshape(graph.inputs[at].shape)
-            for at, array in zip(places, inputs, strict=True)
-        }
+        graph, values = as_graph(path, ports, inputs, replacements)
         evaluate(graph, values, preprocessor)
-        places = _matching([(name,) for name in graph.output_names], output_ports, "outputs")
-        results = _shaped([values[graph.outputs[at]] for at in places], output_ports)
+        results = _shaped([values[one] for one in graph.outputs], output_ports)
         return as_outputs(output_ports, results), CPU_PLUGIN
+
+
+def as_graph(
+    path: StrPath,
+    ports: tuple[Sequence[Port], Sequence[Port]],
+    inputs: Sequence[Array],
+    replacements: Sequence[Replacement],
+) -> tuple[Graph, dict[Tensor, Array]]:
+    """The model as the CPU can run it, with the blob's outputs in their order, and its inputs' values."""
+    input_ports, output_ports = ports
+    graph = read_shaped(path, partial(_shapes, input_ports), {r.selector: r.hint for r in replacements})
+    for one in replacements:
+        graph = with_references(graph, one)
+    require_handled(graph, _GIVE_VALUES)
+    places = _matching([(one.name or "", *one.names) for one in graph.inputs], input_ports, "inputs")
+    values = {
+        graph.inputs[at]: array.reshape(graph.inputs[at].shape)
+        for at, array in zip(places, inputs, strict=True)
+    }
+    places = _matching([(name,) for name in graph.output_names], output_ports, "outputs")
+    return Graph(graph.inputs, [graph.outputs[at] for at in places], allow_unused_inputs=True), values
 
 
 def valid_ranges(
@@ -216,16 +230,26 @@ def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
         return [inspect.Parameter("operands", inspect.Parameter.VAR_POSITIONAL)]
 
 
-def evaluate(graph: Graph, values: dict[Tensor, Array], preprocessor: Mapping[str, Any]) -> None:
-    """Fills in `values` up to the graph's outputs. The CPU runs each stretch between custom nodes once."""
+def evaluate(
+    graph: Graph,
+    values: dict[Tensor, Array],
+    preprocessor: Mapping[str, Any],
+    compiled: Stretches | None = None,
+) -> None:
+    """Fills in `values` up to the graph's outputs. The CPU runs each stretch between custom nodes once.
+
+    `compiled` keeps the stretches, for another call with other values of the same tensors.
+    """
     for node in graph.custom_nodes:
-        _compute(graph, node.inputs, values)
+        _compute(graph, node.inputs, values, compiled)
         results = _call(node, graph.layer_names[node], [values[one] for one in node.inputs], preprocessor)
         values.update(zip(node.outputs, results, strict=True))
-    _compute(graph, graph.outputs, values)
+    _compute(graph, graph.outputs, values, compiled)
 
 
-def _compute(graph: Graph, tensors: Sequence[Tensor], values: dict[Tensor, Array]) -> None:
+def _compute(
+    graph: Graph, tensors: Sequence[Tensor], values: dict[Tensor, Array], compiled: Stretches | None
+) -> None:
     for tensor in tensors:
         if not tensor.producer.inputs and tensor.producer.value is not None and tensor.dtype in NUMPY_TYPES:
             values[tensor] = tensor.producer.value
@@ -242,11 +266,18 @@ def _compute(graph: Graph, tensors: Sequence[Tensor], values: dict[Tensor, Array
     later = (one for node in graph.nodes if node not in nodes for one in node.inputs)
     kept = (one for one in later if one.producer in nodes and one.producer in graph.varying_nodes)
     wanted = list(dict.fromkeys([*wanted, *(one for one in kept if one not in values)]))
-    part, fed = part_of(graph, {one for one in values if one.producer in graph.varying_nodes}, wanted)
-    ir = serialize_ir(part)
+    compiled = {} if compiled is None else compiled
     with relayed("run the model on the CPU", _ADVICE):
-        model = import_openvino().Core().read_model(ir.xml, ir.weights)
-    results = _on_cpu(model, {at: values[tensor] for at, tensor in enumerate(fed)})
+        if tuple(wanted) not in compiled:
+            part, fed = part_of(graph, {one for one in values if one.producer in graph.varying_nodes}, wanted)
+            ir = serialize_ir(part)
+            core = import_openvino().Core()
+            compiled[tuple(wanted)] = (
+                core.compile_model(core.read_model(ir.xml, ir.weights), "CPU", IN_FP32),
+                fed,
+            )
+        run, fed = compiled[tuple(wanted)]
+        results = run({at: values[tensor] for at, tensor in enumerate(fed)}).to_tuple()
     values.update(zip(wanted, results, strict=False))
 
 

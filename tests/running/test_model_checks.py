@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 import blobkit as npu
-from blobkit.oracle.compare import compare_within
+from benchmarks.model_checks import networks
+from blobkit.oracle.model_rule import compare_to_model, compare_within
 from blobkit.running.checking import Reference
+from blobkit.running.model_reference import evaluate
+from blobkit.running.sensitivity import Trials
 from tests.onnx_models import write_model
 
 WEIGHTS = np.random.default_rng(0).normal(0, 0.5, (64, 64)).astype(np.float32)
@@ -60,13 +63,77 @@ def test_the_rule_for_models():
     assert not compare_within(np.zeros_like(expected), expected * 1e-5, 0.004).passed
 
 
-def test_only_a_deep_model_may_have_a_few_outliers():
-    expected = np.tile(WEIGHTS.ravel(), 5)
+def judged(model, got, inputs, share=0.01):
+    """`got` changes the exact output."""
+    graph = npu.read_model(model)
+    given = dict(zip(graph.inputs, inputs, strict=True))
+    trials = Trials(lambda: (graph, given), {})
+    values = dict(given)
+    evaluate(graph, values, {})
+    exact = values[graph.outputs[0]]
+    return compare_to_model(got(exact.copy()), exact, share, trials.of(0))
 
-    def passes(count, error, share):
-        got = expected.copy()
-        got[:count] += error
-        return compare_within(got, expected, share).passed
 
-    assert passes(2, 0.3, 0.03)
-    assert not any([passes(3, 0.3, 0.03), passes(1, np.inf, 0.03), passes(1, 0.3, 0.02)])
+def with_added(place, amount):
+    def change(values):
+        values[place] += amount
+        return values
+
+    return change
+
+
+@pytest.mark.parametrize("share", [0.004, 0.03])
+def test_one_wrong_element_or_small_channel_fails_at_any_depth(tmp_path, share):
+    text = "g (float[512,64] x) => (float[512,64] y) { a = MatMul(x, w)  y = Mul(a, sizes) }"
+    sizes = np.float32([1e-3, *[1] * 63])
+    model = write_model(tmp_path / "m.onnx", text, w=WEIGHTS, sizes=sizes)
+    inputs = [np.random.default_rng(1).normal(size=(512, 64)).astype(np.float32)]
+    assert judged(model, lambda y: y.astype(np.float16), inputs, share).passed
+    for amount in (2, np.nan, np.inf):
+        assert judged(model, with_added((7, 7), amount), inputs, share).mismatch_count == 1
+    assert not judged(model, with_added((..., 0), 0.002), inputs, share).passed
+
+
+def test_an_element_may_be_far_off_only_where_the_model_magnifies_rounding(tmp_path):
+    text = "g (float[64,64] a, float[64,64] b) => (float[64,64] y) { y = Sub(a, b) }"
+    model = write_model(tmp_path / "m.onnx", text)
+    offset = np.zeros_like(WEIGHTS)
+    offset[5, 5] = 500
+    inputs = [WEIGHTS + offset, WEIGHTS.T + offset]
+    assert judged(model, with_added((5, 5), 0.2), inputs).passed
+    assert not judged(model, with_added((5, 6), 0.2), inputs).passed
+
+
+def test_an_index_may_differ_only_at_a_near_tie(tmp_path):
+    text = "g (float[64,64] x) => (int64[64] y) { y = ArgMax <axis = 1, keepdims = 0> (x) }"
+    model = write_model(tmp_path / "m.onnx", text)
+    x = WEIGHTS.copy()
+    x[0, :2] = 9.5001, 9.5
+    x[1, :2] = 9.5, 9.25
+    assert judged(model, with_added(0, 1), [x]).passed
+    assert not judged(model, with_added(1, 1), [x]).passed
+    x[:, :2] = 9.5001, 9.5
+    found = judged(model, with_added(0, 1), [x])
+    assert (found.passed, "Rounding decides 100%" in found.undecided) == (False, True)
+
+
+def test_coarse_codes_leave_no_verdict(tmp_path):
+    text = """g (float[64,64] x) => (float[64,64] y) {
+        q = QuantizeLinear(x, step, zero)  y = DequantizeLinear(q, step, zero) }"""
+    model = write_model(tmp_path / "m.onnx", text, step=np.float32(0.5), zero=np.int8(0))
+    found = judged(model, lambda y: WEIGHTS, [WEIGHTS])
+    assert (found.passed, bool(found.undecided)) == (False, True)
+    assert not judged(model, lambda y: -y, [WEIGHTS]).undecided
+
+
+@pytest.mark.filterwarnings("ignore::blobkit.BlobkitWarning")
+@pytest.mark.parametrize(
+    ("network", "chip"),
+    [(networks.mlp, "3720"), (networks.detection_head, "5010"), (networks.quantised_cnn, "4000")],
+)
+def test_a_model_passes_against_itself_and_not_with_one_channel_negated(offline, tmp_path, network, chip):
+    model = networks.write(network, tmp_path / "m.onnx")
+    blob = compiled(model, chip)
+    assert blob.check(model, backend="emulator")
+    result = blob.check(networks.write(network, tmp_path / "other.onnx", has_fault=True), backend="emulator")
+    assert (result.passed, result.undecided) == (False, False)
