@@ -1,18 +1,20 @@
 """Plants faults at random in a model, and times `debug` on each beside one compile and run.
 
-    python -m benchmarks.planted_faults MODEL [--shape 1,32] [--faults 3] [--seed 0] [--chip CHIP]
+    python -m benchmarks.planted_faults MODEL [--shape 1,32] [--input X.npz] [--faults 4] [--seed 0] [--chip CHIP]
 
 The kinds take turns, and so do the chips unless one is named. No blob comes from the cache.
+Times are CPU seconds, with those of Intel's compiler.
 """
 
 import argparse
 import os
 import statistics
 import tempfile
-import time
+import warnings
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import blobkit as npu
 from blobkit.debugging.layers import LayeredModel
@@ -24,25 +26,29 @@ CHIPS = ("3720", "4000", "5010")
 PLANTED = "planted"
 # The largest value whose square is taken, which FP16 then cannot hold.
 PEAKS = {"FP16 overflow": 2000, "flushed subnormals": 0.007}
-CAUSES = (*PEAKS, "custom kernel")
-WRONG_ABS = b"""#include <blobkit/kernel.h>
+_ABS = """#include <blobkit/kernel.h>
 BLOBKIT_KERNEL(args) {
     const float *x = bk_data(args, 0);
     float *y = bk_data(args, 1);
-    for (unsigned i = 0; i < bk_count(args, 1); i++) y[i] = x[i];
+    for (unsigned i = 0; i < %s; i++) y[i] = %s;
 }"""
+KERNELS = {
+    "wrong kernel": _ABS % ("bk_count(args, 1)", "x[i]"),
+    "kernel that stops early": _ABS % ("bk_count(args, 1) - 1", "__builtin_fabsf(x[i])"),
+}
+FAULTS = (*PEAKS, *KERNELS)
 
 
-def planted(graph, tensor, peak, cause):
+def planted(graph, tensor, peak, fault):
     """The same function in FP32: |x| is computed in two ways, and their difference is added to x."""
 
     def plant(node, inputs):
         if node is not tensor.producer:
             return None
         (x,) = node.with_inputs(inputs).outputs
-        if cause not in PEAKS:
+        if fault not in PEAKS:
             return [x + (npu.Abs(x, _name=PLANTED) - npu.Maximum(x, x * -1.0))]
-        scale = PEAKS[cause] / peak
+        scale = PEAKS[fault] / peak
         scaled = npu.Abs(x * scale)
         root = npu.Sqrt(npu.Multiply(scaled, scaled, _name=PLANTED))
         return [x + (root - scaled) * (1 / scale)]
@@ -50,31 +56,41 @@ def planted(graph, tensor, peak, cause):
     return graph.rewritten(plant)
 
 
+def cpu_seconds():
+    """Of this process, and of its children, alive or ended."""
+    own = psutil.Process()
+    return sum(sum(one.cpu_times()[:4]) for one in (own, *own.children(recursive=True)))
+
+
 def timed(function, *arguments, **keywords):
-    start = time.perf_counter()
+    start = cpu_seconds()
     result = function(*arguments, **keywords)
-    return result, time.perf_counter() - start
+    return result, cpu_seconds() - start
 
 
 def compile_and_run(path, custom, inputs, chip):
-    with npu.compile_model(path, custom, chip=chip, backend="emulator") as program:
-        program.run(inputs)
+    blob = npu.compile_model(path, custom, chip=chip, backend="emulator").blob
+    blob.run(inputs, backend="emulator", allow_unwritten=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model")
     parser.add_argument("--shape")
-    parser.add_argument("--faults", type=int, default=3)
+    parser.add_argument("--faults", type=int, default=4)
+    parser.add_argument("--input", help="an .npz file; otherwise they are drawn")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--chip", choices=CHIPS)
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore", npu.BlobkitWarning)
     offline.cached = lambda kind, key, make: make()
     shapes = arguments.shape and {"*": tuple(map(int, arguments.shape.split(",")))}
     graph = npu.read_model(arguments.model, shapes)
     ports = [npu.Port(one.name, one.shape, one.dtype) for one in graph.inputs]
     valid = {tensor.name: allowed for tensor, allowed in integer_ranges(graph).items()}
     inputs = random_inputs(ports, arguments.seed, (-4, 4), valid)
+    if arguments.input:
+        inputs = dict(np.load(arguments.input))
     model = LayeredModel(graph, [], [], {})
     values = model.completed(inputs, {})
     names = [layer.outputs[0] for layer in model.layers if layer.op in ("MatMul", "Conv", "Convolution")]
@@ -88,11 +104,12 @@ def main():
     )
     for number in range(arguments.faults):
         turn = arguments.seed + number
-        chip = arguments.chip or CHIPS[(turn + turn // len(CAUSES)) % len(CHIPS)]
-        cause = CAUSES[turn % len(CAUSES)]
+        chip = arguments.chip or CHIPS[turn % len(CHIPS)]
+        fault = FAULTS[turn % len(FAULTS)]
+        cause = fault if fault in PEAKS else "custom kernel"
         name = names[generator.integers(len(names))]
-        faulty = planted(model.graph, model.tensors[name], float(np.abs(values[name]).max()), cause)
-        custom = {} if cause in PEAKS else {PLANTED: WRONG_ABS}
+        faulty = planted(model.graph, model.tensors[name], float(np.abs(values[name]).max()), fault)
+        custom = {} if fault in PEAKS else {PLANTED: KERNELS[fault].encode()}
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.xml")
             ir = npu.serialize_ir(faulty)
@@ -110,7 +127,7 @@ def main():
             if wrong
             else "nothing | |"
         )
-        print(f"| {chip} | {name} | {cause} | {verdict} | {once:.1f} | {seconds:.1f} |", flush=True)
+        print(f"| {chip} | {name} | {fault} | {verdict} | {once:.1f} | {seconds:.1f} |", flush=True)
     print(f"\n{found} of {len(ratios)} named with their cause, in {statistics.median(ratios):.1f} times one")
     print(f"compile and run (median; at most {max(ratios):.1f}).")
     return int(found < len(ratios))

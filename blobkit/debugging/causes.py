@@ -11,17 +11,20 @@ import numpy as np
 
 from blobkit._base.errors import BlobkitError
 from blobkit.debugging.layers import Values
+from blobkit.debugging.quantisers import unquantised
 from blobkit.debugging.runs import Built, Parts, Run
 from blobkit.debugging.searching import Culprit, agree
 from blobkit.debugging.tracing import Standard
-from blobkit.oracle.compare import Tolerance, judge_elements, rms_error
-from blobkit.oracle.model_rule import compare_within
+from blobkit.oracle.compare import Comparison, Tolerance, judge_elements, rms_error
+from blobkit.oracle.model_rule import compare_to_model, compare_within
+from blobkit.oracle.precision import FP16
 from blobkit.running.arrays import Array
 
 OVERFLOW = "FP16 overflow"
 FLUSHED = "flushed subnormals"
 NARROWED = "narrowed integer"
 UNWRITTEN = "unwritten output"
+DROPPED = "dropped quantiser"
 KERNEL = "custom kernel"
 ROUNDING = "rounding"
 CONVERSION = "model conversion"
@@ -51,18 +54,33 @@ class Examination:
         is_custom = self.culprit.layer.selector is not None
         if evidence := self._unwritten():
             return KERNEL if is_custom else UNWRITTEN, evidence
-        for cause, test in ((NARROWED, self._narrowed), (OVERFLOW, self._overflow), (FLUSHED, self._flushed)):
+        tests = {
+            DROPPED: self._dropped,
+            NARROWED: self._narrowed,
+            OVERFLOW: self._overflow,
+            FLUSHED: self._flushed,
+        }
+        for cause, test in tests.items():
             if evidence := test():
                 return cause, evidence
         if is_custom:
             return KERNEL, f"Its kernel differs from the node that it replaces. {self.mismatches()}"
-        if agree(self.culprit.got, self.right, self.share):
+        if all(verdict.passed for verdict in self._verdicts.values()):
             return ROUNDING, "Its own error is within rounding, but with it the outputs pass their tolerance."
         return UNKNOWN, " ".join([self.mismatches(), *self._witness.result.warnings])
 
     @cached_property
     def right(self) -> Values:
         return self.standard.model.compute(self.culprit.layer, self.culprit.values)
+
+    @cached_property
+    def _verdicts(self) -> dict[str, Comparison]:
+        layer = self.culprit.layer
+        trials = self.standard.model.trials(layer.inputs, layer.outputs, self.culprit.values)
+        return {
+            name: compare_to_model(self.culprit.got[name], self.right[name], self.share, trials.of(at))
+            for at, name in enumerate(layer.outputs)
+        }
 
     @cached_property
     def _worst(self) -> str:
@@ -79,7 +97,7 @@ class Examination:
 
     def mismatches(self) -> str:
         got = self.culprit.got[self._worst]
-        found = compare_within(got, self.right[self._worst], self.share)
+        found = self._verdicts[self._worst]
         if not found.mismatches:
             return f"Its RMS error is {rms_error(got, self.right[self._worst]):.3g}."
         first = found.mismatches[0]
@@ -108,6 +126,16 @@ class Examination:
             except BlobkitError:
                 return None
         return f"In {fault.cause}." if fault else None
+
+    def _dropped(self) -> str | None:
+        start = unquantised(self.standard.model, self.culprit.layer)
+        if start is None or not self._wrong[0].size:
+            return None
+        if not compare_within(
+            self.culprit.got[self._worst], self.culprit.values[start], FP16.step_error
+        ).passed:
+            return None
+        return f"Its values are neither rounded nor clipped. {self.mismatches()}"
 
     def _narrowed(self) -> str | None:
         got, right = self._wrong

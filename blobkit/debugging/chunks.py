@@ -1,4 +1,4 @@
-"""Recording the floats that each task of a run computes, before a later task overwrites them."""
+"""Recording the numbers that each task of a run computes, before a later task overwrites them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from blobkit.formats.dtypes import numpy_dtype
+from blobkit.formats.dtypes import NUMPY_CODES, numpy_dtype
 from blobkit.formats.kernels.parameters import Operand
 from blobkit.formats.tasks.dpu import Box, DpuWork
 from blobkit.formats.tasks.schedule import ActTask, DpuTask, Task
@@ -16,7 +16,6 @@ from blobkit.oracle.memory import Memory
 from blobkit.running.arrays import Array
 
 MAX_RECORDED_BYTES = 2 << 30
-_FLOATS = ("f16", "f32")
 
 
 class Recorder:
@@ -34,10 +33,12 @@ class Recorder:
 
 def _written(task: Task, memory: Memory) -> Iterator[Array]:
     if isinstance(task, ActTask) and task.code:
-        yield from (_of_operand(one, memory) for one in task.outputs if one.dtype in _FLOATS and one.count)
+        yield from (
+            _of_operand(one, memory) for one in task.outputs if one.dtype in NUMPY_CODES and one.count
+        )
     elif isinstance(task, DpuTask):
         for work in _joined(task.workloads()):
-            if work.destination.dtype in _FLOATS and work.destination.bitmap is None:
+            if work.destination.dtype in NUMPY_CODES and work.destination.bitmap is None:
                 yield _of_workload(work, memory)
 
 

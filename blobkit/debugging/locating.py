@@ -9,8 +9,9 @@ as found only once every element has been.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,10 @@ _RELATIVE_ERROR = 0.005
 _ERROR_OVER_RMS = 0.02
 _MOST_CHUNKS = 32  # tried for one value, the closest first
 _MOST_ANCHORS = 4  # places in one chunk
+_MOST_TIES = 256  # places with the same integer, among which those are chosen
+_NEIGHBOURS = 16
+_EXACT_IN_F64 = 2.0**53
+_LESS_THAN_ONE = 0.25
 _REACH = 4  # chunks before and after those of a tensor
 _SAMPLES = 48
 _LEAST_SHARE = 0.6  # of an axis's samples that must fit. The rest may be padding.
@@ -29,40 +34,82 @@ _LEAST_SHARE = 0.6  # of an axis's samples that must fit. The rest may be paddin
 Indices = NDArray[np.intp]
 
 
+class _Likeness(NamedTuple):
+    """Which chunks may hold a tensor, and how near to its values theirs must be."""
+
+    is_eligible: NDArray[np.bool_]
+    peaks: Array  # of each chunk's numbers
+    numbers: Callable[[Array], Array]
+    relative: float
+    floor: float
+
+    def allowed(self, size: Any) -> Any:
+        return self.relative * size + self.floor
+
+
 class Locator:
     """Each chunk belongs to one tensor at most."""
 
     def __init__(self, chunks: Sequence[Array]) -> None:
         self._chunks = chunks
+        self._has_floats = np.array([chunk.dtype.kind == "f" for chunk in chunks], np.bool_)
+        self._has_codes = np.array([chunk.dtype in (np.int8, np.uint8) for chunk in chunks], np.bool_)
         self._peaks = np.array([_magnitudes(chunk).max(initial=0) for chunk in chunks], np.float32)
+        self._code_ranges = np.zeros((len(chunks), 2), np.float32)
+        for at in np.flatnonzero(self._has_codes):
+            codes = _unsigned(chunks[at])
+            self._code_ranges[at] = codes.min(), codes.max()
         self._sizes = np.array([chunk.size for chunk in chunks], np.intp)
         self.is_free = np.ones(len(chunks), np.bool_)
 
-    def find(self, expected: Array) -> Array | None:
-        """The run's own values for a tensor that is within rounding of `expected`."""
-        if expected.dtype.kind != "f" or not expected.size:
+    def find(self, expected: Array, slack: float = 0) -> Array | None:
+        """The run's own values for a tensor: floats within rounding and `slack`, or equal integers."""
+        if not expected.size:
             return None
+        if expected.dtype.kind == "f":
+            floor = _ERROR_OVER_RMS * rms(expected) + slack
+            likeness = _Likeness(self._has_floats, self._peaks, _as_f32, _RELATIVE_ERROR, floor)
+        elif _magnitudes(expected).max() < _EXACT_IN_F64:
+            likeness = _Likeness(~self._has_floats, self._peaks, _as_f64, 0, _LESS_THAN_ONE)
+        else:
+            return None
+        found = self._search(expected, likeness)
+        return None if found is None else found.astype(expected.dtype, order="C")
+
+    def find_codes(self, expected: Array) -> Array | None:
+        """For 8-bit codes, each of which may be the next one. The blob may hold signed ones as unsigned."""
+        if not expected.size:
+            return None
+        usual = int(np.bincount(_unsigned(expected).ravel()).argmax())  # it tells least, as a zero does
+
+        def centred(codes: Array) -> Array:
+            return _unsigned(codes).astype(np.float32) - usual
+
+        peaks = np.abs(self._code_ranges - usual).max(axis=1)
+        found = self._search(expected, _Likeness(self._has_codes, peaks, centred, 0, 1))
+        if found is None:
+            return None
+        return np.array(expected + (found - centred(expected)), expected.dtype, order="C")
+
+    def _search(self, expected: Array, likeness: _Likeness) -> Array | None:
         with np.errstate(all="ignore"):
-            values = expected.astype(np.float32)
-            floor = _ERROR_OVER_RMS * rms(values)
-            if not self._candidates(float(_magnitudes(values).max()), floor, self.is_free, values.size):
+            values = likeness.numbers(expected)
+            if not self._candidates(float(_magnitudes(values).max()), likeness, self.is_free, values.size):
                 return None
             for order in _layouts(values.shape):
                 laid_out = values.transpose(order)
-                found = self._cover(_Target(laid_out.ravel(), floor))
+                found = self._cover(_Target(laid_out.ravel(), likeness))
                 if found is not None:
-                    return (
-                        found.reshape(laid_out.shape)
-                        .transpose(np.argsort(order).tolist())
-                        .astype(expected.dtype, order="C")
-                    )
+                    return found.reshape(laid_out.shape).transpose(np.argsort(order).tolist())
         return None
 
-    def _candidates(self, peak: float, floor: float, is_free: NDArray[np.bool_], size: int) -> list[int]:
-        distances = np.abs(self._peaks - peak)
-        is_near = distances <= _RELATIVE_ERROR * peak + floor
+    def _candidates(
+        self, peak: float, likeness: _Likeness, is_free: NDArray[np.bool_], size: int
+    ) -> list[int]:
+        distances = np.abs(likeness.peaks - peak)
+        is_near = distances <= likeness.allowed(peak)
         fits = self._sizes <= 16 * size  # padding makes a chunk at most that much larger
-        near = np.flatnonzero(is_free & is_near & fits & (self._peaks > 0))
+        near = np.flatnonzero(is_free & likeness.is_eligible & is_near & fits & (likeness.peaks > 0))
         # Among chunks that FP16 cannot tell apart, the earliest comes first.
         steps = np.round(distances[near] / (peak * 2.0**-9))
         return [int(one) for one in near[np.argsort(steps, kind="stable")][:_MOST_CHUNKS]]
@@ -78,8 +125,8 @@ class Locator:
         is_free = self.is_free.copy()
         taken: list[int] = []
         while target.missing[place := int(target.missing.argmax())] >= 0:
-            candidates = self._candidates(float(target.missing[place]), target.floor, is_free, target.size)
-            candidates += self._beside(taken, is_free)
+            candidates = self._candidates(float(target.missing[place]), target.likeness, is_free, target.size)
+            candidates += self._beside(taken, is_free & target.likeness.is_eligible)
             chosen = next((one for one in candidates if target.take(self._chunks[one], place)), None)
             if chosen is None:
                 return None
@@ -92,16 +139,16 @@ class Locator:
 class _Target:
     """A flat tensor, and what has been found of it."""
 
-    def __init__(self, expected: Array, floor: float) -> None:
+    def __init__(self, expected: Array, likeness: _Likeness) -> None:
         self.expected = expected
         self.size = expected.size
-        self.floor = floor
+        self.likeness = likeness
         self.found = np.zeros_like(expected)
         self.missing = _magnitudes(expected)  # -1 once found
 
     def _fits(self, values: Array, places: Indices) -> NDArray[np.bool_]:
         wanted = self.expected.take(places, mode="clip")
-        is_close = np.abs(values - wanted) <= _RELATIVE_ERROR * np.abs(values) + self.floor
+        is_close = np.abs(values - wanted) <= self.likeness.allowed(np.abs(values))
         is_same = (values == wanted) | (np.isnan(values) & np.isnan(wanted))
         fits: NDArray[np.bool_] = (
             ((is_close & np.isfinite(values)) | is_same) & (places >= 0) & (places < self.size)
@@ -110,10 +157,13 @@ class _Target:
 
     def take(self, chunk: Array, place: int) -> bool:
         """Whether the chunk is the box around that place. If so, its values are noted."""
-        values = chunk.astype(np.float32)
+        values = self.likeness.numbers(chunk)
         distances = np.abs(values - self.expected[place]).ravel()
-        near = np.flatnonzero(distances <= _RELATIVE_ERROR * self.missing[place] + self.floor)
-        for at in near[np.argsort(distances[near], kind="stable")][:_MOST_ANCHORS]:
+        near = np.flatnonzero(distances <= self.likeness.allowed(self.missing[place]))
+        near = near[np.argsort(distances[near], kind="stable")]
+        if chunk.dtype.kind != "f" and len(near) > _MOST_ANCHORS:
+            near = self._by_neighbours(values, near[:_MOST_TIES], place)
+        for at in near[:_MOST_ANCHORS]:
             anchor = [int(index) for index in np.unravel_index(at, values.shape)] if values.ndim else []
             if (box := self._box(values, anchor, place)) is None:
                 continue
@@ -123,6 +173,17 @@ class _Target:
                 self.missing[places] = -1
                 return True
         return False
+
+    def _by_neighbours(self, values: Array, anchors: Indices, place: int) -> Indices:
+        """Integers have many ties. The anchors whose line fits best, at any stride, come first."""
+        length = values.shape[-1]
+        along = anchors % length
+        starts = np.clip(along - _NEIGHBOURS // 2, 0, max(length - _NEIGHBOURS, 0))
+        steps = (starts - along)[:, None] + np.arange(min(_NEIGHBOURS, length))
+        lines = values.ravel()[anchors[:, None] + steps]
+        places = place + _divisors(self.size)[:, None, None] * steps
+        scores = self._fits(lines, places).sum(axis=2).max(axis=0)
+        return anchors[np.argsort(-scores, kind="stable")]
 
     def _box(self, values: Array, anchor: Sequence[int], place: int) -> tuple[Array, Indices] | None:
         """The chunk without its padding, and each element's place. The box grows an axis at a time."""
@@ -146,7 +207,7 @@ class _Target:
     def _stride(self, rows: Array, steps: Indices, places: Indices) -> tuple[int, int] | None:
         """Row `steps == 0` is at `places`. The stride to the others, and how many rows are not padding."""
         known = int(-steps[0])
-        is_telling = _magnitudes(rows) > 2 * self.floor
+        is_telling = _magnitudes(rows) > 2 * self.likeness.floor
         is_telling[known] = False
         telling = np.flatnonzero(
             is_telling if is_telling.any() else np.broadcast_to(steps[:, None], rows.shape)
@@ -166,6 +227,18 @@ class _Target:
             if length > known and (best is None or length > best[1]):
                 best = int(stride), length
         return best
+
+
+def _as_f32(values: Array) -> Array:
+    return values.astype(np.float32)
+
+
+def _as_f64(values: Array) -> Array:
+    return values.astype(np.float64)
+
+
+def _unsigned(codes: Array) -> Array:
+    return codes.view(np.uint8) ^ np.uint8(0x80) if codes.dtype == np.int8 else codes
 
 
 def _magnitudes(values: Array) -> Array:

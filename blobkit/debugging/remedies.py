@@ -21,6 +21,7 @@ _ADVICE = {
     causes.OVERFLOW: "Scale its values down in the model",
     causes.FLUSHED: "Scale its values up in the model",
     causes.NARROWED: "Keep its integers smaller",
+    causes.DROPPED: "Widen its range, or clip its input in the model",
     causes.ROUNDING: "Allow more with --atol and --rtol",
 }
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from blobkit._base.errors import InputError
 from blobkit._base.progress import log
+from blobkit.debugging import quantisers
 from blobkit.debugging.layers import Layer, LayeredModel, Values
 from blobkit.debugging.locating import Locator
 from blobkit.oracle.compare import Comparison, Tolerance, compare, rms_error
@@ -78,22 +79,42 @@ def follow(
     model = standard.model
     assumed = assumed or {}
     locator = Locator(chunks)
+    unrounded = quantisers.Unrounded(model)
     trace = Trace({**standard.expected, **inputs})
     next_message = time.monotonic() + _SECONDS_BETWEEN_MESSAGES
     for number, layer in enumerate(model.layers):
         if time.monotonic() > next_message:
             log.info("Reading layer %d of %d", number + 1, len(model.layers))
             next_message = time.monotonic() + _SECONDS_BETWEEN_MESSAGES
+        without_quantisers = unrounded.compute(layer, trace.values)
         for name, right in model.compute(layer, trace.values).items():
             expected = trace.values[name] = assumed.get(name, right)
+            other = None if name in assumed else without_quantisers.get(name)
             got = outputs.get(name)
             if got is None and not layer.only_moves:  # it would be found where its input is
-                got = locator.find(expected)
+                got = quantisers.find(locator, model, layer, expected)
+                if got is None and other is not None and not quantisers.unquantised(model, layer):
+                    got = quantisers.find(locator, model, layer, other)
             if got is None:
                 continue
+            earlier = unrounded.settle(layer, name)
+            if other is not None and earlier and rms_error(got, other) < rms_error(got, right):
+                _note_dropped(trace, model, earlier)
+                expected = right = trace.values[name] = model.compute(layer, trace.values)[name]
             trace.read[name] = got
             trace.own_errors[name] = rms_error(got, right)
             if name not in outputs or standard.passes(name, got, expected):
                 trace.values[name] = got
                 trace.explained.add(name)
     return trace
+
+
+def _note_dropped(trace: Trace, model: LayeredModel, unrounded: Values) -> None:
+    """A dropped quantiser gives what it got, so it has been read if that has."""
+    for name, values in unrounded.items():
+        start = quantisers.unquantised(model, model.producers[name])
+        if start in trace.read or start in model.graph.input_names:
+            trace.read[name] = values
+            trace.own_errors[name] = rms_error(values, trace.values[name])
+            trace.explained.add(name)
+    trace.values |= unrounded

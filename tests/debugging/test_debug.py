@@ -122,7 +122,7 @@ def test_an_output_that_intels_kernel_never_writes(tmp_path, chip):
         ("average_pool_corner", "3720", "AveragePool_0", "unknown"),
         ("split_int64", "4000", "Split_0", "narrowed integer"),
         ("gather_elements_int32", "5010", "GatherElements_0", "narrowed integer"),
-        ("qdq_saturation", "4000", "DequantizeLinear_2", "unknown"),
+        ("qdq_saturation", "4000", "DequantizeLinear_2", "dropped quantiser"),
     ],
 )
 def test_intels_own_faults(tmp_path, monkeypatch, case, chip, node, cause):
