@@ -1,8 +1,8 @@
 """Plants faults at random in a model, and times `debug` on each beside one compile and run.
 
-    python -m benchmarks.planted_faults MODEL [--shape 1,32] [--input X.npz] [--faults 4] [--seed 0] [--chip CHIP]
+    python -m benchmarks.planted_faults MODEL [--shape 1,32] [--input X.npz] [--faults N] [--seed N]
 
-The kinds take turns, and so do the chips unless one is named. No blob comes from the cache.
+The kinds take turns, and so do the chips unless `--chip` names one. No blob comes from the cache.
 Times are CPU seconds, with those of Intel's compiler.
 """
 

@@ -56,7 +56,7 @@ class Locator:
         self._has_codes = np.array([chunk.dtype in (np.int8, np.uint8) for chunk in chunks], np.bool_)
         self._peaks = np.array([_magnitudes(chunk).max(initial=0) for chunk in chunks], np.float32)
         self._code_ranges = np.zeros((len(chunks), 2), np.float32)
-        for at in np.flatnonzero(self._has_codes):
+        for at in np.flatnonzero(self._has_codes).tolist():
             codes = _unsigned(chunks[at])
             self._code_ranges[at] = codes.min(), codes.max()
         self._sizes = np.array([chunk.size for chunk in chunks], np.intp)

@@ -190,7 +190,7 @@ class Program:
             first_run = self._first_run
             self._first_run = None
             if result.backend == "emulator":  # on a device, the reference would take far longer than the run
-                warn(first_run.doubts(inputs, results))
+                warn(first_run.doubts(inputs, arrays, by_port))
         return results
 
     @also_named(x="input_value")

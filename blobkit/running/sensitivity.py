@@ -27,7 +27,7 @@ Subject = tuple[Graph, Mapping[Tensor, Array]]  # and the values of its inputs
 class Trials:
     """They see only the model and its inputs, never what a blob gave. Nothing runs until it is asked for."""
 
-    def __init__(self, read: Callable[[], Subject], preprocessor: Mapping[str, Any]) -> None:
+    def __init__(self, read: Callable[[], Subject | None], preprocessor: Mapping[str, Any]) -> None:
         self._read = read
         self._preprocessor = preprocessor
 

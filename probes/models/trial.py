@@ -33,10 +33,12 @@ from blobkit.probes.tools import Tools
 from blobkit.programs.building import compile
 from blobkit.running.arrays import Array
 from blobkit.running.checking import CheckResult, judge
+from blobkit.running.sensitivity import Trials
 from blobkit.running.sessions import RunResult
 
 _COMPILE_MILLISECONDS = 60_000
 _LEAST_JUDGED = 0.1  # the share of elements, below which a graph says nothing
+_NO_TRIALS = Trials(lambda: None, {})  # a specimen has its own, which need no OpenVINO: see `slack`
 _LONGEST_REASON = 140
 _PARTICULARS = re.compile(r"'[^']*'|\"[^\"]*\"|\[[^\]]*\]|(?<=<)(?:\d+x)+|0x[0-9a-f]+|(?<![\w.])-?\d[\d,.]*")
 
@@ -185,7 +187,7 @@ class _Judge:
 
     def _check(self, got: list[Array], expected: list[Array]) -> CheckResult:
         result = RunResult(dict(zip(self._names, got, strict=True)), "")
-        return judge(self.blob, result, expected, "", Tolerance(), is_exact=True, is_model=True)
+        return judge(self.blob, result, expected, "", Tolerance(), is_exact=True, trials=_NO_TRIALS)
 
     def _is_as_onnx_has_it(self, got: list[Array], allowed: list[Array]) -> bool:
         values: dict[Value, Array] = {}

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import blobkit as npu
+from benchmarks.model_checks import networks
 from blobkit.formats.kernels.names import known_kernel
 from blobkit.intel.flags import format_build_flags
 from tests.evidence import from_shared
@@ -62,6 +63,20 @@ def test_a_wrong_kernel_and_the_error_that_later_layers_inherit(tmp_path, chip):
     assert wrong.next_step.verified
     last = report.layers[-1]
     assert last.own_error < 0.01 < 0.1 < last.error
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_a_quantised_model_is_read_from_its_real_blob(tmp_path, chip):
+    report = debug(networks.write(networks.quantised_cnn, tmp_path / "m.onnx"), chip=chip)
+    inner = [layer for layer in report.layers if layer.op == "QuantizeLinear"][1:-1]
+    assert report.passed
+    assert [layer.source for layer in inner] == ["blob", "blob"]
+
+
+def test_a_wrong_kernel_between_quantisers(tmp_path):
+    model = networks.write(networks.quantised_cnn, tmp_path / "m.onnx")
+    wrong = debug(model, {"Relu_9": elementwise("a > 0 ? a / 2 : 0", ["f32"])}, chip="4000").first_wrong
+    assert (wrong.node, wrong.cause, wrong.confirmed) == ("Relu_9", "custom kernel", True)
 
 
 def test_a_harmless_overflow_is_not_blamed(tmp_path):

@@ -34,6 +34,18 @@ def test_one_wrong_or_missing_element_is_enough_not_to_find_it():
     assert Locator([HALVES.ravel()[:-1]]).find(TENSOR) is None
 
 
+def test_integers_must_be_equal_but_a_code_may_be_the_next_one():
+    codes = np.random.default_rng(0).integers(-100, 100, (12, 32), np.int8)
+    held = codes.copy()
+    assert np.array_equal(Locator([held[6:], held[:6]]).find(codes), codes)
+    held[3, 3] += 1
+    assert Locator([held]).find(codes) is None
+    as_unsigned = (held.astype(np.int16) + 128).astype(np.uint8)
+    assert np.array_equal(Locator([as_unsigned]).find_codes(codes), held)
+    held[3, 3] += 1
+    assert Locator([held]).find_codes(codes) is None
+
+
 def test_first_true_from_any_guess():
     for count in range(8):
         for first in range(count + 1):
