@@ -28,7 +28,7 @@ def is_never_quantised(site: Site) -> bool:
 
 def clips_codes(site: Site) -> bool:
     has_codes = any(task.inputs[0].dtype in ("u8", "i8") for task in site.calls_of("activation_clamp"))
-    return _is_quantised(site.data) and has_codes
+    return any(map(_is_quantised, site.node.inputs)) and has_codes
 
 
 def joins_codes_and_floats(site: Site) -> bool:

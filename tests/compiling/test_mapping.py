@@ -95,7 +95,7 @@ def test_fp32_survives_the_moves_between_and_after_kernels():
 def test_an_fp32_node_that_became_fp16_is_an_error(monkeypatch, without_external_kernels):
     monkeypatch.setattr("blobkit.compiling.intel.keeping_precision", lambda config, *_: dict(config))
     monkeypatch.setattr("blobkit.compiling.candidates._single_operations", lambda *_: ())
-    monkeypatch.setattr("blobkit.compiling.candidates._row_carriers", lambda *_: ())
+    monkeypatch.setattr("blobkit.compiling.candidates._row_carriers", lambda *_: [])
     x = tensor("x", (16, 128), "f32")
     graph = npu.Graph([x], [npu.custom(x, source=ADD_ONE_F32, carrier="Abs", name="k")])
     prepared = npu.prepare(graph, compiler="offline")

@@ -67,10 +67,15 @@ def test_a_wrong_kernel_and_the_error_that_later_layers_inherit(tmp_path, chip):
 
 @pytest.mark.parametrize("chip", CHIPS)
 def test_a_quantised_model_is_read_from_its_real_blob(tmp_path, chip):
-    report = debug(networks.write(networks.quantised_cnn, tmp_path / "m.onnx"), chip=chip)
-    inner = [layer for layer in report.layers if layer.op == "QuantizeLinear"][1:-1]
-    assert report.passed
-    assert [layer.source for layer in inner] == ["blob", "blob"]
+    import openvino as ov
+    from openvino._offline_transformations import apply_moc_transformations
+
+    model = ov.Core().read_model(networks.write(networks.quantised_cnn, tmp_path / "m.onnx"))
+    apply_moc_transformations(model, False)  # given the ONNX file, Intel's compiler drops the quantisers
+    ov.serialize(model, tmp_path / "m.xml", tmp_path / "m.bin")
+    report = debug(tmp_path / "m.xml", chip=chip)
+    assert (report.passed, report.check.precision) == (True, "8 bits")
+    assert [layer.source for layer in report.layers if layer.op == "FakeQuantize"] == ["blob"] * 4
 
 
 def test_a_wrong_kernel_between_quantisers(tmp_path):

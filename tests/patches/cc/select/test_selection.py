@@ -32,7 +32,7 @@ def listing(llvm_text, target):
     ("llvm_text", "on_3720", "on_4000"),
     [
         (NARROWED, "LSU.LDO.64.H %v1 %i0 8", "LSU.LDO.128 %v1.0 %i0 0"),
-        (NARROWED, "CMU.CV4.U32.U16", "CMU.CV16.I32.I16.WRAP"),
+        (NARROWED, "CMU.CV4.U32.U16", "CMU.CV4.I32.I16.WRAP"),
         (POSITIVE_PART, "CMU.CPZV %v1 0", "VAU.XOR %v1 %v1 %v1"),
         (POSITIVE_PART, "VAU.CMB %v2 %v0 15", "VAU.OR %v2 %v0 %v0"),
         (POSITIVE_PART, "MOVE.CP.128 %v0 v23", "MOVE.CP.512 %v0 v23"),
