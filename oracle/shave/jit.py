@@ -20,6 +20,8 @@ from blobkit.oracle.shave.translate import OWN_ROUTINES
 # What generated code depends on. From formats come the forms, the latencies and the address of the text.
 SOURCE_FOLDERS = (Path(__file__).parents[1], Path(chips.__file__).parent)
 
+# With AVX-512, LLVM 22 never finishes some blocks of the later chips, and the rest run no faster.
+_SHUNNED_FEATURES = ("avx512", "avx10", "amx-avx512")
 _RESUME = "resume"
 _llvm_lock = threading.RLock()
 
@@ -57,11 +59,13 @@ def _llvm() -> Any:
 def this_host() -> Host:
     llvm = _llvm()
     try:
-        return Host(
-            llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-        )
+        features = llvm.get_host_cpu_features()
     except RuntimeError:  # LLVM cannot list this CPU's features, so assume none
         return Host(llvm.get_process_triple(), "", "")
+    for name in features:
+        if name.startswith(_SHUNNED_FEATURES):
+            features[name] = False
+    return Host(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten())
 
 
 def _machine(host: Host) -> Any:

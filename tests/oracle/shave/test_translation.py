@@ -1,6 +1,7 @@
 """However a kernel is translated, and for whichever host, it gives the same bytes and cycles."""
 
 import os
+import platform
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,18 @@ def both_tiers(kernel, raw, host, monkeypatch, keep_subnormals=False):
     unfused = run(kernel, raw, keep_subnormals)
     translated.fuse(0)
     return unfused, run(kernel, raw, keep_subnormals)
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs LLVM's x86 target")
+def test_a_processor_with_avx512_gets_code_without_it(monkeypatch):
+    llvm = jit._llvm()
+    monkeypatch.setattr(llvm, "get_process_triple", lambda: "x86_64-unknown-linux-gnu")
+    monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: "skylake-avx512")
+    monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: llvm.FeatureMap(avx2=True, avx512f=True))
+    text = "define void @f(ptr %p) { store <16 x i32> zeroinitializer, ptr %p  ret void }"
+    assembly = jit._machine(jit.this_host.__wrapped__()).emit_assembly(llvm.parse_assembly(text))
+    assert "ymm" in assembly
+    assert "zmm" not in assembly
 
 
 def plainest_host():
