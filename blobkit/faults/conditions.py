@@ -43,14 +43,14 @@ def resizes_to_fp32(site: Site) -> bool:
         (task.inputs[0].dtype, task.outputs[0].dtype) == ("f16", "f32")
         for task in site.calls_of("interpolate")
     )
-    is_usual = _is_bilinear(site) and site.data.shape[1] % 16 != 0
+    is_usual = is_bilinear(site) and site.data.shape[1] % 16 != 0
     return is_output and (is_widened or is_usual)
 
 
 def resizes_a_convolution(site: Site) -> bool:
     is_fourfold = site.result.shape[-1] == 4 * site.data.shape[-1]
     is_output = site.result in site.graph.outputs
-    return _is_bilinear(site) and is_fourfold and is_output and source_of(site.data).op in _CONVOLUTIONS
+    return is_bilinear(site) and is_fourfold and is_output and source_of(site.data).op in _CONVOLUTIONS
 
 
 def is_long_attention(site: Site) -> bool:
@@ -85,7 +85,7 @@ def exceeds_its_reach(site: Site) -> bool:
 
 def shrinks_with_aligned_corners(site: Site) -> bool:
     is_aligned = site.node.attrs.get("coordinate_transformation_mode") == "align_corners"
-    return _is_bilinear(site) and is_aligned and site.result.shape[-1] < site.data.shape[-1]
+    return is_bilinear(site) and is_aligned and site.result.shape[-1] < site.data.shape[-1]
 
 
 def has_negative_indices(site: Site) -> bool:
@@ -173,7 +173,7 @@ def passes_i64_through(site: Site) -> bool:
     return site.data.dtype == "i64" and site.data in site.graph.inputs and is_given_out
 
 
-def _is_bilinear(site: Site) -> bool:
+def is_bilinear(site: Site) -> bool:
     return str(site.node.attrs.get("mode")).startswith("linear") and len(site.data.shape) == 4
 
 

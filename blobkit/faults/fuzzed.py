@@ -184,4 +184,87 @@ FUZZED = (
             " { c = Clip(x, low, high) y = MaxPool<dilations = [3, 3], kernel_shape = [2, 2]>(c) }"
         ),
     ),
+    Fault(
+        "pool-folded",
+        ("MaxPool",),
+        "In one dimension, with the kernel as its stride, on a length that four strides divide",
+        "A window holds every fourth element, and not neighbours",
+        "The DPU pools down the columns of rows of four, as in Intel's adjust_maxpool_input_shape.cpp",
+        _ALL,
+        when.pools_a_folded_line,
+        Case("(float[1,16,16] x) => (float[1,16,8] y) { y = MaxPool<kernel_shape = [2], strides = [2]>(x) }"),
+    ),
+    Fault(
+        "pool-one-window",
+        ("MaxPool",),
+        "In one dimension, with a single window that is shorter than the input",
+        "It takes the maximum of the whole input",
+        "The DPU's kernel has as many elements as the input",
+        _ALL,
+        when.has_one_short_window,
+        Case("(float[1,16,8] x) => (float[1,16,1] y) { y = MaxPool<kernel_shape = [3], strides = [8]>(x) }"),
+    ),
+    Fault(
+        "pool-last-window",
+        ("AvgPool",),
+        "With padding that does not count, where the last window ends before the padding does",
+        "The last row and column average the wrong pixels",
+        "For a kernel of 3x3, those windows are 4 long",
+        _ALL,
+        when.stops_short_of_its_padding,
+        Case(
+            "(float[1,4,9,9] x) => (float[1,4,3,3] y)"
+            " { y = AveragePool<kernel_shape = [3, 3], strides = [3, 3], pads = [1, 1, 1, 1]>(x) }"
+        ),
+    ),
+    Fault(
+        "resize-height",
+        ("Interpolate",),
+        "Bilinear along the height alone, where a SHAVE runs it",
+        "It is interpolated along the width too, and reads past the data",
+        "The tables that a kernel takes for a row of 8 pixels have an entry for each of the 16 output rows",
+        _ALL,
+        when.resizes_only_the_height,
+        Case(
+            "(float16[1,3,8,8] x) => (float16[1,3,16,8] y) <float[4] s = {1, 1, 2, 1}>"
+            ' { y = Resize<mode = "linear">(x, , s) }'
+        ),
+    ),
+    Fault(
+        "shifting-pad",
+        ("Pad",),
+        "That crops as much as it adds, on every axis",
+        "It is dropped",
+        "No task computes: the blob only copies",
+        _ALL,
+        when.only_shifts,
+        Case("(float[8] x) => (float[8] y) <int64[2] pads = {-1, 1}> { y = Pad(x, pads) }"),
+    ),
+    Fault(
+        "clip-in-fp16",
+        ("Clamp", "Maximum"),
+        "A Clip of i64, with values beyond 2,048",
+        "They are rounded to FP16",
+        "Kernels convert the data to FP16 for the DPU, and back",
+        _ALL,
+        when.clips_wide_integers_as_halves,
+        Case(
+            "(int64[64] x) => (int64[64] y) <int64 low = {0}> { y = Clip(x, low) }",
+            magnitude=10_000,
+        ),
+    ),
+    Fault(
+        "clip-and-function",
+        ("Exp", "Gelu", "Sigmoid", "Swish", "Tanh"),
+        "After a Clip, where the DPU takes both into the operation before",
+        "The two are applied in the other order",
+        "One task has the function's table and the Clip's limits, just as for the other order",
+        ("5010",),
+        when.follows_a_fused_clip,
+        Case(
+            "(float[16,16] x) => (float[16,16] y) <float low = {-0.5}, float high = {0.5}>"
+            " { a = MatMul(x, w) b = Clip(a, low, high) y = Tanh(b) }",
+            {"w": (16, 16)},
+        ),
+    ),
 )

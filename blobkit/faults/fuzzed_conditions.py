@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
-from blobkit.faults.conditions import is_last_quantiser, source_of
+from blobkit.faults.conditions import has_one_padded_corner, is_bilinear, is_last_quantiser, source_of
 from blobkit.faults.entries import Site
+from blobkit.formats.tasks.dpu import DpuWork
 from blobkit.formats.tasks.schedule import DpuTask
 from blobkit.graph import Tensor
 
 _LARGEST_HALF = 65504
 _QUANTISING_KERNELS = ("fake_quantize", "quantize", "dequantize")
 _NARROW_REDUCTIONS = {"ReduceMax": ("i8",), "ReduceMin": ("i8", "u8")}
+_FOLD = 4  # elements in a row, when the compiler folds a line into a plane
 _NCHW = 0x4321
 
 
@@ -19,8 +22,7 @@ def is_never_quantised(site: Site) -> bool:
     """No task of the blob works on integers, clamps from above or quantises."""
     if site.blob is None or is_last_quantiser(site):
         return False
-    tasks = (task for task in site.blob.schedule.tasks if isinstance(task, DpuTask))
-    for work in (work for task in tasks for work in task.workloads()[:1]):
+    for work in _first_workloads(site):
         if work.finish.clamp[1] < _LARGEST_HALF or any(one.coding.is_integer for one in work.sources):
             return False
     return not any(map(site.calls_of, _QUANTISING_KERNELS))
@@ -91,3 +93,57 @@ def _kernel_depth(site: Site) -> int:
 def pools_in_nhwc(site: Site) -> bool:
     is_dilated = max(site.numbers("dilations"), default=1) > 1
     return is_dilated and any(task.inputs[0].order != _NCHW for task in site.calls_of("max_pool8"))
+
+
+def _is_an_unpadded_line(site: Site) -> bool:
+    lengths = site.data.shape[2:]
+    is_padded = any(site.numbers("pads_begin") + site.numbers("pads_end"))
+    return len(lengths) <= 2 and max(lengths) == math.prod(lengths) > 1 and not is_padded
+
+
+def pools_a_folded_line(site: Site) -> bool:
+    """The compiler takes a 1-D pool's axis for the height. Along the width, its fold is right."""
+    stride = site.numbers("strides")[0]
+    is_tiling = site.numbers("kernel") == site.numbers("strides") and stride > 1
+    return _is_an_unpadded_line(site) and is_tiling and site.data.shape[2] % (_FOLD * stride) == 0
+
+
+def has_one_short_window(site: Site) -> bool:
+    is_short = math.prod(site.numbers("kernel")) < math.prod(site.data.shape[2:])
+    return _is_an_unpadded_line(site) and is_short and math.prod(site.result.shape[2:]) == 1
+
+
+def stops_short_of_its_padding(site: Site) -> bool:
+    if site.node.attrs.get("exclude-pad") != "true" or has_one_padded_corner(site):
+        return False
+    geometry = (site.numbers(key) for key in ("kernel", "strides", "pads_begin", "pads_end"))
+    axes = zip(site.data.shape[2:], *geometry, strict=False)  # automatic padding has no numbers
+    return any(end and (length + begin + end - size) % stride for length, size, stride, begin, end in axes)
+
+
+def resizes_only_the_height(site: Site) -> bool:
+    changed = [given != made for given, made in zip(site.data.shape, site.result.shape, strict=True)]
+    return is_bilinear(site) and changed[2:] == [True, False] and bool(site.calls_of("interpolate"))
+
+
+def only_shifts(site: Site) -> bool:
+    begins = site.node.inputs[1].producer.value
+    return site.data.shape == site.result.shape and begins is not None and bool(begins.any())
+
+
+def clips_wide_integers_as_halves(site: Site) -> bool:
+    is_clip = site.node.op == "Clamp" or any(node.op == "Minimum" for node in site.users())
+    converted = {(task.inputs[0].dtype, task.outputs[0].dtype) for task in site.calls_of("convert")}
+    return site.result.dtype == "i64" and is_clip and ("f16", "i64") in converted
+
+
+def follows_a_fused_clip(site: Site) -> bool:
+    if site.data.producer.op not in ("Clamp", "Minimum"):
+        return False
+    finishes = (work.finish for work in _first_workloads(site))
+    return any(one.function_table is not None and one.clamp[1] < _LARGEST_HALF for one in finishes)
+
+
+def _first_workloads(site: Site) -> Iterator[DpuWork]:
+    tasks = site.blob.schedule.tasks if site.blob else ()
+    return (work for task in tasks if isinstance(task, DpuTask) for work in task.workloads()[:1])

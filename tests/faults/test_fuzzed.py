@@ -42,7 +42,7 @@ def cycles(blob, inputs, tasks):
     return {outcomes[task].cycles for task in tasks}
 
 
-@pytest.mark.parametrize("name", ["lone-quantiser", "norm-of-one", "backward-steps"])
+@pytest.mark.parametrize("name", ["lone-quantiser", "norm-of-one", "backward-steps", "shifting-pad"])
 def test_the_blob_is_one_copy_that_goes_forwards(case, name):
     blob, _ = case(name)
     (copy,) = transfers(blob)
@@ -92,3 +92,35 @@ def test_the_clamp_on_codes_has_another_limit(case):
     call = calls(blob, "activation_clamp")[0]
     assert call.inputs[0].dtype == "u8"
     assert np.frombuffer(call.parameters.attributes[:8], "<f4").round().tolist() == [0, 12]
+
+
+def works(blob, operation):
+    every = (work for task in blob.schedule.tasks if task.engine == "DPU" for work in task.workloads())
+    return [work for work in every if work.operation == operation]
+
+
+def test_a_folded_line_is_pooled_down_its_columns(case):
+    blob, _ = case("pool-folded")
+    assert {(work.kernel, len(work.window.x)) for work in works(blob, "max pool")} == {((2, 1), 4)}
+
+
+def test_one_short_window_becomes_the_whole_input(case):
+    blob, _ = case("pool-one-window")
+    assert {work.kernel for work in works(blob, "max pool")} == {(4, 2)}
+
+
+def test_the_last_windows_are_longer_than_the_kernel(case):
+    blob, _ = case("pool-last-window")
+    assert (3, 4) in {work.kernel for work in works(blob, "average pool")}
+
+
+def test_a_row_gets_the_tables_of_a_column(case):
+    blob, _ = case("resize-height")
+    widths = {(task.outputs[0].shape[-1], task.inputs[1].count) for task in calls(blob, "interpolate")}
+    assert widths == {(8, 16)}
+
+
+def test_a_clip_and_a_function_share_a_task(case):
+    blob, _ = case("clip-and-function")
+    finishes = [work.finish for work in works(blob, "convolution")]
+    assert {(one.function_table is not None, one.clamp) for one in finishes} == {(True, (-0.5, 0.5))}

@@ -7,6 +7,7 @@ import blobkit as npu
 from blobkit.formats.chips import CORES
 from blobkit.formats.kernels.names import known_kernel
 from blobkit.oracle.emulator import emulate
+from tests.onnx_models import write_model
 from tests.oracle.later_chips.cases import Case, all_cases, constant
 from tests.oracle.later_chips.sweep import compiled_case, judge
 
@@ -117,3 +118,18 @@ def test_a_type_that_a_kernel_lacks_is_put_down_to_intel():
     x = np.arange(8, dtype="u2")
     with pytest.raises(npu.KernelFault, match=r"Intel's own kernel eltwise_max.* lacks u16"):
         run(Case(lambda op, *xs: op.maximum(*xs), [x, x]), "4000")
+
+
+@pytest.mark.parametrize("chip", ["4000", "5010"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g (float[3,1,2] x) => (float[3,1,1,33] y) { y = Gather<axis = -1>(x, places) }",
+        "g (float[16,1,4,1] x) => (float[16,1,4,1] y) { t = ConvTranspose(x, w)  y = Asinh(t) }",
+    ],
+    ids=["a mask of bytes", "a scalar logarithm"],
+)
+def test_forms_that_only_these_graphs_run(tmp_path, chip, text):
+    places = np.resize(np.int32([-1, -2, -1]), (1, 33))
+    model = write_model(tmp_path / "m.onnx", text, places=places, w=np.full((1, 1, 1, 1), 0.75, "f4"))
+    assert npu.compile_model(model, chip=chip).blob.check(model, backend="emulator", value_range=(-60, 60))
