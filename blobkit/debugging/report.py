@@ -65,7 +65,7 @@ class DebugReport:
 
     @property
     def passed(self) -> bool:
-        return self.check.passed
+        return self.check.passed and self.first_wrong is None
 
     @property
     def backend(self) -> str:

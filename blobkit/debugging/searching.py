@@ -163,6 +163,24 @@ class Search:
         seen = run(first) or {}
         return Culprit(layers[first], earlier | seen, seen, self.parts.cut(layers[: first + 1]), fused=fused)
 
+    def first_to_leave_unwritten(self) -> Layer | None:
+        """The user's kernels are tried alone first, which spares a bisection."""
+        layers = self.model.layers
+
+        def does(part: Sequence[Layer]) -> bool:
+            try:
+                return self.parts.cut(part).run(self.exact).unwritten is not None
+            except MissingToolError:
+                raise
+            except BlobkitError as error:
+                log.info("That part cannot be used: %s", error.cause)
+                return False
+
+        if own := next((one for one in layers if one.selector is not None and does([one])), None):
+            return own
+        first = first_true(len(layers), lambda last: does(layers[: last + 1]))
+        return None if first is None else layers[first]
+
     def parting(self, backend: str, share: float) -> Layer | None:
         """The first layer after which a device and the emulator differ."""
         layers = self.model.layers

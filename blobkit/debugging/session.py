@@ -171,8 +171,6 @@ class _Session:
         )
         self.trials = self.model.trials(list(inputs), self.real.outputs, inputs)
         self.check = judge(blob, self.run.result, self.expected, self.reference, tolerance, True, self.trials)
-        if self.check.passed and self.run.unwritten:
-            raise self.run.unwritten
         shaped = (array.reshape(shape) for array, shape in zip(self.expected, self.real.shapes, strict=True))
         expected = dict(zip(self.real.outputs, shaped, strict=True))
         verdicts = dict(zip(self.real.outputs, self.check.outputs.values(), strict=True))
@@ -229,6 +227,8 @@ class _Session:
             else:
                 culprit = self.search.by_cuts(self.model.layers, self.exact, self.backend)
             wrong = self._explained(culprit, parting) if culprit else self._not_found()
+        elif self.run.unwritten:
+            wrong = self._right_by_luck(self.run.unwritten)
         if culprit and output:
             reproducer = self._reduced(culprit, output)
         if output and not reproducer:
@@ -251,17 +251,29 @@ class _Session:
         )
 
     def _explained(self, culprit: Culprit, parting: Layer | None) -> WrongLayer:
-        layer = culprit.layer
         run = self.emulated or self.run
         examination = causes.Examination(self.standard, self.parts, self.real, run, culprit, self.layer_share)
         if self._is_emulated_alike:
             cause, evidence = examination.cause()
         else:
             culprit = replace(culprit, is_confirmed=False)
-            cause = causes.DEVICE if layer is parting else causes.UNKNOWN
+            cause = causes.DEVICE if culprit.layer is parting else causes.UNKNOWN
             evidence = (
                 f"Found on the device, with blobs that end after it and before it. {examination.mismatches()}"
             )
+        return self._with_next_step(culprit, cause, evidence)
+
+    def _right_by_luck(self, fault: KernelFault) -> WrongLayer:
+        """The outputs pass with what the emulator's memory happened to hold. A device's may differ."""
+        layer = self.search.first_to_leave_unwritten()
+        if layer is None:
+            raise fault
+        cause = causes.UNWRITTEN if layer.selector is None else causes.KERNEL
+        evidence = f"In {fault.cause}. The outputs pass only with what that memory held before."
+        return self._with_next_step(Culprit(layer, self.exact, {}), cause, evidence)
+
+    def _with_next_step(self, culprit: Culprit, cause: str, evidence: str) -> WrongLayer:
+        layer = culprit.layer
         config = parse_build_flags(self.subject.options.get("build_flags", ""))
         step = next_step(self.model, culprit, cause, self.exact, config, self._passes)
         fused = tuple(one.name for one in culprit.fused)

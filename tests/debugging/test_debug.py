@@ -84,6 +84,23 @@ def test_a_wrong_kernel_between_quantisers(tmp_path):
     assert (wrong.node, wrong.cause, wrong.confirmed) == ("Relu_9", "custom kernel", True)
 
 
+def test_a_kernel_that_stops_early_is_named_even_if_the_outputs_pass(tmp_path):
+    text = """g (float[16,64] x) => (float[8,64] y) {
+        a = MatMul(x, w)  [act] b = Tanh(a)  y = Slice(b, start, end) }"""
+    model = write_model(tmp_path / "m.onnx", text, w=W, start=np.int64([0]), end=np.int64([8]))
+    kernel = """#include <blobkit/kernel.h>
+        #include <math.h>
+        BLOBKIT_KERNEL(args) {
+            const float *x = bk_data(args, 0);
+            float *y = bk_data(args, 1);
+            for (unsigned i = 0; i < bk_count(args, 1) - 1; i++) y[i] = tanhf(x[i]);
+        }"""
+    report = debug(model, {"act": {"kernel": kernel.encode(), "scope": "tensor"}}, inputs=X)
+    wrong = report.first_wrong
+    assert (report.check.passed, report.passed) == (True, False)
+    assert (wrong.node, wrong.cause, wrong.next_step.verified) == ("act", "custom kernel", True)
+
+
 def test_a_harmless_overflow_is_not_blamed(tmp_path):
     text = """g (float[16,64] x, float[16,64] keep) => (float[16,64] y) {
         [mask] m = Mul(keep, low)  [masked] a = Add(x, m)  [act] b = Neg(x)  [sum] c = Add(a, b)
