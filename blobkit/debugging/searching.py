@@ -76,10 +76,13 @@ class Search:
         if tapped and (confirmed := self._confirmed(tapped)):
             return tapped, confirmed
         # More outputs change what the compiler fuses, which can hide a fault or make one.
-        guess = suspects.index(tapped.layer) if tapped and tapped.layer in suspects else 0
-        culprit = self.by_cuts(suspects, trace.values, EMULATOR, guess)
+        culprit = None
+        if tapped is None or tapped.layer in suspects:
+            guess = suspects.index(tapped.layer) if tapped else 0
+            culprit = self.by_cuts(suspects, trace.values, EMULATOR, guess)
         if culprit is None and cleared:
-            culprit = self.by_cuts(self.model.layers, self.exact, EMULATOR)
+            place = self.model.layers.index(tapped.layer) if tapped else None
+            culprit = self.by_cuts(self.model.layers, self.exact, EMULATOR, place)
         if culprit is None:
             return self._among(suspects, trace.read, trace.values, None), trace
         if tapped is None or tapped.layer is not culprit.layer:  # so it may go wrong only beside others
