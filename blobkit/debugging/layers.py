@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +24,7 @@ from blobkit.running.sensitivity import Subject, Trials
 
 Values = dict[str, Array]  # by tensor name
 
+_NAMES = re.compile(rb'(<(?:net|layer|port)\b[^>]*?) names?="[^"]*"')
 _RESHAPES = {"Reshape", "Squeeze", "Unsqueeze"}
 _WIDE_INTEGERS = ("i64", "u64", "u32")  # the CPU plugin narrows them to i32, as the NPU may
 
@@ -73,6 +76,7 @@ class LayeredModel:
             self._on_cpu = with_references(self._on_cpu, one)
         self._cpu_tensors = _by_name(self._on_cpu)
         self._functions: dict[Layer, Callable[[Mapping[str, Array]], Values]] = {}
+        self._compiled: dict[tuple[bytes, bytes], tuple[Any, Any]] = {}
 
     def _layers(self, replacements: Sequence[Replacement], kernels: Collection[str]) -> list[Layer]:
         graph = self.graph
@@ -131,9 +135,13 @@ class LayeredModel:
 
     def _in_openvino(self, part: Graph) -> Callable[[list[Array]], list[Array]]:
         ir = serialize_ir(part)
-        with relayed("compute a layer on the CPU", ""):
-            model = self._core.read_model(ir.xml, ir.weights)
-            compiled = self._core.compile_model(model, "CPU", IN_FP32)
+        # Most layers of a deep model recur under other names, and compiling one takes longer than running it.
+        key = _NAMES.sub(rb"\1", ir.xml), hashlib.sha256(ir.weights).digest()
+        if key not in self._compiled:
+            with relayed("compute a layer on the CPU", ""):
+                model = self._core.read_model(ir.xml, ir.weights)
+                self._compiled[key] = model, self._core.compile_model(model, "CPU", IN_FP32)
+        model, compiled = self._compiled[key]
         has_wide_integers = any(one.dtype in _WIDE_INTEGERS for one in (*part.inputs, *part.outputs))
         exact = model if has_wide_integers else None
 
