@@ -170,6 +170,7 @@ FAULTS = (
         _ALL,
         conditions.of_type("i8", "i16", *_UNSIGNED),
         Case("(int8[64] a, int8[64] b) => (int8[64] y) { y = Max(a, b) }", magnitude=20),
+        seen_on_device=True,
     ),
     Fault(
         "bitwise-not",
@@ -258,6 +259,7 @@ FAULTS = (
         _ALL,
         conditions.passes_i64_through,
         Case("(int64[2,16] x) => (int64[1,16] y) { y, z = Split<num_outputs = 2>(x) }", magnitude=2**38),
+        seen_on_device=True,
     ),
     Fault(
         "pool-border",

@@ -58,7 +58,7 @@ class Case:
     keep_in_fp32: tuple[str, ...] = ()
     as_ir: bool = False  # reading ONNX would fold what the fault needs
     opset: int = 21
-    given: Mapping[str, Sequence[int]] = field(default_factory=dict)  # inputs that are not drawn
+    given: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # inputs that are not drawn
 
 
 @dataclass(frozen=True)

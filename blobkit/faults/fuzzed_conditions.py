@@ -147,3 +147,7 @@ def follows_a_fused_clip(site: Site) -> bool:
 def _first_workloads(site: Site) -> Iterator[DpuWork]:
     tasks = site.blob.schedule.tasks if site.blob else ()
     return (work for task in tasks if isinstance(task, DpuTask) for work in task.workloads()[:1])
+
+
+def has_a_batch(site: Site) -> bool:
+    return site.data.shape[0] > 1

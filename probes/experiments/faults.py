@@ -39,7 +39,8 @@ def catalogue_table(faults: Sequence[Fault] = FAULTS) -> Table:
             one.condition,
             one.effect,
             ", ".join(one.chips),
-            ", ".join([*one.seen_in, *(f"not {release}" for release in one.absent_from)]),
+            ", ".join([*one.seen_in, *(f"not {release}" for release in one.absent_from)])
+            + ("; also on a device" if one.seen_on_device else ""),
             one.evidence,
         ]
         for one in faults

@@ -52,7 +52,13 @@ def test_the_blob_is_one_copy_that_goes_forwards(case, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "kernel"), [("integer-reductions", "reduce_max"), ("integer-scatter", "scatter_elements_update")]
+    ("name", "kernel"),
+    [
+        ("integer-reductions", "reduce_max"),
+        ("integer-scatter", "scatter_elements_update"),
+        ("unsigned-scatter", "scatter_nd_update"),
+        ("unsigned-gather", "gather"),
+    ],
 )
 def test_the_kernel_returns_at_once(case, name, kernel):
     blob, inputs = case(name)
@@ -124,3 +130,12 @@ def test_a_clip_and_a_function_share_a_task(case):
     blob, _ = case("clip-and-function")
     finishes = [work.finish for work in works(blob, "convolution")]
     assert {(one.function_table is not None, one.clamp) for one in finishes} == {(True, (-0.5, 0.5))}
+
+
+def test_the_output_of_a_batch_is_copied_from_one_tile(case):
+    blob, _ = case("blocks-in-a-batch")
+    (output,) = blob.schedule.outputs
+    (last,) = (task for task in transfers(blob) if task.destinations[0].address == output.address)
+    rearranging = [task.destinations[0].address for task in transfers(blob) if task.source.loops]
+    is_copied = [0 <= address - last.source.address < last.source.width for address in rearranging]
+    assert sorted(is_copied) == [False, False, True, True]
