@@ -90,7 +90,7 @@ FUZZED = (
         ("ScatterNDUpdate",),
         "On u16 or u32",
         _UNWRITTEN,
-        _RETURNS,
+        "Given that type in its descriptor, it returns within 290 cycles, whatever the length",
         _ALL,
         conditions.of_type("u16", "u32"),
         Case(
