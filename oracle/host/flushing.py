@@ -21,8 +21,8 @@ _CALL = re.compile(
 _ARGUMENT = re.compile(rf"(?P<type>{_TYPE}) (?:noundef )?(?P<a>%[\w.]+)")
 # The SHAVE's library computes these results in floats. It makes those of the other functions from bits.
 _COMPUTED = re.compile(r"(a?(sin|tan)h?|atan2|erfc?|exp(2|10)?|pow|hypot|tgamma|fdim|log1p)f?")
-# On halves, the compiler works out every function but these in floats, between two conversions.
-_ON_BITS = ("fabs", "copysign", "minnum", "maxnum")
+# On halves, these see a subnormal whole. The compiler works out the others between two conversions.
+_UNFLUSHED = ("fabs", "copysign", "minnum", "maxnum", "floor", "ceil")
 
 
 def with_flushing(module: bytes) -> bytes:
@@ -61,7 +61,7 @@ class _Rewriter:
             else:
                 return False
         elif "call" in words and (found := _CALL.fullmatch(rest)):
-            if "half" in found["type"] and found["callee"] not in _ON_BITS and "@llvm." in rest:
+            if "half" in found["type"] and found["callee"] not in _UNFLUSHED and "@llvm." in rest:
                 given = _ARGUMENT.sub(lambda one: f"{one[1]} {self._flushed(one[1], one[2])}", found["given"])
                 self._define(name, found["type"], f"{verb}{found['head']}({given}){found['tail']}")
             elif _COMPUTED.fullmatch(found["callee"]):
