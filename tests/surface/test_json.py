@@ -168,6 +168,9 @@ def objects_with_to_json():
     yield group
     yield npu.CarrierContract((group,))
     yield npu.ProgramContract((("x", (1, 32), "f16"),), (("y", (1, 32), "f16"),), 1)
+    yield from npu.list_kernels(graph())
+    yield npu.KnownFault("node", "name", "condition", "effect", "evidence")
+    yield npu.GeneratedKernel("node", "Abs", "reason", "element", 0, False, "ONNX Runtime", 1.0, "source")
 
     settings = {"backend": "emulator", "compiler": "builtin", "max_elements": 64}
     subject = probes.Subject("negate.c", "reference.py:gelu", **settings)
