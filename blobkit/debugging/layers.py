@@ -19,7 +19,7 @@ from blobkit.graph.ranges import MOVERS
 from blobkit.graph.selection import Selection, select, units
 from blobkit.kernels.replacing import Replacement, replace_nodes
 from blobkit.running.arrays import Array
-from blobkit.running.model_reference import IN_FP32, evaluate, with_references
+from blobkit.running.model_reference import IN_FP32, cpu_core, evaluate, with_references
 from blobkit.running.sensitivity import Subject, Trials
 
 Values = dict[str, Array]  # by tensor name
@@ -139,8 +139,8 @@ class LayeredModel:
         key = _NAMES.sub(rb"\1", ir.xml), hashlib.sha256(ir.weights).digest()
         if key not in self._compiled:
             with relayed("compute a layer on the CPU", ""):
-                model = self._core.read_model(ir.xml, ir.weights)
-                self._compiled[key] = model, self._core.compile_model(model, "CPU", IN_FP32)
+                model = cpu_core().read_model(ir.xml, ir.weights)
+                self._compiled[key] = model, cpu_core().compile_model(model, "CPU", IN_FP32)
         model, compiled = self._compiled[key]
         has_wide_integers = any(one.dtype in _WIDE_INTEGERS for one in (*part.inputs, *part.outputs))
         exact = model if has_wide_integers else None
@@ -153,10 +153,6 @@ class LayeredModel:
                 return list(request.infer(dict(enumerate(arrays))).to_tuple())
 
         return run
-
-    @cached_property
-    def _core(self) -> Any:
-        return import_openvino().Core()
 
     def completed(self, values: Mapping[str, Array], changes: Mapping[str, Array]) -> Values:
         """`values` with `changes`, and with what is missing or follows from them computed on the CPU."""

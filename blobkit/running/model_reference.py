@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -166,9 +166,15 @@ def _run_ports(
     return _shaped([results[at] for at in wanted], ports[1])
 
 
+@cache
+def cpu_core() -> Any:
+    """One for the process: two that end out of order unmap its signal stack, and Ctrl-C then crashes it."""
+    return import_openvino().Core()
+
+
 def _on_cpu(model: Any, feed: Mapping[int, Array]) -> list[Array]:
     with relayed("run the model on the CPU", _ADVICE):
-        compiled = import_openvino().Core().compile_model(model, "CPU", IN_FP32)
+        compiled = cpu_core().compile_model(model, "CPU", IN_FP32)
         return list(compiled(dict(feed)).to_tuple())
 
 
@@ -271,7 +277,7 @@ def _compute(
         if tuple(wanted) not in compiled:
             part, fed = part_of(graph, {one for one in values if one.producer in graph.varying_nodes}, wanted)
             ir = serialize_ir(part)
-            core = import_openvino().Core()
+            core = cpu_core()
             compiled[tuple(wanted)] = (
                 core.compile_model(core.read_model(ir.xml, ir.weights), "CPU", IN_FP32),
                 fed,

@@ -20,6 +20,7 @@ from blobkit.formats.kernels.descriptor import DEFAULT_DESCRIPTOR_SIZE
 from blobkit.formats.layout import signed
 from blobkit.oracle.call import Call, Outcome
 from blobkit.oracle.console import Console
+from blobkit.oracle.host.signal_stack import install_signal_stack
 from blobkit.oracle.memory import Bytes, Memory, byte_count
 from blobkit.oracle.staging import stage
 
@@ -177,6 +178,7 @@ class HostKernel:
             if console.is_full:  # a call out of the sandbox is slow, so an endless loop must pay for it
                 store.set_fuel(max(store.get_fuel() - _FUEL_OF_A_PRINT, 0))
 
+        install_signal_stack()
         with wasmtime.Store(_engine()) as store:
             store.set_fuel(budget)
             two_words = [wasmtime.ValType.i32(), wasmtime.ValType.i32()]

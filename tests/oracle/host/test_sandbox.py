@@ -1,5 +1,7 @@
 """What the sandbox reports about kernels that misbehave."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -106,3 +108,34 @@ def test_calls_that_cannot_run_are_refused():
 def test_a_module_that_does_not_load_is_a_tools_fault():
     with pytest.raises(ToolError, match="invalid host build"):
         HostKernel(b"\0asm\1\0\0\0\xff", 0x28)
+
+
+TRAP_AFTER_TWO_CORES = """
+import sys
+sys.modules["openvino_telemetry"] = None
+import numpy as np, openvino, blobkit
+from blobkit._base.clang import CSource
+from blobkit.oracle.host import build_host_kernel
+
+source = CSource("#include <blobkit/kernel.h>\\nBLOBKIT_KERNEL(args) { __builtin_trap(); }")
+kernel = build_host_kernel(source)
+
+def trap():
+    try:
+        kernel.run_arrays([np.zeros(4, "f4")])
+    except blobkit.KernelFault:
+        print("caught")
+
+trap()
+first, second = openvino.Core(), openvino.Core()
+first.get_versions("CPU"), second.get_versions("CPU")
+del first
+del second
+trap()
+"""
+
+
+def test_a_trap_is_caught_after_two_cores_of_openvino_have_ended_out_of_order():
+    pytest.importorskip("openvino")
+    done = subprocess.run([sys.executable, "-c", TRAP_AFTER_TWO_CORES], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.split()) == (0, ["caught", "caught"])
