@@ -9,7 +9,7 @@ from functools import cache
 from blobkit._base.errors import BlobkitError, MissingToolError
 from blobkit._base.progress import log
 from blobkit.debugging.layers import Layer, Values
-from blobkit.debugging.runs import EMULATOR, Built, Parts
+from blobkit.debugging.runs import EMULATOR, Built, Parts, Run
 from blobkit.debugging.tracing import Standard, Trace
 from blobkit.oracle.model_rule import compare_within
 
@@ -171,13 +171,8 @@ class Search:
         layers = self.model.layers
 
         def does(part: Sequence[Layer]) -> bool:
-            try:
-                return self.parts.cut(part).run(self.exact).unwritten is not None
-            except MissingToolError:
-                raise
-            except BlobkitError as error:
-                log.info("That part cannot be used: %s", error.cause)
-                return False
+            run = self._run_cut(part, self.exact, EMULATOR)
+            return run is not None and run.unwritten is not None
 
         if own := next((one for one in layers if one.selector is not None and does([one])), None):
             return own
@@ -201,15 +196,19 @@ class Search:
     def _cuts(self, layers: Sequence[Layer], values: Values, backend: str) -> Callable[[int], Values | None]:
         @cache
         def run(last: int) -> Values | None:
-            try:
-                return self.parts.cut(layers[: last + 1]).run(values, backend).values
-            except MissingToolError:
-                raise
-            except BlobkitError as error:
-                log.info("That part cannot be used: %s", error.cause)
-                return None
+            ran = self._run_cut(layers[: last + 1], values, backend)
+            return None if ran is None else ran.values
 
         return run
+
+    def _run_cut(self, layers: Sequence[Layer], values: Values, backend: str) -> Run | None:
+        try:
+            return self.parts.cut(layers).run(values, backend)
+        except MissingToolError:
+            raise
+        except BlobkitError as error:
+            log.info("That part cannot be used: %s", error.cause)
+            return None
 
 
 def agree(got: Values, expected: Values, share: float) -> bool:
